@@ -1,0 +1,20 @@
+ACLOCAL_AMFLAGS = -I build-aux/m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(UNWIND_CFLAGS) $(REPORT_CFLAGS) $(PROFILER_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-missing-field-initializers $(WERROR)
+
+bin_PROGRAMS = unspool
+lib_LTLIBRARIES = libunspool.la
+include_HEADERS = unwind/unspool.h
+noinst_LTLIBRARIES =
+noinst_LIBRARIES =
+check_PROGRAMS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE README.md docs scripts
+
+include unwind/sources.am
+include report/sources.am
+include profiler/sources.am
+include tests/sources.am

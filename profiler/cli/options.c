@@ -1,0 +1,288 @@
+#include "profiler/cli/options.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define DEFAULT_EVENT "cpu-clock"
+#define DEFAULT_FREQUENCY 999
+#define LONGEST_TIME_NS 1e18
+
+void command_line_add(struct command_line *line, const GOptionEntry *entries, size_t count)
+{
+	if (!line->entries)
+		line->entries = g_array_new(true, true, sizeof(GOptionEntry));
+	g_array_append_vals(line->entries, entries, (guint)count);
+}
+
+static bool takes_value(const struct command_line *line, const char *argument)
+{
+	for (guint i = 0; i < line->entries->len; i++) {
+		const GOptionEntry *entry = &g_array_index(line->entries, GOptionEntry, i);
+
+		if (argument[1] == '-' ? strcmp(argument + 2, entry->long_name) == 0
+				       : argument[1] && argument[1] == entry->short_name)
+			return entry->arg != G_OPTION_ARG_NONE;
+	}
+	return false;
+}
+
+/* GOption does not take "-F99", which users of perf type, and it looks past a command's name. */
+static void split_arguments(const struct command_line *line, char **arguments,
+			    GStrvBuilder *options, GStrvBuilder *operands)
+{
+	g_strv_builder_add(options, g_get_prgname());
+	for (; *arguments && strcmp(*arguments, "--") != 0; arguments++) {
+		const char *argument = *arguments;
+
+		if (argument[0] != '-' || !argument[1]) {
+			if (line->runs_command)
+				break;
+			g_strv_builder_add(operands, argument);
+		} else if (argument[1] != '-' && argument[2] && takes_value(line, argument)) {
+			g_strv_builder_add_many(options, (char[]){ '-', argument[1], '\0' },
+						argument + 2, NULL);
+		} else {
+			g_strv_builder_add(options, argument);
+			if (takes_value(line, argument) && arguments[1])
+				g_strv_builder_add(options, *++arguments);
+		}
+	}
+	if (*arguments && strcmp(*arguments, "--") == 0)
+		arguments++;
+	g_strv_builder_addv(operands, (const char **)arguments);
+}
+
+static void print_help(const struct command_line *line, GOptionContext *context)
+{
+	g_autofree char *help = g_option_context_get_help(context, true, NULL);
+
+	/* GLib's own usage line knows nothing of subcommands. */
+	printf("Usage: %s %s\n\n%s%s", g_get_prgname(), line->synopsis, line->summary,
+	       strstr(help, "\n\n"));
+	if (line->examples)
+		printf("Examples:\n%s", line->examples);
+}
+
+char **command_line_parse(struct command_line *line, char **arguments, GError **error)
+{
+	g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+	g_autoptr(GStrvBuilder) options = g_strv_builder_new(), operands = g_strv_builder_new();
+	GOptionGroup *group = g_option_group_new("", "", "", line->data, NULL);
+	gboolean wants_help = false;
+	GOptionEntry help = FLAG_OPTION("help", 'h', &wants_help, "Show this help");
+	g_auto(GStrv) words = NULL;
+	g_autoptr(GArray) entries = NULL;
+
+	command_line_add(line, &help, 1);
+	entries = line->entries;
+	split_arguments(line, arguments, options, operands);
+	words = g_strv_builder_end(options);
+	g_option_group_add_entries(group, (const GOptionEntry *)entries->data);
+	g_option_context_set_main_group(context, group);
+	g_option_context_set_help_enabled(context, false);
+	if (!g_option_context_parse_strv(context, &words, error))
+		return NULL;
+	if (wants_help) {
+		print_help(line, context);
+		exit(EXIT_SUCCESS);
+	}
+	return g_strv_builder_end(operands);
+}
+
+int exit_with(const GError *error, int status)
+{
+	say("%s", error->message);
+	return error->domain == G_OPTION_ERROR ? EXIT_USAGE : status;
+}
+
+bool parse_number(const char *option, const char *text, uint64_t least, uint64_t most,
+		  uint64_t *ret, GError **error)
+{
+	return !text || g_ascii_string_to_unsigned(text, 10, least, most, ret, NULL) ||
+	       fail_usage(error,
+			  "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+			  option, least, most, text);
+}
+
+bool parse_time(const char *option, const char *text, uint64_t *ns_ret, GError **error)
+{
+	static const struct {
+		const char *name;
+		double ns;
+	} units[] = { { "", 1e9 },  { "us", 1e3 }, { "ms", 1e6 },
+		      { "s", 1e9 }, { "m", 6e10 }, { "h", 3.6e12 } };
+	double amount;
+	char *unit;
+
+	if (!text)
+		return true;
+	amount = g_ascii_strtod(text, &unit);
+	for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
+		if (unit != text && strcmp(unit, units[i].name) == 0 && amount >= 0 &&
+		    amount * units[i].ns < LONGEST_TIME_NS) {
+			*ns_ret = (uint64_t)(amount * units[i].ns);
+			return true;
+		}
+	}
+	return fail_usage(error, "%s takes a time such as 10, 1.5, 500ms or 2m, not '%s'", option,
+			  text);
+}
+
+bool parse_ids(const char *option, char **texts, GArray *ids, GError **error)
+{
+	for (; texts && *texts; texts++) {
+		g_auto(GStrv) words = g_strsplit_set(*texts, ", \n", -1);
+		guint count_before = ids->len;
+
+		for (char **word = words; *word; word++) {
+			uint64_t id = 0;
+
+			if (!**word)
+				continue;
+			if (!parse_number(option, *word, 1, INT_MAX, &id, error))
+				return false;
+			g_array_append_vals(ids, &(int){ (int)id }, 1);
+		}
+		if (ids->len == count_before)
+			return fail_usage(error, "%s takes an id, but '%s' holds none", option,
+					  *texts);
+	}
+	return true;
+}
+
+bool parse_method(const char *text, enum unspool_method *ret, GError **error)
+{
+	static const char *const names[] = {
+		[UNSPOOL_METHOD_AUTO] = "auto",
+		[UNSPOOL_METHOD_CFI] = "cfi",
+		[UNSPOOL_METHOD_PROLOGUE] = "prologue",
+		[UNSPOOL_METHOD_FRAME_POINTER] = "fp",
+	};
+
+	for (size_t method = 0; text && method < G_N_ELEMENTS(names); method++) {
+		if (strcmp(text, names[method]) == 0) {
+			*ret = method;
+			return true;
+		}
+	}
+	return !text ||
+	       fail_usage(error, "--unwind takes auto, cfi, prologue or fp, not '%s'", text);
+}
+
+void view_arguments_add(struct view_arguments *arguments, struct command_line *line)
+{
+	const GOptionEntry entries[] = {
+		FLAG_OPTION("threads", 0, &arguments->threads,
+			    "Add a name/tid frame for each thread"),
+		FLAG_OPTION("no-inline", 0, &arguments->no_inline, "Leave out inlined functions"),
+		FLAG_OPTION("lines", 0, &arguments->lines, "Show frames as: name (file:line)"),
+		FLAG_OPTION("annotate", 0, &arguments->annotate,
+			    "Mark kernel, inlined and generated frames: _[k], _[i], _[j]"),
+	};
+
+	command_line_add(line, entries, G_N_ELEMENTS(entries));
+}
+
+struct view_options view_arguments_read(const struct view_arguments *arguments)
+{
+	return (struct view_options){ .no_inline = arguments->no_inline,
+				      .lines = arguments->lines,
+				      .annotate = arguments->annotate,
+				      .threads = arguments->threads };
+}
+
+void unwind_arguments_add(struct unwind_arguments *arguments, struct command_line *line)
+{
+	const GOptionEntry entries[] = {
+		TEXT_OPTION("unwind", 0, &arguments->method, "METHOD",
+			    "auto (the default), cfi, prologue or fp"),
+		LIST_OPTION("debug-dir", 0, &arguments->debug_directories, "DIR",
+			    "Look for debug files here too"),
+	};
+
+	command_line_add(line, entries, G_N_ELEMENTS(entries));
+}
+
+void unwind_arguments_clear(struct unwind_arguments *arguments)
+{
+	g_free(arguments->method);
+	g_strfreev(arguments->debug_directories);
+}
+
+void target_arguments_add(struct target_arguments *arguments, struct command_line *line)
+{
+	const GOptionEntry entries[] = {
+		LIST_OPTION("pid", 'p', &arguments->pid_lists, "PID[,PID...]",
+			    "Attach to these processes and their children"),
+		TEXT_OPTION("duration", 'd', &arguments->duration, "TIME",
+			    "Stop after this long: 10, 1.5, 500ms, 2m"),
+		TEXT_OPTION("event", 'e', &arguments->event, "EVENT",
+			    "Sample this event (default: " DEFAULT_EVENT ")"),
+		TEXT_OPTION("frequency", 'F', &arguments->frequency, "HZ",
+			    "Samples a second (default: " G_STRINGIFY(DEFAULT_FREQUENCY) ")"),
+		TEXT_OPTION("period", 'c', &arguments->period, "PERIOD",
+			    "One sample for so many events"),
+		TEXT_OPTION(
+			"stack-size", 0, &arguments->stack_size, "BYTES",
+			"The most stack to copy (default: " G_STRINGIFY(MAX_PERF_STACK_SIZE) ")"),
+		TEXT_OPTION("capture", 0, &arguments->capture, "HOW", "auto (the default) or perf"),
+		FLAG_OPTION("call-graph", 'g', &arguments->call_graph,
+			    "Changes nothing: stacks are always recorded"),
+	};
+
+	command_line_add(line, entries, G_N_ELEMENTS(entries));
+}
+
+static bool read_sampling(const struct target_arguments *arguments, struct sampler_options *ret,
+			  GError **error)
+{
+	uint64_t stack_size = MAX_PERF_STACK_SIZE;
+
+	ret->event = arguments->event ? arguments->event : DEFAULT_EVENT;
+	ret->frequency = arguments->period ? 0 : DEFAULT_FREQUENCY;
+	if (arguments->frequency && arguments->period)
+		return fail_usage(error, "give -F or -c, not both");
+	if (arguments->capture && strcmp(arguments->capture, "auto") != 0 &&
+	    strcmp(arguments->capture, "perf") != 0)
+		return fail_usage(error, "--capture takes auto or perf, not '%s'",
+				  arguments->capture);
+	if (!parse_number("-F", arguments->frequency, 1, INT_MAX, &ret->frequency, error) ||
+	    !parse_number("-c", arguments->period, 1, INT64_MAX, &ret->period, error) ||
+	    !parse_number("--stack-size", arguments->stack_size, 8, MAX_PERF_STACK_SIZE + 8,
+			  &stack_size, error))
+		return false;
+	ret->stack_size = (uint32_t)MIN(stack_size, MAX_PERF_STACK_SIZE) & ~7U;
+	return true;
+}
+
+bool target_arguments_read(struct target_arguments *arguments, char **command,
+			   struct recording_options *ret, GError **error)
+{
+	arguments->pids = g_array_new(false, false, sizeof(int));
+	*ret = (struct recording_options){ .command = *command ? command : NULL,
+					   .pids = arguments->pids };
+	if (!parse_ids("-p", arguments->pid_lists, ret->pids, error) ||
+	    !parse_time("-d", arguments->duration, &ret->duration_ns, error) ||
+	    !read_sampling(arguments, &ret->sampler, error))
+		return false;
+	if (arguments->duration && !ret->duration_ns)
+		return fail_usage(error, "-d takes a time above 0");
+	if (ret->command && ret->pids->len)
+		return fail_usage(error,
+				  "give -p PID or a command, not both. To limit the time, use -d");
+	if (!ret->command && !ret->pids->len)
+		return fail_usage(error, "nothing to profile: give `-- COMMAND` or `-p PID`");
+	return true;
+}
+
+void target_arguments_clear(struct target_arguments *arguments)
+{
+	g_strfreev(arguments->pid_lists);
+	g_free(arguments->duration);
+	g_free(arguments->event);
+	g_free(arguments->frequency);
+	g_free(arguments->period);
+	g_free(arguments->stack_size);
+	g_free(arguments->capture);
+	g_clear_pointer(&arguments->pids, g_array_unref);
+}

@@ -1,0 +1,93 @@
+/* Command-line parsing that several commands share. */
+#pragma once
+
+#include "profiler/error.h"
+#include "profiler/source/recording.h"
+#include "report/model/call_tree.h"
+#include "unwind/unspool.h"
+
+#define EXIT_USAGE 2
+
+/* Entries for GOption. Values stay as the bytes that were typed, whatever the locale. */
+#define FLAG_OPTION(name, letter, target, help)                        \
+	{                                                              \
+		name, letter, 0, G_OPTION_ARG_NONE, target, help, NULL \
+	}
+#define TEXT_OPTION(name, letter, target, placeholder, help)                      \
+	{                                                                         \
+		name, letter, 0, G_OPTION_ARG_FILENAME, target, help, placeholder \
+	}
+#define LIST_OPTION(name, letter, target, placeholder, help)                            \
+	{                                                                               \
+		name, letter, 0, G_OPTION_ARG_FILENAME_ARRAY, target, help, placeholder \
+	}
+/* The callback gets the command line's `data`. */
+#define CALLBACK_OPTION(name, letter, callback, placeholder, help)                           \
+	{                                                                                    \
+		name, letter, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, callback, help, \
+			placeholder                                                          \
+	}
+
+struct command_line {
+	/* What follows "unspool" in the usage line. */
+	const char *synopsis;
+	const char *summary;
+	const char *examples;
+	/* Options end at the first operand, as those after it are another program's. */
+	bool runs_command;
+	GArray *entries;
+	void *data;
+};
+
+void command_line_add(struct command_line *line, const GOptionEntry *entries, size_t count);
+/* Returns the operands, for g_strfreev, or NULL. For --help it prints the help and exits. */
+char **command_line_parse(struct command_line *line, char **arguments, GError **error);
+/* Prints the error. Returns EXIT_USAGE for a mistake on the command line, and else `status`. */
+int exit_with(const GError *error, int status);
+
+/* Each leaves `*ret` alone if `text` is NULL. `option` is for the message. */
+bool parse_number(const char *option, const char *text, uint64_t least, uint64_t most,
+		  uint64_t *ret, GError **error);
+bool parse_time(const char *option, const char *text, uint64_t *ns_ret, GError **error);
+/* Appends the ids of lists such as "12,34" to an array of int. `texts` may be NULL. */
+bool parse_ids(const char *option, char **texts, GArray *ids, GError **error);
+bool parse_method(const char *text, enum unspool_method *ret, GError **error);
+
+/* How frames are shown. */
+struct view_arguments {
+	gboolean no_inline;
+	gboolean lines;
+	gboolean annotate;
+	gboolean threads;
+};
+
+void view_arguments_add(struct view_arguments *arguments, struct command_line *line);
+struct view_options view_arguments_read(const struct view_arguments *arguments);
+
+/* How stacks are found and named. */
+struct unwind_arguments {
+	char *method;
+	char **debug_directories;
+};
+
+void unwind_arguments_add(struct unwind_arguments *arguments, struct command_line *line);
+void unwind_arguments_clear(struct unwind_arguments *arguments);
+
+/* What is sampled, and for how long. */
+struct target_arguments {
+	char **pid_lists;
+	char *duration;
+	char *event;
+	char *frequency;
+	char *period;
+	char *stack_size;
+	char *capture;
+	gboolean call_graph;
+	GArray *pids;
+};
+
+void target_arguments_add(struct target_arguments *arguments, struct command_line *line);
+/* `ret` points into the arguments and the command. */
+bool target_arguments_read(struct target_arguments *arguments, char **command,
+			   struct recording_options *ret, GError **error);
+void target_arguments_clear(struct target_arguments *arguments);

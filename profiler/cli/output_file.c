@@ -1,0 +1,95 @@
+#include "profiler/cli/output_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool fail_to_write(const char *path, int cause, GError **error)
+{
+	const char *cure = "";
+
+	if (cause == ENOENT)
+		cure = ". Create its directory, or choose another place";
+	else if (cause == EACCES || cause == EROFS || cause == EPERM || cause == EISDIR)
+		cure = ". Choose another place";
+	return fail(error, "cannot write %s: %s%s", strcmp(path, "-") == 0 ? "to stdout" : path,
+		    g_strerror(cause), cure);
+}
+
+/* /dev/stdout and its kin lead to a file that someone holds open, which must not be replaced. */
+static bool is_written_directly(const char *path)
+{
+	struct stat status;
+
+	return strcmp(path, "-") == 0 || g_str_has_prefix(path, "/dev/std") ||
+	       g_str_has_prefix(path, "/dev/fd/") ||
+	       (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+}
+
+bool output_file_check(const char *path, GError **error)
+{
+	struct output_file file;
+	bool can_write;
+
+	if (strcmp(path, "-") == 0)
+		return true;
+	if (g_file_test(path, G_FILE_TEST_IS_DIR))
+		return fail_to_write(path, EISDIR, error);
+	if (access(path, W_OK) != 0 && (errno != ENOENT || !path[0]))
+		return fail_to_write(path, errno, error);
+	if (is_written_directly(path))
+		return true;
+	can_write = output_file_open(&file, path, error);
+	output_file_close(&file);
+	return can_write;
+}
+
+static FILE *open_beside(struct output_file *file)
+{
+	g_autofree char *directory = NULL;
+	struct stat earlier;
+	int fd;
+
+	file->destination = realpath(file->path, NULL);
+	if (!file->destination)
+		file->destination = g_strdup(file->path);
+	directory = g_path_get_dirname(file->destination);
+	file->temporary = g_build_filename(directory, ".unspool-XXXXXX", NULL);
+	fd = g_mkstemp_full(file->temporary, O_WRONLY | O_CLOEXEC,
+			    stat(file->path, &earlier) == 0 ? (int)(earlier.st_mode & 0777) : 0666);
+	if (fd >= 0)
+		return fdopen(fd, "w");
+	g_clear_pointer(&file->temporary, g_free);
+	return NULL;
+}
+
+bool output_file_open(struct output_file *file, const char *path, GError **error)
+{
+	*file = (struct output_file){ .path = path };
+	if (strcmp(path, "-") == 0)
+		file->stream = stdout;
+	else
+		file->stream = is_written_directly(path) ? fopen(path, "ae") : open_beside(file);
+	return file->stream || fail_to_write(path, errno, error);
+}
+
+bool output_file_publish(struct output_file *file, GError **error)
+{
+	if (fflush(file->stream) != 0 || ferror(file->stream) ||
+	    (file->temporary && rename(file->temporary, file->destination) != 0))
+		return fail_to_write(file->path, errno, error);
+	g_clear_pointer(&file->temporary, g_free);
+	return true;
+}
+
+void output_file_close(struct output_file *file)
+{
+	if (file->stream && file->stream != stdout)
+		fclose(file->stream);
+	if (file->temporary)
+		unlink(file->temporary);
+	g_free(file->temporary);
+	g_free(file->destination);
+	*file = (struct output_file){ 0 };
+}

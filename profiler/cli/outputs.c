@@ -1,0 +1,123 @@
+#include "profiler/cli/outputs.h"
+
+#include "profiler/cli/output_file.h"
+
+static gboolean add_output(const char *option G_GNUC_UNUSED, const char *path, gpointer data,
+			   GError **error)
+{
+	struct outputs *outputs = data;
+	struct output output = { .format = g_steal_pointer(&outputs->next_format) };
+
+	if (!output.format)
+		output.format =
+			strcmp(path, "-") == 0 ? format_by_name("folded") : format_by_ending(path);
+	if (!output.format) {
+		g_autofree char *endings = format_list(true);
+
+		return fail_usage(error,
+				  "cannot tell a format from the name '%s'. End it in one of %s, "
+				  "or put --format NAME before its -o",
+				  path, endings);
+	}
+	output.path = g_strdup(path);
+	g_array_append_val(outputs->list, output);
+	return true;
+}
+
+static gboolean set_format(const char *option G_GNUC_UNUSED, const char *name, gpointer data,
+			   GError **error)
+{
+	struct outputs *outputs = data;
+	g_autofree char *names = format_list(false);
+
+	outputs->next_format = format_by_name(name);
+	return outputs->next_format ||
+	       fail_usage(error, "--format takes one of %s, not '%s'", names, name);
+}
+
+void outputs_add_options(struct outputs *outputs, struct command_line *line)
+{
+	const GOptionEntry entries[] = {
+		CALLBACK_OPTION(
+			"output", 'o', add_output, "FILE",
+			"Write this file, in the format of its ending. - is folded, on stdout"),
+		CALLBACK_OPTION("format", 0, set_format, "NAME", "The format of the next -o"),
+	};
+
+	*outputs = (struct outputs){ .list = g_array_new(false, false, sizeof(struct output)) };
+	line->data = outputs;
+	command_line_add(line, entries, G_N_ELEMENTS(entries));
+}
+
+void outputs_clear(struct outputs *outputs)
+{
+	for (guint i = 0; i < outputs->list->len; i++)
+		g_free(output_at(outputs, i)->path);
+	g_array_unref(outputs->list);
+}
+
+bool outputs_check(struct outputs *outputs, const char *fallback, GError **error)
+{
+	if (outputs->next_format)
+		return fail_usage(error, "--format applies to the next -o, and none follows it");
+	if (!outputs->list->len && fallback && !add_output("-o", fallback, outputs, error))
+		return false;
+	for (guint i = 0; i < outputs->list->len; i++) {
+		if (!output_file_check(output_at(outputs, i)->path, error))
+			return false;
+	}
+	return true;
+}
+
+bool outputs_use_stdout(const struct outputs *outputs)
+{
+	for (guint i = 0; i < outputs->list->len; i++) {
+		if (strcmp(output_at(outputs, i)->path, "-") == 0)
+			return true;
+	}
+	return false;
+}
+
+bool outputs_need_timeline(const struct outputs *outputs)
+{
+	for (guint i = 0; i < outputs->list->len; i++) {
+		if (output_at(outputs, i)->format->needs_timeline)
+			return true;
+	}
+	return false;
+}
+
+bool outputs_write(const struct outputs *outputs, const struct profile *profile,
+		   const struct view_options *view)
+{
+	bool wrote_all = true;
+
+	for (guint i = 0; i < outputs->list->len; i++) {
+		const struct output *output = output_at(outputs, i);
+		g_autoptr(GError) error = NULL;
+		struct output_file file;
+
+		if (output_file_open(&file, output->path, &error)) {
+			output->format->write(profile, view, file.stream);
+			output_file_publish(&file, &error);
+		}
+		output_file_close(&file);
+		if (error)
+			say("%s", error->message);
+		wrote_all &= !error;
+	}
+	return wrote_all;
+}
+
+char *outputs_list(const struct outputs *outputs)
+{
+	GString *list = g_string_new(NULL);
+
+	for (guint i = 0; i < outputs->list->len; i++) {
+		const char *path = output_at(outputs, i)->path;
+
+		g_string_append_printf(list, "%s%s", i ? ", " : "",
+				       strcmp(path, "-") ? path : "stdout");
+	}
+	return g_string_free(list, false);
+}

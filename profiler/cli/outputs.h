@@ -1,0 +1,32 @@
+/* The files named by -o, each with its format. */
+#pragma once
+
+#include "profiler/cli/options.h"
+#include "report/formats/formats.h"
+
+struct output {
+	char *path;
+	const struct format *format;
+};
+
+struct outputs {
+	GArray *list;
+	/* From a --format that waits for its -o. */
+	const struct format *next_format;
+};
+
+/* Makes the outputs the command line's `data`. */
+void outputs_add_options(struct outputs *outputs, struct command_line *line);
+void outputs_clear(struct outputs *outputs);
+
+/* Once the options are parsed. `fallback`, if not NULL, serves where there was no -o. */
+bool outputs_check(struct outputs *outputs, const char *fallback, GError **error);
+bool outputs_use_stdout(const struct outputs *outputs);
+bool outputs_need_timeline(const struct outputs *outputs);
+/* Writes as many as it can, and says what failed. */
+bool outputs_write(const struct outputs *outputs, const struct profile *profile,
+		   const struct view_options *view);
+/* For a message. Free it with g_free. */
+char *outputs_list(const struct outputs *outputs);
+
+#define output_at(outputs, index) (&g_array_index((outputs)->list, struct output, index))

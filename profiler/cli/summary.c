@@ -1,0 +1,123 @@
+#include "profiler/cli/summary.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <sys/resource.h>
+
+#include "profiler/cli/output_file.h"
+
+#define ERASE_LINE "\r\033[K"
+
+/* Rounded down, so that 100% means all. */
+static double percent_whole(const struct pipeline_counts *counts)
+{
+	uint64_t hundredths = counts->by_stop[UNSPOOL_STOP_WHOLE] * 10000 / MAX(counts->samples, 1);
+
+	return (double)hundredths / 100;
+}
+
+static double own_cpu_seconds(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+	       (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
+static json_int_t own_peak_memory(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return (json_int_t)usage.ru_maxrss * 1024;
+}
+
+void progress_show(const struct pipeline_counts *counts, uint64_t elapsed_ns)
+{
+	/* The cursor goes back to the margin, so that the command's own output overwrites the line.
+	 */
+	fprintf(stderr, ERASE_LINE "recording: %.1f s, %" PRIu64 " samples, %.1f%% whole\r",
+		(double)elapsed_ns / 1e9, counts->samples, percent_whole(counts));
+}
+
+void progress_erase(void)
+{
+	fputs(ERASE_LINE, stderr);
+}
+
+static void print_reasons(const struct pipeline_counts *counts)
+{
+	g_autoptr(GString) reasons = g_string_new(NULL);
+	struct pipeline_counts left = *counts;
+
+	left.by_stop[UNSPOOL_STOP_WHOLE] = 0;
+	for (;;) {
+		enum unspool_stop commonest = UNSPOOL_STOP_WHOLE;
+
+		for (enum unspool_stop stop = 0; stop < STOP_COUNT; stop++) {
+			if (left.by_stop[stop] > left.by_stop[commonest])
+				commonest = stop;
+		}
+		if (commonest == UNSPOOL_STOP_WHOLE)
+			break;
+		g_string_append_printf(reasons, "%s%" PRIu64 " %s", reasons->len ? ", " : "",
+				       left.by_stop[commonest], unspool_stop_text(commonest));
+		left.by_stop[commonest] = 0;
+	}
+	if (reasons->len)
+		say("incomplete: %s", reasons->str);
+}
+
+void summary_print(const struct summary *summary)
+{
+	const struct pipeline_counts *counts = &summary->counts;
+
+	say("%" PRIu64 " samples in %.1f s, %.2f%% whole stacks, %" PRIu64
+	    " lost; the profiler used %.2f s of CPU",
+	    counts->samples, (double)summary->duration_ns / 1e9, percent_whole(counts),
+	    summary->lost, own_cpu_seconds());
+	print_reasons(counts);
+	if (!counts->samples)
+		say("no samples: the target was idle, or ended too soon for '%s' to fire",
+		    summary->event);
+	if (summary->lost && summary->ring_bytes)
+		say("to lose fewer, lower -F or --stack-size, or allow larger buffers with `ulimit "
+		    "-l`");
+	if (summary->lost_tracking)
+		say("%" PRIu64
+		    " records of mappings and threads were lost, so some stacks are cut short",
+		    summary->lost_tracking);
+	if (summary->kernel_is_hidden)
+		say("time in the kernel was not sampled: that takes root, or "
+		    "kernel.perf_event_paranoid=1");
+}
+
+bool summary_write_json(const struct summary *summary, const char *path, GError **error)
+{
+	const struct pipeline_counts *counts = &summary->counts;
+	g_autofree char *event = g_utf8_make_valid(summary->event, -1);
+	json_auto_t *root = NULL;
+	json_t *incomplete = json_object();
+	struct output_file file;
+	bool is_written = false;
+
+	for (enum unspool_stop stop = UNSPOOL_STOP_WHOLE + 1; stop < STOP_COUNT; stop++)
+		json_object_set_new(incomplete, unspool_stop_text(stop),
+				    json_integer((json_int_t)counts->by_stop[stop]));
+	root = json_pack("{sI sI so sI sI ss ss sf sf sI sI}", "samples",
+			 (json_int_t)counts->samples, "whole",
+			 (json_int_t)counts->by_stop[UNSPOOL_STOP_WHOLE], "incomplete", incomplete,
+			 "lost", (json_int_t)summary->lost, "lost_tracking",
+			 (json_int_t)summary->lost_tracking, "capture", summary->capture, "event",
+			 event, "duration_seconds", (double)summary->duration_ns / 1e9,
+			 "profiler_cpu_seconds", own_cpu_seconds(), "profiler_peak_bytes",
+			 own_peak_memory(), "ring_bytes", (json_int_t)summary->ring_bytes);
+	if (output_file_open(&file, path, error)) {
+		json_dumpf(root, file.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+		fputc('\n', file.stream);
+		is_written = output_file_publish(&file, error);
+	}
+	output_file_close(&file);
+	return is_written;
+}

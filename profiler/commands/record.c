@@ -1,0 +1,159 @@
+#include <unistd.h>
+
+#include "profiler/cli/output_file.h"
+#include "profiler/cli/outputs.h"
+#include "profiler/cli/summary.h"
+#include "profiler/commands/commands.h"
+
+/* With a started command, 1 could be its own status. */
+#define EXIT_OUR_FAILURE 125
+#define PROGRESS_INTERVAL_NS 200000000
+
+struct record {
+	struct outputs outputs;
+	struct target_arguments target;
+	struct view_arguments view;
+	struct unwind_arguments unwind;
+	char *stats_path;
+	char **command;
+
+	struct recording_options recording_options;
+	struct pipeline_options pipeline_options;
+	struct recording recording;
+};
+
+static bool read_arguments(struct record *record, char **arguments, GError **error)
+{
+	struct command_line line = {
+		.synopsis = "record [OPTIONS] -- COMMAND...\n       unspool record [OPTIONS] -p "
+			    "PID[,PID...]",
+		.summary =
+			"Samples a program with its threads and children, and writes its profile.",
+		.examples = "  unspool record -o out.folded -- python3 job.py\n"
+			    "  unspool record -o out.folded -p 1234 -d 10\n",
+		.runs_command = true,
+	};
+	const GOptionEntry stats =
+		TEXT_OPTION("stats", 0, &record->stats_path, "FILE", "Write the summary as JSON");
+
+	outputs_add_options(&record->outputs, &line);
+	target_arguments_add(&record->target, &line);
+	view_arguments_add(&record->view, &line);
+	unwind_arguments_add(&record->unwind, &line);
+	command_line_add(&line, &stats, 1);
+	record->command = command_line_parse(&line, arguments, error);
+	if (!record->command ||
+	    !target_arguments_read(&record->target, record->command, &record->recording_options,
+				   error) ||
+	    !parse_method(record->unwind.method, &record->pipeline_options.method, error) ||
+	    !outputs_check(&record->outputs, "profile.folded", error) ||
+	    (record->stats_path && !output_file_check(record->stats_path, error)))
+		return false;
+	record->recording_options.command_stdout_to_stderr = outputs_use_stdout(&record->outputs);
+	record->pipeline_options.naming.debug_directories = record->unwind.debug_directories;
+	record->pipeline_options.naming.with_source = !record->view.no_inline || record->view.lines;
+	return true;
+}
+
+static void sample_until_done(struct record *record, struct pipeline *pipeline)
+{
+	struct recording *recording = &record->recording;
+	struct event_sink sink = pipeline_sink(pipeline);
+	bool shows_progress = isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
+	uint64_t shown_at = 0;
+
+	while (recording_wait(recording, &sink, -1)) {
+		uint64_t elapsed = monotonic_ns() - recording->start_time;
+
+		if (shows_progress && elapsed - shown_at >= PROGRESS_INTERVAL_NS) {
+			progress_show(pipeline_counts(pipeline), elapsed);
+			shown_at = elapsed;
+		}
+	}
+	recording_stop(recording, &sink);
+	pipeline_finish(pipeline);
+	if (shown_at)
+		progress_erase();
+}
+
+static bool write_results(struct record *record, struct profile *profile,
+			  const struct pipeline *pipeline)
+{
+	const struct recording *recording = &record->recording;
+	struct view_options view = view_arguments_read(&record->view);
+	struct summary summary = {
+		.counts = *pipeline_counts(pipeline),
+		.event = profile->event,
+		.capture = "perf",
+		.duration_ns = recording->stop_time - recording->start_time,
+		.lost = recording->lost_samples,
+		.lost_tracking = recording->lost_tracking,
+		.ring_bytes = sampler_ring_bytes(recording->sampler),
+		.kernel_is_hidden = recording->sampler->kernel_is_hidden,
+	};
+	g_autofree char *paths = outputs_list(&record->outputs);
+	g_autoptr(GError) error = NULL;
+	bool is_written;
+
+	profile->duration_ns = summary.duration_ns;
+	profile->lost = summary.lost;
+	is_written = outputs_write(&record->outputs, profile, &view);
+	summary_print(&summary);
+	pipeline_report_binaries(pipeline);
+	if (record->stats_path && !summary_write_json(&summary, record->stats_path, &error))
+		say("%s", error->message);
+	if (is_written)
+		say("wrote %s", paths);
+	return is_written && !error;
+}
+
+/* May fail with no error set, having said why itself. */
+static bool run(struct record *record, GError **error)
+{
+	g_autoptr(Profile) profile = recording_profile(&record->recording);
+	struct pipeline *pipeline;
+	struct event_sink sink;
+	bool succeeded;
+
+	profile->keeps_timeline = outputs_need_timeline(&record->outputs);
+	record->pipeline_options.is_live = true;
+	record->pipeline_options.start_time = monotonic_ns();
+	pipeline = pipeline_new(profile, &record->pipeline_options);
+	sink = pipeline_sink(pipeline);
+	succeeded = recording_start(&record->recording, &sink, error);
+	if (succeeded) {
+		sample_until_done(record, pipeline);
+		succeeded = write_results(record, profile, pipeline);
+	}
+	pipeline_free(pipeline);
+	return succeeded;
+}
+
+int command_record(char **arguments)
+{
+	struct record record = { 0 };
+	g_autoptr(GError) error = NULL;
+	bool is_valid = read_arguments(&record, arguments, &error);
+	int failure = record.recording_options.command ? EXIT_OUR_FAILURE : EXIT_FAILURE, status;
+
+	if (is_valid) {
+		bool succeeded =
+			recording_open(&record.recording, &record.recording_options, &error) &&
+			run(&record, &error);
+		bool could_not_start = error && record.recording.child.has_ended;
+
+		if (error)
+			say("%s", error->message);
+		status = recording_close(&record.recording);
+		if (!succeeded && !could_not_start)
+			status = failure;
+	} else {
+		status = exit_with(error, failure);
+	}
+	outputs_clear(&record.outputs);
+	target_arguments_clear(&record.target);
+	unwind_arguments_clear(&record.unwind);
+	g_free(record.stats_path);
+	g_strfreev(record.command);
+	return status;
+}

@@ -1,0 +1,16 @@
+/* The names of addresses in one binary. */
+#pragma once
+
+#include "profiler/pipeline/binaries.h"
+#include "report/model/profile.h"
+
+struct binary_names;
+
+struct binary_names *binary_names_new(const struct binary *binary, bool with_source);
+void binary_names_free(struct binary_names *names);
+
+/* Appends at least one profile_line, innermost first. Their strings last as long as `names`. */
+void binary_names_find(struct binary_names *names, uint64_t address, GArray *lines);
+/* How many of the addresses so far lay in functions with no name. */
+size_t binary_names_misses(const struct binary_names *names);
+const char *binary_names_path(const struct binary_names *names);

@@ -1,0 +1,87 @@
+#include "profiler/names/kernel_symbols.h"
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "profiler/names/by_address.h"
+
+/* The list gives no sizes. An address further than this from a symbol is in unlisted code. */
+#define LARGEST_FUNCTION (1 << 18)
+
+struct kernel_symbol {
+	uint64_t address;
+	const char *name;
+};
+
+struct kernel_symbols {
+	GArray *sorted;
+	GStringChunk *names;
+	uint64_t text;
+};
+
+/* A line is "ADDRESS TYPE NAME", and for a module a tab and its name. Returns the address. */
+static uint64_t add_line(struct kernel_symbols *symbols, char *line)
+{
+	struct kernel_symbol symbol = { .address = strtoull(line, &line, 16) };
+
+	/* A __pfx_ symbol marks the padding before each function. */
+	if (strlen(line) > 3 && strchr("tTwW", line[1]) && !g_str_has_prefix(line + 3, "__pfx_")) {
+		symbol.name = g_string_chunk_insert_len(symbols->names, line + 3,
+							(gssize)strcspn(line + 3, "\t\n"));
+		g_array_append_val(symbols->sorted, symbol);
+		if (strcmp(symbol.name, "_text") == 0)
+			symbols->text = symbol.address;
+	}
+	return symbol.address;
+}
+
+struct kernel_symbols *kernel_symbols_read(void)
+{
+	struct kernel_symbols *symbols = g_new0(struct kernel_symbols, 1);
+	FILE *list = fopen("/proc/kallsyms", "re");
+	uint64_t highest = 0;
+	bool is_sorted = true;
+	char line[1024];
+
+	symbols->sorted = g_array_new(false, false, sizeof(struct kernel_symbol));
+	symbols->names = g_string_chunk_new(65536);
+	while (list && fgets(line, sizeof(line), list)) {
+		uint64_t address = add_line(symbols, line);
+
+		is_sorted &= address >= highest;
+		highest = MAX(highest, address);
+		if (!highest && symbols->sorted->len)
+			break;
+	}
+	if (list)
+		fclose(list);
+	if (!is_sorted)
+		g_array_sort(symbols->sorted, compare_starts);
+	if (!highest)
+		g_clear_pointer(&symbols, kernel_symbols_free);
+	return symbols;
+}
+
+void kernel_symbols_free(struct kernel_symbols *symbols)
+{
+	g_array_unref(symbols->sorted);
+	g_string_chunk_free(symbols->names);
+	g_free(symbols);
+}
+
+const char *kernel_symbols_find(const struct kernel_symbols *symbols, uint64_t address)
+{
+	const struct kernel_symbol *sorted = (const void *)symbols->sorted->data;
+	guint after = count_starting_by(symbols->sorted, address);
+
+	return after && address - sorted[after - 1].address < LARGEST_FUNCTION
+		       ? sorted[after - 1].name
+		       : NULL;
+}
+
+uint64_t kernel_symbols_text(const struct kernel_symbols *symbols)
+{
+	return symbols->text;
+}

@@ -1,0 +1,269 @@
+#include "profiler/pipeline/binaries.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "profiler/names/debug_file.h"
+#include "report/model/pair_table.h"
+
+#define DELETED " (deleted)"
+/* A 32-bit process has another vDSO than ours. */
+#define LOWEST_64_BIT_ADDRESS (UINT64_C(1) << 32)
+
+static void binary_free(gpointer pointer)
+{
+	struct binary *binary = pointer;
+
+	unspool_image_unref(binary->image);
+	g_hash_table_unref(binary->locations);
+	g_free(binary->path);
+	g_free(binary->build_id);
+	g_free(binary);
+}
+
+struct binaries *binaries_new(bool is_live, char **debug_directories)
+{
+	struct binaries *binaries = g_new0(struct binaries, 1);
+
+	binaries->is_live = is_live;
+	binaries->debug_directories = debug_directories;
+	binaries->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	binaries->all = g_ptr_array_new_with_free_func(binary_free);
+	return binaries;
+}
+
+void binaries_free(struct binaries *binaries)
+{
+	g_hash_table_unref(binaries->by_key);
+	g_ptr_array_unref(binaries->all);
+	g_free(binaries);
+}
+
+char *hexadecimal(const uint8_t *bytes, size_t size)
+{
+	GString *text = g_string_new(NULL);
+
+	for (size_t i = 0; i < size; i++)
+		g_string_append_printf(text, "%02x", bytes[i]);
+	return g_string_free(text, size == 0);
+}
+
+int open_regular_file(const char *path)
+{
+	/* Merely opening a device or a FIFO can block or have effects, so look first. */
+	int handle = open(path, O_PATH | O_CLOEXEC), fd = -1;
+	struct stat status;
+
+	if (handle < 0)
+		return -1;
+	if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode)) {
+		g_autofree char *same_file = g_strdup_printf("/proc/self/fd/%d", handle);
+
+		fd = open(same_file, O_RDONLY | O_CLOEXEC);
+	}
+	close(handle);
+	return fd;
+}
+
+static struct binary *binary_new(const struct binaries *binaries, const char *path)
+{
+	struct binary *binary = g_new0(struct binary, 1);
+
+	binary->path = g_strdup(path);
+	if (g_str_has_suffix(path, DELETED))
+		binary->path[strlen(path) - strlen(DELETED)] = '\0';
+	binary->owner = binaries;
+	binary->profile_id = NOT_IN_PROFILE;
+	binary->locations = pair_table_new();
+	return binary;
+}
+
+/* Adds the binary under `key`, unless there is one already: then it frees this one. */
+static struct binary *keep(struct binaries *binaries, const char *key, struct binary *binary)
+{
+	struct binary *earlier = g_hash_table_lookup(binaries->by_key, key);
+
+	if (earlier) {
+		binary_free(binary);
+		return earlier;
+	}
+	g_hash_table_insert(binaries->by_key, g_strdup(key), binary);
+	g_ptr_array_add(binaries->all, binary);
+	return binary;
+}
+
+struct binary *binaries_placeholder(struct binaries *binaries, const char *path)
+{
+	g_autofree char *key = g_strconcat("name ", path, NULL);
+
+	return keep(binaries, key, binary_new(binaries, path));
+}
+
+static int open_debug_file(void *context, struct unspool_image *image)
+{
+	const struct binary *binary = context;
+
+	return debug_file_open(image, binary->path, binary->owner->debug_directories);
+}
+
+/* From `fd`, or from our own vDSO if it is -1. Sets the binary's image or its problem. */
+static void open_image(struct binary *binary, int fd)
+{
+	struct unspool_image_options options = { sizeof(options), open_debug_file, binary };
+	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	enum unspool_error error = UNSPOOL_ERROR_NOT_FOUND;
+	const uint8_t *id;
+	size_t id_size;
+
+	if (fd >= 0)
+		error = unspool_image_open_fd(fd, &options, &binary->image);
+	else if (vdso)
+		error = unspool_image_open_memory(
+			vdso, vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize, &options,
+			&binary->image);
+	if (error) {
+		binary->problem = unspool_error_text(error);
+		return;
+	}
+	id_size = unspool_image_build_id(binary->image, &id);
+	binary->build_id = hexadecimal(id, id_size);
+}
+
+/* perf pads short build ids with zeros, and cuts long ones. */
+static bool has_build_id(const struct binary *binary, const struct file_identity *identity)
+{
+	uint8_t padded[MAX_BUILD_ID_SIZE] = { 0 };
+	const uint8_t *id;
+	size_t size = unspool_image_build_id(binary->image, &id);
+
+	memcpy(padded, id, MIN(size, sizeof(padded)));
+	return size && memcmp(padded, identity->build_id, identity->build_id_size) == 0;
+}
+
+static bool has_inode(int fd, const struct stat *status, const struct file_identity *identity)
+{
+	struct statfs filesystem;
+
+	if (status->st_ino != identity->inode)
+		return false;
+	/* These show one device to stat, and another in a process's mappings. */
+	return status->st_dev == identity->device ||
+	       (fstatfs(fd, &filesystem) == 0 && (filesystem.f_type == OVERLAYFS_SUPER_MAGIC ||
+						  filesystem.f_type == BTRFS_SUPER_MAGIC));
+}
+
+static struct binary *try_file(struct binaries *binaries, const struct event *event,
+			       const char *path, const char **problem)
+{
+	const struct file_identity *identity = &event->mapping.identity;
+	int fd = open_regular_file(path);
+	g_autofree char *file_key = NULL;
+	struct binary *binary;
+	struct stat status;
+
+	if (fd < 0)
+		return NULL;
+	if (fstat(fd, &status) != 0 ||
+	    (!identity->build_id_size && identity->inode && !has_inode(fd, &status, identity))) {
+		*problem = "another file has taken its place";
+		close(fd);
+		return NULL;
+	}
+	file_key = g_strdup_printf("file %ju %ju %jd.%ld", (uintmax_t)status.st_dev,
+				   (uintmax_t)status.st_ino, (intmax_t)status.st_ctim.tv_sec,
+				   status.st_ctim.tv_nsec);
+	binary = g_hash_table_lookup(binaries->by_key, file_key);
+	if (binary) {
+		close(fd);
+	} else {
+		binary = binary_new(binaries, event_text(event));
+		open_image(binary, fd);
+		binary = keep(binaries, binary->build_id ? binary->build_id : file_key, binary);
+		g_hash_table_insert(binaries->by_key, g_strdup(file_key), binary);
+	}
+	if (binary->image && identity->build_id_size && !has_build_id(binary, identity)) {
+		*problem = "its build id no longer matches the recording";
+		return NULL;
+	}
+	return binary;
+}
+
+/* Where the mapped file may be found, the surest place first. */
+static GPtrArray *list_candidates(const struct binaries *binaries, const struct event *event,
+				  const char *build_id)
+{
+	GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+	const char *path = event_text(event);
+
+	if (binaries->is_live) {
+		g_ptr_array_add(paths, g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64,
+						       event->tid, event->mapping.start,
+						       event->mapping.end));
+		g_ptr_array_add(paths, g_strdup_printf("/proc/%u/root%s", event->tid, path));
+	}
+	g_ptr_array_add(paths, g_strdup(path));
+	if (binaries->is_live) {
+		g_ptr_array_add(paths, g_strdup_printf("/proc/%u/exe", event->tid));
+	} else if (build_id) {
+		/* perf record keeps a copy of each binary that it sampled. */
+		g_ptr_array_add(paths, g_strdup_printf("%s/.debug/.build-id/%.2s/%s/%s",
+						       g_get_home_dir(), build_id, build_id + 2,
+						       path[0] == '[' ? "vdso" : "elf"));
+	}
+	return paths;
+}
+
+static struct binary *open_vdso(struct binaries *binaries, const struct file_identity *identity)
+{
+	struct binary *binary = g_hash_table_lookup(binaries->by_key, "vdso");
+
+	if (!binary) {
+		binary = keep(binaries, "vdso", binary_new(binaries, "[vdso]"));
+		open_image(binary, -1);
+	}
+	return !identity->build_id_size || (binary->image && has_build_id(binary, identity))
+		       ? binary
+		       : NULL;
+}
+
+static bool is_anonymous(const char *path)
+{
+	return path[0] != '/' || g_str_has_prefix(path, "//anon") ||
+	       g_str_has_prefix(path, "/dev/zero") || g_str_has_prefix(path, "/anon_hugepage") ||
+	       g_str_has_prefix(path, "/SYSV");
+}
+
+struct binary *binaries_open(struct binaries *binaries, const struct event *event)
+{
+	const struct file_identity *identity = &event->mapping.identity;
+	g_autofree char *build_id = hexadecimal(identity->build_id, identity->build_id_size);
+	const char *path = event_text(event), *problem = "it is gone, or this user cannot read it";
+	struct binary *binary = build_id ? g_hash_table_lookup(binaries->by_key, build_id) : NULL;
+	g_autoptr(GPtrArray) candidates = NULL;
+
+	if (!binary && strcmp(path, "[vdso]") == 0 &&
+	    event->mapping.start >= LOWEST_64_BIT_ADDRESS) {
+		binary = open_vdso(binaries, identity);
+		problem = "it is another kernel's";
+	} else if (!binary && is_anonymous(path)) {
+		binary = binaries_placeholder(binaries, path[0] == '[' ? path : "[anonymous]");
+		binary->is_generated = true;
+	}
+	if (binary)
+		return binary;
+
+	candidates = list_candidates(binaries, event, build_id);
+	for (guint i = 0; !binary && i < candidates->len; i++)
+		binary = try_file(binaries, event, candidates->pdata[i], &problem);
+	if (!binary) {
+		binary = binaries_placeholder(binaries, path);
+		binary->problem = problem;
+	}
+	return binary;
+}

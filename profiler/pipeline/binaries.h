@@ -1,0 +1,45 @@
+/* The files behind mappings: each is opened once, and only if it is the very file that was mapped.
+ */
+#pragma once
+
+#include "profiler/source/event.h"
+#include "unwind/unspool.h"
+
+#define NOT_IN_PROFILE UINT32_MAX
+
+struct binary {
+	/* As the process knew it. */
+	char *path;
+	/* In hexadecimal, or NULL. */
+	char *build_id;
+	/* NULL for generated code, and for a file that has a `problem`. */
+	struct unspool_image *image;
+	const char *problem;
+	bool is_generated;
+	const struct binaries *owner;
+
+	/* For whoever turns frames into a profile. */
+	uint32_t profile_id;
+	GHashTable *locations;
+};
+
+struct binaries {
+	/* The processes run on this machine, now. */
+	bool is_live;
+	/* NULL, or a list that ends in NULL. */
+	char **debug_directories;
+	GHashTable *by_key;
+	GPtrArray *all;
+};
+
+struct binaries *binaries_new(bool is_live, char **debug_directories);
+void binaries_free(struct binaries *binaries);
+/* Never NULL. It lives as long as `binaries`. */
+struct binary *binaries_open(struct binaries *binaries, const struct event *mapping);
+/* A binary that is only a name, such as the kernel. */
+struct binary *binaries_placeholder(struct binaries *binaries, const char *path);
+
+/* Opens a regular file for reading, and never blocks on anything else. Returns -1 on failure. */
+int open_regular_file(const char *path);
+/* Free it with g_free. NULL if `size` is 0. */
+char *hexadecimal(const uint8_t *bytes, size_t size);

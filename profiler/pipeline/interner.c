@@ -1,0 +1,143 @@
+#include "profiler/pipeline/interner.h"
+
+#include "report/model/pair_table.h"
+
+#define RUN_BITS 13
+#define ADDRESS_BITS 13
+/* The frames of the remembered runs share a circular buffer of this many. */
+#define ARENA_FRAMES ((size_t)1 << 17)
+#define MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+
+/* Going through the profile frame by frame costs more than the walk, so whole runs are cached. */
+struct known_run {
+	uint64_t version;
+	/* Where its frames were put, counting every frame ever put in the arena. */
+	uint64_t position;
+	uint32_t count;
+	uint32_t callers;
+	uint32_t stack;
+};
+
+struct known_address {
+	uint64_t version;
+	uint64_t address;
+	/* The location's id plus one, or 0. */
+	uint32_t location;
+};
+
+struct interner {
+	struct profile *profile;
+	struct namer *namer;
+	struct binary *kernel;
+	struct binary *nowhere;
+	uint64_t arena_position;
+	struct known_run runs[1 << RUN_BITS];
+	struct known_address addresses[1 << ADDRESS_BITS];
+	uint64_t arena[ARENA_FRAMES];
+};
+
+struct interner *interner_new(struct profile *profile, struct binaries *binaries,
+			      struct namer *namer)
+{
+	struct interner *interner = g_new0(struct interner, 1);
+
+	interner->profile = profile;
+	interner->namer = namer;
+	interner->kernel = binaries_placeholder(binaries, "[kernel]");
+	interner->nowhere = binaries_placeholder(binaries, "");
+	interner->nowhere->profile_id = 0;
+	return interner;
+}
+
+void interner_free(struct interner *interner)
+{
+	g_free(interner);
+}
+
+static uint32_t location_in(struct interner *interner, struct binary *binary, uint64_t address)
+{
+	enum location_kind kind = binary->is_generated ? LOCATION_GENERATED : LOCATION_NATIVE;
+	uint32_t id;
+
+	if (pair_table_find(binary->locations, address, &id))
+		return id;
+	if (binary == interner->kernel)
+		kind = LOCATION_KERNEL;
+	if (binary->profile_id == NOT_IN_PROFILE)
+		binary->profile_id =
+			profile_add_binary(interner->profile, binary->path, binary->build_id);
+	id = profile_add_location(interner->profile, kind, binary->profile_id, address);
+	namer_request(interner->namer, id, kind == LOCATION_KERNEL ? NULL : binary, address);
+	return pair_table_add(binary->locations, address, id);
+}
+
+static uint32_t locate(struct interner *interner, const struct unspool_space *space,
+		       uint64_t address)
+{
+	struct unspool_location location = { .size = sizeof(location) };
+
+	if (!space)
+		return location_in(interner, interner->kernel, address);
+	if (unspool_space_locate(space, address, &location) != UNSPOOL_OK)
+		return location_in(interner, interner->nowhere, 0);
+	/* Without an image, an address tells nothing that would hold in another process. */
+	return location_in(interner, location.tag, location.image ? location.address : 0);
+}
+
+static uint32_t push_one(struct interner *interner, uint32_t callers,
+			 const struct unspool_space *space, uint64_t version, uint64_t address)
+{
+	struct known_address *known =
+		&interner->addresses[(address + version) * MULTIPLIER >> (64 - ADDRESS_BITS)];
+	struct unspool_location location = { .size = sizeof(location) };
+	uint32_t id = known->location - 1;
+
+	if (!known->location || known->address != address || known->version != version) {
+		id = locate(interner, space, address);
+		/* A gap can be mapped later without a new version. */
+		if (!space || unspool_space_locate(space, address, &location) == UNSPOOL_OK)
+			*known = (struct known_address){ version, address, id + 1 };
+	}
+	return profile_push_frame(interner->profile, callers, id);
+}
+
+static uint32_t push_run(struct interner *interner, uint32_t callers,
+			 const struct unspool_space *space, uint64_t version,
+			 const uint64_t *frames, size_t count)
+{
+	uint64_t hash = version + callers;
+	struct known_run *known;
+	uint32_t stack = callers;
+
+	for (size_t i = 0; i < count; i++)
+		hash = ((hash << 7 | hash >> 57) ^ frames[i]) + MULTIPLIER;
+	known = &interner->runs[(hash ^ hash >> 31) * MULTIPLIER >> (64 - RUN_BITS)];
+	if (known->count == count && known->version == version && known->callers == callers &&
+	    interner->arena_position - known->position <= ARENA_FRAMES &&
+	    memcmp(&interner->arena[known->position % ARENA_FRAMES], frames,
+		   count * sizeof(*frames)) == 0)
+		return known->stack;
+
+	for (size_t i = count; i-- > 0;)
+		stack = push_one(interner, stack, space, version, frames[i]);
+	if (count > ARENA_FRAMES / 8)
+		return stack;
+	if (interner->arena_position % ARENA_FRAMES + count > ARENA_FRAMES)
+		interner->arena_position += ARENA_FRAMES - interner->arena_position % ARENA_FRAMES;
+	*known = (struct known_run){ version, interner->arena_position, (uint32_t)count, callers,
+				     stack };
+	memcpy(&interner->arena[known->position % ARENA_FRAMES], frames, count * sizeof(*frames));
+	interner->arena_position += count;
+	return stack;
+}
+
+uint32_t interner_push(struct interner *interner, uint32_t callers,
+		       const struct unspool_space *space, const uint64_t *frames, size_t count)
+{
+	uint64_t version = space ? unspool_space_version(space) : 0;
+
+	/* The innermost address varies far more than the rest. */
+	if (count > 1)
+		callers = push_run(interner, callers, space, version, frames + 1, count - 1);
+	return count ? push_one(interner, callers, space, version, frames[0]) : callers;
+}

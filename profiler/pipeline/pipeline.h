@@ -1,0 +1,41 @@
+/* From events, in any order and from any source, to the samples of a profile. */
+#pragma once
+
+#include "profiler/names/namer.h"
+#include "profiler/pipeline/binaries.h"
+#include "report/model/profile.h"
+
+#define STOP_COUNT (UNSPOOL_STOP_NO_USER_STACK + 1)
+/* The most snapshots that are walked together. */
+#define WALK_BATCH 256
+
+struct pipeline_options {
+	enum unspool_method method;
+	bool is_live;
+	/* Samples' times count from here. 0 means from the first sample. */
+	uint64_t start_time;
+	struct naming_options naming;
+};
+
+struct pipeline_counts {
+	uint64_t samples;
+	uint64_t by_stop[STOP_COUNT];
+};
+
+struct pipeline;
+
+struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_options *options);
+void pipeline_free(struct pipeline *pipeline);
+
+/* A mapping's file is opened as soon as its event is added, while it is still there. */
+struct event_sink pipeline_sink(struct pipeline *pipeline);
+/* Handles the events that are left, and waits for every name. */
+void pipeline_finish(struct pipeline *pipeline);
+
+const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline);
+/* Says which of the sampled binaries could not be used or had no names, and what would help. */
+void pipeline_report_binaries(const struct pipeline *pipeline);
+
+/* The snapshot of a sample, which points into `event` and at `range`. */
+struct unspool_snapshot event_snapshot(const struct event *event, const struct unspool_space *space,
+				       struct unspool_range *range);

@@ -1,0 +1,237 @@
+#include "profiler/pipeline/processes.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "profiler/source/perf_record.h"
+
+#define LINGER_NS UINT64_C(2000000000)
+#define MAX_CPUS 65536
+
+static size_t read_live_code(void *context, uint64_t address, void *buffer, size_t size)
+{
+	const struct process *process = context;
+	size_t page = (size_t)getpagesize(), first = MIN(size, page - address % page);
+	struct iovec local = { buffer, size };
+	/* In two pieces, as the call gives all of a piece or none. */
+	struct iovec remote[] = { { (void *)(uintptr_t)address, first },
+				  { (void *)(uintptr_t)(address + first), size - first } };
+	ssize_t copied = process_vm_readv((pid_t)process->live_tid, &local, 1, remote, 2, 0);
+
+	return copied < 0 ? 0 : (size_t)copied;
+}
+
+static void set_space(const struct processes *processes, struct process *process,
+		      const struct process *parent)
+{
+	struct unspool_space_options options = { sizeof(options),
+						 processes->is_live ? read_live_code : NULL,
+						 process };
+	enum unspool_error error;
+
+	unspool_space_destroy(process->space);
+	if (parent)
+		error = unspool_space_fork(parent->space, &options, &process->space);
+	else
+		error = unspool_space_create(unspool_arch_find(SAMPLED_ARCH), &options,
+					     &process->space);
+	if (error)
+		g_error("%s", unspool_error_text(error));
+}
+
+static struct process *add_process(struct processes *processes, uint32_t pid,
+				   const struct process *parent)
+{
+	struct process *process = g_new0(struct process, 1);
+
+	process->pid = process->live_tid = pid;
+	if (pid == 0)
+		g_strlcpy(process->name, "swapper", NAME_SIZE);
+	set_space(processes, process, parent);
+	g_hash_table_insert(processes->by_pid, GUINT_TO_POINTER(pid), process);
+	return process;
+}
+
+static void remove_thread(struct processes *processes, uint32_t tid)
+{
+	struct thread *thread = g_hash_table_lookup(processes->threads, GUINT_TO_POINTER(tid));
+	struct process *process = thread ? thread->process : NULL;
+
+	if (!thread)
+		return;
+	g_hash_table_remove(processes->threads, GUINT_TO_POINTER(tid));
+	g_array_unref(thread->streams);
+	g_free(thread);
+	if (--process->references)
+		return;
+	if (g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(process->pid)) == process)
+		g_hash_table_remove(processes->by_pid, GUINT_TO_POINTER(process->pid));
+	unspool_space_destroy(process->space);
+	g_free(process);
+}
+
+static struct thread *add_thread(struct processes *processes, struct process *process, uint32_t tid,
+				 const char *name)
+{
+	struct thread *thread = g_new0(struct thread, 1);
+
+	thread->tid = tid;
+	thread->process = process;
+	thread->streams = g_array_new(false, true, sizeof(uint64_t));
+	thread->profile_id = NOT_IN_PROFILE;
+	g_strlcpy(thread->name, name, NAME_SIZE);
+	process->references++;
+	remove_thread(processes, tid);
+	g_hash_table_insert(processes->threads, GUINT_TO_POINTER(tid), thread);
+	return thread;
+}
+
+static struct thread *find_thread(struct processes *processes, uint32_t pid, uint32_t tid)
+{
+	struct thread *thread = g_hash_table_lookup(processes->threads, GUINT_TO_POINTER(tid));
+	struct process *process;
+
+	if (thread && thread->process->pid == pid)
+		return thread;
+	process = g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(pid));
+	if (!process)
+		process = add_process(processes, pid, NULL);
+	return add_thread(processes, process, tid, process->name);
+}
+
+struct thread *processes_thread(struct processes *processes, const struct event *event)
+{
+	struct thread *thread = find_thread(processes, event->pid, event->tid);
+
+	if (!thread->exit_time)
+		thread->process->live_tid = thread->tid;
+	return thread;
+}
+
+struct processes *processes_new(bool is_live)
+{
+	struct processes *processes = g_new0(struct processes, 1);
+
+	processes->is_live = is_live;
+	processes->by_pid = g_hash_table_new(NULL, NULL);
+	processes->threads = g_hash_table_new(NULL, NULL);
+	return processes;
+}
+
+void processes_free(struct processes *processes)
+{
+	g_autoptr(GList) tids = g_hash_table_get_keys(processes->threads);
+
+	for (const GList *tid = tids; tid; tid = tid->next)
+		remove_thread(processes, GPOINTER_TO_UINT(tid->data));
+	g_hash_table_unref(processes->by_pid);
+	g_hash_table_unref(processes->threads);
+	g_queue_clear(&processes->exited);
+	g_free(processes);
+}
+
+static void apply_fork(struct processes *processes, const struct event *event)
+{
+	const struct thread *parent =
+		g_hash_table_lookup(processes->threads, GUINT_TO_POINTER(event->parent.tid));
+	struct process *process =
+		g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(event->pid));
+
+	if (!process || event->pid == event->tid) {
+		process = add_process(processes, event->pid,
+				      parent && event->pid == event->tid ? parent->process : NULL);
+		if (parent)
+			g_strlcpy(process->name, parent->name, NAME_SIZE);
+	}
+	add_thread(processes, process, event->tid, parent ? parent->name : process->name);
+}
+
+static void apply_name(struct processes *processes, const struct event *event)
+{
+	struct thread *thread = processes_thread(processes, event);
+
+	g_strlcpy(thread->name, event_text(event), NAME_SIZE);
+	thread->profile_id = NOT_IN_PROFILE;
+	if (event->pid == event->tid)
+		g_strlcpy(thread->process->name, thread->name, NAME_SIZE);
+	if (event->is_exec) {
+		/* Another thread's exec ends the first thread, and takes over its id. */
+		thread->exit_time = 0;
+		g_array_set_size(thread->streams, 0);
+		set_space(processes, thread->process, NULL);
+	}
+}
+
+static void apply_mapping(struct processes *processes, const struct event *event)
+{
+	struct unspool_space *space = processes_thread(processes, event)->process->space;
+	struct unspool_mapping mapping = {
+		.size = sizeof(mapping),
+		.start = event->mapping.start,
+		.end = event->mapping.end,
+		.offset = event->mapping.offset,
+		.image = event->mapping.binary->image,
+		.tag = event->mapping.binary,
+	};
+
+	/* A failure leaves a hole, and stacks that reach it say so. */
+	unspool_space_map(space, &mapping);
+}
+
+static void apply_exit(struct processes *processes, const struct event *event)
+{
+	find_thread(processes, event->pid, event->tid)->exit_time = MAX(event->time, 1);
+	g_queue_push_tail(&processes->exited, GUINT_TO_POINTER(event->tid));
+	while (processes->exited.length) {
+		const struct thread *oldest = g_hash_table_lookup(
+			processes->threads, g_queue_peek_head(&processes->exited));
+
+		if (oldest && oldest->exit_time && oldest->exit_time + LINGER_NS > event->time)
+			break;
+		g_queue_pop_head(&processes->exited);
+		if (oldest && oldest->exit_time)
+			remove_thread(processes, oldest->tid);
+	}
+}
+
+void processes_apply(struct processes *processes, const struct event *event)
+{
+	switch (event->kind) {
+	case EVENT_FORK:
+		apply_fork(processes, event);
+		break;
+	case EVENT_NAME:
+		apply_name(processes, event);
+		break;
+	case EVENT_MAPPING:
+		apply_mapping(processes, event);
+		break;
+	case EVENT_EXIT:
+		apply_exit(processes, event);
+		break;
+	case EVENT_SAMPLE:
+		break;
+	}
+}
+
+bool thread_is_sampled_twice(struct thread *thread, const struct sample_event *sample)
+{
+	uint64_t *stream;
+
+	if (sample->cpu >= MAX_CPUS)
+		return false;
+	if (sample->cpu >= thread->streams->len)
+		g_array_set_size(thread->streams, sample->cpu + 1);
+	stream = &g_array_index(thread->streams, uint64_t, sample->cpu);
+	if (!*stream)
+		*stream = sample->stream;
+	return *stream != sample->stream;
+}
+
+bool processes_knows(const struct processes *processes, const struct event *event)
+{
+	const struct thread *thread =
+		g_hash_table_lookup(processes->threads, GUINT_TO_POINTER(event->tid));
+
+	return thread && thread->process->pid == event->pid;
+}

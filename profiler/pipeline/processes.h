@@ -1,0 +1,47 @@
+/* The target's processes and threads, as they stood at the time of the last event applied. */
+#pragma once
+
+#include "profiler/pipeline/binaries.h"
+
+#define NAME_SIZE 16
+
+struct process {
+	uint32_t pid;
+	char name[NAME_SIZE];
+	struct unspool_space *space;
+	/* Its threads, in the table or still in use. */
+	unsigned references;
+	/* Some thread that is alive: the first may have exited. */
+	uint32_t live_tid;
+};
+
+struct thread {
+	uint32_t tid;
+	char name[NAME_SIZE];
+	struct process *process;
+	/* When it exited, or 0. The kernel samples a thread a little longer than it reports it. */
+	uint64_t exit_time;
+	/* For each CPU, the descriptor that its samples are taken from. */
+	GArray *streams;
+	/* For whoever turns samples into a profile: its id there, under this process name. */
+	uint32_t profile_id;
+	char profiled_process_name[NAME_SIZE];
+};
+
+struct processes {
+	bool is_live;
+	GHashTable *by_pid;
+	GHashTable *threads;
+	/* Tids, oldest exit first. */
+	GQueue exited;
+};
+
+struct processes *processes_new(bool is_live);
+void processes_free(struct processes *processes);
+/* For every kind of event but a sample. */
+void processes_apply(struct processes *processes, const struct event *event);
+/* The event's thread, which is made up if nothing has told of it. */
+struct thread *processes_thread(struct processes *processes, const struct event *event);
+/* A thread that started during an attach may be followed twice. Says whether a sample is a twin. */
+bool thread_is_sampled_twice(struct thread *thread, const struct sample_event *sample);
+bool processes_knows(const struct processes *processes, const struct event *event);

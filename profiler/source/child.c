@@ -1,0 +1,87 @@
+#include "profiler/source/child.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CANNOT_RUN 126
+#define NOT_FOUND 127
+
+static G_GNUC_NORETURN void become_command(int fd, char **command, const sigset_t *mask,
+					   bool stdout_to_stderr)
+{
+	char go;
+	int cause;
+
+	if (read(fd, &go, 1) != 1)
+		_exit(CANNOT_RUN);
+	if (stdout_to_stderr)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	execvp(command[0], command);
+	cause = errno;
+	send(fd, &cause, sizeof(cause), MSG_NOSIGNAL);
+	_exit(cause == ENOENT ? NOT_FOUND : CANNOT_RUN);
+}
+
+bool child_fork(struct child *child, char **command, const sigset_t *mask, bool stdout_to_stderr,
+		GError **error)
+{
+	int ends[2], cause;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+		return fail(error, "cannot start '%s': %s", command[0], g_strerror(errno));
+	*child = (struct child){ .pid = fork(), .name = command[0], .fd = ends[0] };
+	cause = errno;
+	if (child->pid == 0) {
+		close(ends[0]);
+		become_command(ends[1], command, mask, stdout_to_stderr);
+	}
+	close(ends[1]);
+	if (child->pid > 0)
+		return true;
+	close(ends[0]);
+	child->pid = 0;
+	return fail(error, "cannot start '%s': %s", command[0], g_strerror(cause));
+}
+
+static bool reap(struct child *child, int flags)
+{
+	int status;
+
+	if (!child->has_ended && waitpid(child->pid, &status, flags) == child->pid) {
+		child->has_ended = true;
+		child->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	}
+	return child->has_ended;
+}
+
+bool child_exec(struct child *child, GError **error)
+{
+	int cause;
+	bool failed;
+
+	send(child->fd, "", 1, MSG_NOSIGNAL);
+	failed = read(child->fd, &cause, sizeof(cause)) == sizeof(cause);
+	close(child->fd);
+	child->fd = -1;
+	if (!failed)
+		return true;
+	reap(child, 0);
+	return fail(error, "cannot run '%s': %s", child->name, g_strerror(cause));
+}
+
+bool child_poll(struct child *child)
+{
+	return reap(child, WNOHANG);
+}
+
+void child_abandon(struct child *child)
+{
+	if (child->pid && child->fd >= 0) {
+		close(child->fd);
+		child->fd = -1;
+		reap(child, 0);
+	}
+}

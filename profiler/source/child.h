@@ -1,0 +1,26 @@
+/* The command that `record` starts. It waits before exec, so that sampling can be set up. */
+#pragma once
+
+#include <signal.h>
+
+#include "profiler/error.h"
+
+struct child {
+	pid_t pid;
+	const char *name;
+	/* One end of a socket: a byte from us lets it go, and an errno from it says exec failed. */
+	int fd;
+	bool has_ended;
+	/* As a shell would report it. */
+	int status;
+};
+
+/* The command gets `mask` as its signal mask. */
+bool child_fork(struct child *child, char **command, const sigset_t *mask, bool stdout_to_stderr,
+		GError **error);
+/* On failure the child has ended, with status 126 or 127. */
+bool child_exec(struct child *child, GError **error);
+/* Returns whether the child has ended. */
+bool child_poll(struct child *child);
+/* Ends a child that was never let go. */
+void child_abandon(struct child *child);

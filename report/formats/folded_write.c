@@ -1,0 +1,85 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "report/formats/folded.h"
+
+/* Rewrites what flamegraph.pl would take for something other than a name. */
+static void escape(GString *name)
+{
+	char *number = name->str + name->len;
+	const char *end = number;
+
+	g_strdelimit(name->str, ";", ':');
+	while (number > name->str && (g_ascii_isdigit(number[-1]) || number[-1] == '.'))
+		number--;
+	if (number > name->str && number[-1] == ' ' && g_ascii_isdigit(*number))
+		number[-1] = '_';
+	if (strcmp(name->str, "-") == 0 || strcmp(name->str, "--") == 0 ||
+	    (name->len >= 4 && strncmp(end - 4, "_[", 2) == 0 && strchr("kijw", end[-2]) &&
+	     end[-1] == ']'))
+		g_string_append_c(name, '_');
+}
+
+/* A line, or all the lines under a node. Sorting siblings' pieces sorts the whole output. */
+struct piece {
+	/* "name COUNT" or "name;" */
+	char *text;
+	/* The node whose children follow, or TREE_ROOT for a finished line. */
+	uint32_t node;
+	size_t prefix_length;
+};
+
+static int compare_descending(const void *a, const void *b)
+{
+	return strcmp(((const struct piece *)b)->text, ((const struct piece *)a)->text);
+}
+
+static void push_children(const struct call_tree *tree, uint32_t parent, size_t prefix_length,
+			  GArray *pieces)
+{
+	guint first = pieces->len;
+
+	for (uint32_t id = tree_node(tree, parent)->first_child; id;
+	     id = tree_node(tree, id)->next_sibling) {
+		const struct tree_node *node = tree_node(tree, id);
+		const char *name = tree_label(tree, node->label)->text;
+		struct piece piece = { NULL, TREE_ROOT, prefix_length };
+
+		if (node->self) {
+			piece.text = g_strdup_printf("%s %" PRIu64, name, node->self);
+			g_array_append_val(pieces, piece);
+		}
+		if (node->first_child) {
+			piece.text = g_strconcat(name, ";", NULL);
+			piece.node = id;
+			g_array_append_val(pieces, piece);
+		}
+	}
+	if (pieces->len > first + 1)
+		qsort(&g_array_index(pieces, struct piece, first), pieces->len - first,
+		      sizeof(struct piece), compare_descending);
+}
+
+void folded_write(const struct profile *profile, const struct view_options *options, FILE *out)
+{
+	g_autoptr(CallTree) tree = call_tree_new(options, escape);
+	g_autoptr(GArray) pieces = g_array_new(false, false, sizeof(struct piece));
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	call_tree_weigh(tree, profile);
+	push_children(tree, TREE_ROOT, 0, pieces);
+	while (pieces->len) {
+		struct piece piece = g_array_index(pieces, struct piece, pieces->len - 1);
+
+		g_array_set_size(pieces, pieces->len - 1);
+		g_string_truncate(line, piece.prefix_length);
+		g_string_append(line, piece.text);
+		g_free(piece.text);
+		if (piece.node != TREE_ROOT) {
+			push_children(tree, piece.node, line->len, pieces);
+		} else {
+			g_string_append_c(line, '\n');
+			fwrite(line->str, 1, line->len, out);
+		}
+	}
+}

@@ -1,0 +1,37 @@
+#include "report/formats/formats.h"
+
+#include <string.h>
+
+#include "report/formats/folded.h"
+
+static const struct format formats[] = {
+	{ "folded", ".folded", false, folded_write },
+};
+
+const struct format *format_by_name(const char *name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+		if (strcmp(formats[i].name, name) == 0)
+			return &formats[i];
+	}
+	return NULL;
+}
+
+const struct format *format_by_ending(const char *path)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+		if (g_str_has_suffix(path, formats[i].ending))
+			return &formats[i];
+	}
+	return NULL;
+}
+
+char *format_list(bool endings)
+{
+	GString *list = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+		g_string_append_printf(list, "%s%s", i ? ", " : "",
+				       endings ? formats[i].ending : formats[i].name);
+	return g_string_free(list, false);
+}

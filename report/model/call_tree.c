@@ -1,0 +1,199 @@
+#include "report/model/call_tree.h"
+
+#include <inttypes.h>
+
+#include "report/model/pair_table.h"
+
+static uint32_t add_label(struct call_tree *tree, GString *name, enum label_kind kind)
+{
+	static const char *const suffixes[LABEL_THREAD + 1] = {
+		[LABEL_KERNEL] = "_[k]",
+		[LABEL_GENERATED] = "_[j]",
+		[LABEL_INLINED] = "_[i]",
+	};
+	struct label label = { .kind = kind };
+	uint64_t key;
+	uint32_t id;
+
+	if (name->len == 0)
+		g_string_assign(name, "[unknown]");
+	if (tree->escape)
+		tree->escape(name);
+	if (tree->options.annotate && suffixes[kind])
+		g_string_append(name, suffixes[kind]);
+	label.text = g_string_chunk_insert_const(tree->texts, name->str);
+	g_string_free(name, true);
+	key = (uint64_t)(uintptr_t)label.text << 3 | (tree->escape ? 0 : kind);
+	if (pair_table_find(tree->label_ids, key, &id))
+		return id;
+	return pair_table_add(tree->label_ids, key,
+			      g_array_append_val(tree->labels, label)->len - 1);
+}
+
+struct call_tree *call_tree_new(const struct view_options *options, void (*escape)(GString *name))
+{
+	struct call_tree *tree = g_new0(struct call_tree, 1);
+	struct label root = { "all", LABEL_PROCESS };
+
+	tree->options = *options;
+	tree->escape = escape;
+	tree->labels = g_array_new(false, false, sizeof(struct label));
+	tree->nodes = g_array_new(false, true, sizeof(struct tree_node));
+	tree->texts = g_string_chunk_new(65536);
+	tree->label_ids = pair_table_new();
+	tree->node_ids = pair_table_new();
+	tree->stack_nodes = pair_table_new();
+	tree->line_labels = g_array_new(false, true, sizeof(uint32_t));
+	tree->thread_nodes = g_array_new(false, true, sizeof(uint32_t));
+	g_array_append_val(tree->labels, root);
+	g_array_set_size(tree->nodes, TREE_ROOT + 1);
+	return tree;
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+	g_array_unref(tree->labels);
+	g_array_unref(tree->nodes);
+	g_string_chunk_free(tree->texts);
+	g_hash_table_unref(tree->label_ids);
+	g_hash_table_unref(tree->node_ids);
+	g_hash_table_unref(tree->stack_nodes);
+	g_array_unref(tree->line_labels);
+	g_array_unref(tree->thread_nodes);
+	g_free(tree);
+}
+
+static uint32_t child(struct call_tree *tree, uint32_t parent, uint32_t label)
+{
+	struct tree_node node = { parent, label,
+				  .next_sibling = tree_node(tree, parent)->first_child };
+	uint32_t id;
+
+	if (pair_table_find(tree->node_ids, pair_key(parent, label), &id))
+		return id;
+	id = g_array_append_val(tree->nodes, node)->len - 1;
+	tree_node(tree, parent)->first_child = id;
+	return pair_table_add(tree->node_ids, pair_key(parent, label), id);
+}
+
+/* An entry of an array that holds 0 for what is not yet worked out. */
+static uint32_t *memo(GArray *array, uint32_t index)
+{
+	if (index >= array->len)
+		g_array_set_size(array, index + 1);
+	return &g_array_index(array, uint32_t, index);
+}
+
+static uint32_t line_label(struct call_tree *tree, const struct profile_location *location,
+			   uint32_t index)
+{
+	const struct profile_line *line = profile_line(tree->profile, location->first_line + index);
+	uint32_t *label = memo(tree->line_labels, location->first_line + index);
+	GString *name;
+
+	if (*label)
+		return *label;
+	name = g_string_new(line->function);
+	if (tree->options.lines && line->file[0])
+		g_string_append_printf(name, " (%s:%" PRIu32 ")", line->file, line->number);
+	*label = add_label(tree, name,
+			   index + 1 < location->line_count ? LABEL_INLINED
+							    : (enum label_kind)location->kind);
+	return *label;
+}
+
+static uint32_t descend(struct call_tree *tree, uint32_t node, uint32_t location_id)
+{
+	const struct profile_location *location = profile_location(tree->profile, location_id);
+
+	if (location->line_count == 0) {
+		g_autofree char *name = name_by_address(
+			profile_binary(tree->profile, location->binary)->path, location->address);
+
+		return child(tree, node, add_label(tree, g_string_new(name), location->kind));
+	}
+	for (uint32_t index = location->line_count; index-- > 0;) {
+		node = child(tree, node, line_label(tree, location, index));
+		if (tree->options.no_inline)
+			break;
+	}
+	return node;
+}
+
+static uint32_t thread_node(struct call_tree *tree, uint32_t id)
+{
+	const struct profile_thread *thread = profile_thread(tree->profile, id);
+	uint32_t *node = memo(tree->thread_nodes, id);
+	GString *name;
+
+	if (*node)
+		return *node;
+	*node = child(tree, TREE_ROOT,
+		      add_label(tree, g_string_new(thread->process_name), LABEL_PROCESS));
+	if (tree->options.threads && thread->tid) {
+		name = g_string_new(thread->name);
+		g_string_append_printf(name, "/%" PRIu32, thread->tid);
+		*node = child(tree, *node, add_label(tree, name, LABEL_THREAD));
+	}
+	return *node;
+}
+
+uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, uint32_t thread,
+			uint32_t stack)
+{
+	g_autoptr(GArray) unplaced = NULL;
+	uint32_t top, node;
+
+	if (tree->profile != profile) {
+		tree->profile = profile;
+		g_hash_table_remove_all(tree->stack_nodes);
+		g_array_set_size(tree->line_labels, 0);
+		g_array_set_size(tree->thread_nodes, 0);
+	}
+	top = thread_node(tree, thread);
+	for (; stack != EMPTY_STACK &&
+	       !pair_table_find(tree->stack_nodes, pair_key(top, stack), &node);
+	     stack = profile_stack(profile, stack)->callers) {
+		if (!unplaced)
+			unplaced = g_array_new(false, false, sizeof(uint32_t));
+		g_array_append_val(unplaced, stack);
+	}
+	if (stack == EMPTY_STACK)
+		node = top;
+	for (guint i = unplaced ? unplaced->len : 0; i-- > 0;) {
+		stack = g_array_index(unplaced, uint32_t, i);
+		node = descend(tree, node, profile_stack(profile, stack)->location);
+		pair_table_add(tree->stack_nodes, pair_key(top, stack), node);
+	}
+	return node;
+}
+
+void call_tree_weigh(struct call_tree *tree, const struct profile *profile)
+{
+	for (guint id = 0; id < tree->nodes->len; id++)
+		tree_node(tree, id)->self = tree_node(tree, id)->total = 0;
+	for (guint i = 0; i < profile->totals->len; i++) {
+		const struct profile_total *total = profile_total(profile, i);
+		uint32_t id = call_tree_node(tree, profile, total->thread, total->stack);
+
+		tree_node(tree, id)->self += total->weight;
+	}
+	for (guint id = tree->nodes->len; id-- > 0;) {
+		struct tree_node *node = tree_node(tree, id);
+
+		node->total += node->self;
+		if (id != TREE_ROOT)
+			tree_node(tree, node->parent)->total += node->total;
+	}
+}
+
+void call_tree_path(const struct call_tree *tree, uint32_t node, GArray *labels)
+{
+	guint depth = 0;
+
+	for (uint32_t id = node; id != TREE_ROOT; id = tree_node(tree, id)->parent)
+		depth++;
+	g_array_set_size(labels, depth);
+	for (uint32_t id = node; id != TREE_ROOT; id = tree_node(tree, id)->parent)
+		g_array_index(labels, uint32_t, --depth) = tree_node(tree, id)->label;
+}

@@ -1,0 +1,79 @@
+/* A profile's stacks as people see them: frames by name, with equal paths merged. */
+#pragma once
+
+#include "report/model/profile.h"
+
+enum label_kind {
+	LABEL_NATIVE,
+	LABEL_KERNEL,
+	LABEL_GENERATED,
+	LABEL_REMARK,
+	LABEL_INLINED,
+	LABEL_PROCESS,
+	LABEL_THREAD,
+};
+
+struct view_options {
+	bool no_inline;
+	/* "name (file:line)" */
+	bool lines;
+	/* The suffixes _[k], _[i] and _[j]. */
+	bool annotate;
+	/* A "name/tid" frame under the process. */
+	bool threads;
+};
+
+struct label {
+	const char *text;
+	enum label_kind kind;
+};
+
+/* A node's id is higher than its parent's. */
+struct tree_node {
+	uint32_t parent;
+	uint32_t label;
+	/* 0 for none. */
+	uint32_t first_child;
+	uint32_t next_sibling;
+	uint64_t self;
+	uint64_t total;
+};
+
+/* It stands for the whole profile. */
+#define TREE_ROOT 0
+
+struct call_tree {
+	struct view_options options;
+	/*
+	 * If set, rewrites each name before any suffix is added. Labels of equal text are then one
+	 * label, whatever their kinds.
+	 */
+	void (*escape)(GString *name);
+	GArray *labels;
+	GArray *nodes;
+
+	GStringChunk *texts;
+	GHashTable *label_ids;
+	GHashTable *node_ids;
+	/* What has been worked out for the profile last given. */
+	const struct profile *profile;
+	GHashTable *stack_nodes;
+	GArray *line_labels;
+	GArray *thread_nodes;
+};
+
+#define tree_label(tree, id) (&g_array_index((tree)->labels, struct label, id))
+#define tree_node(tree, id) (&g_array_index((tree)->nodes, struct tree_node, id))
+
+struct call_tree *call_tree_new(const struct view_options *options, void (*escape)(GString *name));
+void call_tree_free(struct call_tree *tree);
+typedef struct call_tree CallTree;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CallTree, call_tree_free)
+
+/* The node of a thread's stack, which is added if it is new. */
+uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, uint32_t thread,
+			uint32_t stack);
+/* Sets every node's weights to those of this profile. */
+void call_tree_weigh(struct call_tree *tree, const struct profile *profile);
+/* The labels from the root down to `node`, in place of what `labels` held. */
+void call_tree_path(const struct call_tree *tree, uint32_t node, GArray *labels);

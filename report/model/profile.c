@@ -1,0 +1,171 @@
+#include "report/model/profile.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "report/model/pair_table.h"
+#include "report/model/text.h"
+
+static guint hash_thread(gconstpointer key)
+{
+	const struct profile_thread *thread = key;
+
+	return thread->tid ^ pair_hash(thread->name);
+}
+
+static gboolean threads_equal(gconstpointer a, gconstpointer b)
+{
+	return memcmp(a, b, sizeof(struct profile_thread)) == 0;
+}
+
+struct profile *profile_new(void)
+{
+	struct profile *profile = g_new0(struct profile, 1);
+
+	profile->binaries = g_array_new(false, false, sizeof(struct profile_binary));
+	profile->locations = g_array_new(false, false, sizeof(struct profile_location));
+	profile->lines = g_array_new(false, false, sizeof(struct profile_line));
+	profile->stacks = g_array_new(false, true, sizeof(struct profile_stack));
+	profile->threads = g_array_new(false, false, sizeof(struct profile_thread));
+	profile->totals = g_array_new(false, false, sizeof(struct profile_total));
+	profile->timeline = g_array_new(false, false, sizeof(struct profile_sample));
+	profile->strings = g_string_chunk_new(65536);
+	profile->stack_ids = pair_table_new();
+	profile->thread_ids = g_hash_table_new_full(hash_thread, threads_equal, g_free, NULL);
+	profile->total_ids = pair_table_new();
+	profile->remark_ids = pair_table_new();
+	profile->event = profile->title = profile_string(profile, NULL);
+	profile_add_binary(profile, NULL, NULL);
+	g_array_set_size(profile->stacks, EMPTY_STACK + 1);
+	return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+	g_array_unref(profile->binaries);
+	g_array_unref(profile->locations);
+	g_array_unref(profile->lines);
+	g_array_unref(profile->stacks);
+	g_array_unref(profile->threads);
+	g_array_unref(profile->totals);
+	g_array_unref(profile->timeline);
+	g_string_chunk_free(profile->strings);
+	g_hash_table_unref(profile->stack_ids);
+	g_hash_table_unref(profile->thread_ids);
+	g_hash_table_unref(profile->total_ids);
+	g_hash_table_unref(profile->remark_ids);
+	g_free(profile);
+}
+
+const char *profile_string(struct profile *profile, const char *text)
+{
+	g_autofree char *plain = plain_text(text ? text : "");
+
+	return g_string_chunk_insert_const(profile->strings, plain);
+}
+
+uint32_t profile_add_binary(struct profile *profile, const char *path, const char *build_id)
+{
+	struct profile_binary binary = { profile_string(profile, path),
+					 profile_string(profile, build_id) };
+
+	return g_array_append_val(profile->binaries, binary)->len - 1;
+}
+
+uint32_t profile_add_location(struct profile *profile, enum location_kind kind, uint32_t binary,
+			      uint64_t address)
+{
+	struct profile_location location = { .address = address, .binary = binary, .kind = kind };
+
+	return g_array_append_val(profile->locations, location)->len - 1;
+}
+
+void profile_name_location(struct profile *profile, uint32_t id, const struct profile_line *lines,
+			   size_t count)
+{
+	struct profile_location *location = profile_location(profile, id);
+
+	location->first_line = profile->lines->len;
+	location->line_count = (uint16_t)MIN(count, UINT16_MAX);
+	for (size_t i = count - location->line_count; i < count; i++) {
+		struct profile_line line = { profile_string(profile, lines[i].function),
+					     profile_string(profile, lines[i].file),
+					     lines[i].number };
+
+		g_array_append_val(profile->lines, line);
+	}
+}
+
+uint32_t profile_remark(struct profile *profile, const char *text)
+{
+	struct profile_line line = { .function = profile_string(profile, text) };
+	uint32_t id;
+
+	if (pair_table_find(profile->remark_ids, (uintptr_t)line.function, &id))
+		return id;
+	id = profile_add_location(profile, LOCATION_REMARK, 0, 0);
+	profile_name_location(profile, id, &line, 1);
+	return pair_table_add(profile->remark_ids, (uintptr_t)line.function, id);
+}
+
+uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t location)
+{
+	struct profile_stack stack = { callers, location };
+	uint32_t id;
+
+	if (pair_table_find(profile->stack_ids, pair_key(callers, location), &id))
+		return id;
+	return pair_table_add(profile->stack_ids, pair_key(callers, location),
+			      g_array_append_val(profile->stacks, stack)->len - 1);
+}
+
+uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *given)
+{
+	struct profile_thread thread = { given->pid, given->tid,
+					 profile_string(profile, given->process_name),
+					 profile_string(profile, given->name) };
+	gpointer id;
+
+	if (!g_hash_table_lookup_extended(profile->thread_ids, &thread, NULL, &id)) {
+		id = GUINT_TO_POINTER(g_array_append_val(profile->threads, thread)->len - 1);
+		g_hash_table_insert(profile->thread_ids, g_memdup2(&thread, sizeof(thread)), id);
+	}
+	return GPOINTER_TO_UINT(id);
+}
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
+{
+	struct profile_total total = { sample->thread, sample->stack, 0 };
+	uint64_t key = pair_key(sample->thread, sample->stack);
+	uint32_t id;
+
+	if (!pair_table_find(profile->total_ids, key, &id))
+		id = pair_table_add(profile->total_ids, key,
+				    g_array_append_val(profile->totals, total)->len - 1);
+	profile_total(profile, id)->weight += sample->weight;
+	profile->total_weight += sample->weight;
+	if (profile->keeps_timeline)
+		g_array_append_vals(profile->timeline, sample, 1);
+}
+
+void profile_clear_samples(struct profile *profile)
+{
+	g_array_set_size(profile->totals, 0);
+	g_array_set_size(profile->timeline, 0);
+	g_hash_table_remove_all(profile->total_ids);
+	profile->total_weight = 0;
+}
+
+const char *profile_unit_name(enum profile_unit unit)
+{
+	return unit == UNIT_SAMPLES ? "samples" : "microseconds";
+}
+
+char *name_by_address(const char *path, uint64_t address)
+{
+	g_autofree char *base = g_path_get_basename(path);
+
+	return path[0] ? g_strdup_printf("%s+0x%" PRIx64, base, address) : g_strdup("[unknown]");
+}

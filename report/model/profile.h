@@ -1,0 +1,145 @@
+/*
+ * What was sampled, with every address resolved. Things refer to each other by their index in
+ * the profile's arrays, which only ever grow. Strings belong to the profile and are never NULL.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PROFILE_ERROR g_quark_from_static_string("unspool-profile")
+
+enum profile_unit { UNIT_SAMPLES, UNIT_MICROSECONDS };
+
+enum location_kind {
+	LOCATION_NATIVE,
+	LOCATION_KERNEL,
+	LOCATION_GENERATED,
+	/* Not code but a remark on the stack, such as why it is incomplete. */
+	LOCATION_REMARK,
+};
+
+/* Binary 0 stands for none. */
+struct profile_binary {
+	const char *path;
+	/* In hexadecimal. */
+	const char *build_id;
+};
+
+struct profile_line {
+	const char *function;
+	const char *file;
+	uint32_t number;
+};
+
+struct profile_location {
+	/* An ELF address, where there is a binary. */
+	uint64_t address;
+	uint32_t binary;
+	/* Innermost first: all but the last were inlined. None until the location is named. */
+	uint32_t first_line;
+	uint16_t line_count;
+	uint8_t kind;
+};
+
+/* A stack is its innermost location, and the stack of that frame's callers. */
+struct profile_stack {
+	uint32_t callers;
+	uint32_t location;
+};
+
+#define EMPTY_STACK 0
+
+/* A thread that is renamed, or whose process is, counts as another. */
+struct profile_thread {
+	uint32_t pid;
+	uint32_t tid;
+	const char *process_name;
+	const char *name;
+};
+
+struct profile_sample {
+	/* Nanoseconds since the recording began. */
+	uint64_t time;
+	uint64_t weight;
+	uint32_t thread;
+	uint32_t stack;
+	uint32_t cpu;
+};
+
+struct profile_total {
+	uint32_t thread;
+	uint32_t stack;
+	uint64_t weight;
+};
+
+struct profile {
+	enum profile_unit unit;
+	const char *event;
+	/* What was profiled, for a heading. */
+	const char *title;
+	/* The CPU time that one sample stands for. 0 if the event is no clock. */
+	uint64_t period_ns;
+	/* Nanoseconds since 1970, or 0. */
+	uint64_t start_time;
+	uint64_t duration_ns;
+	uint64_t lost;
+
+	GArray *binaries;
+	GArray *locations;
+	GArray *lines;
+	GArray *stacks;
+	GArray *threads;
+	/* One for each distinct thread and stack. */
+	GArray *totals;
+	uint64_t total_weight;
+	/* Every sample, if `keeps_timeline` is set: only then does memory grow with time. */
+	GArray *timeline;
+	bool keeps_timeline;
+	/* Some samples came without times, as those of a folded file do. */
+	bool lacks_times;
+
+	GStringChunk *strings;
+	GHashTable *stack_ids;
+	GHashTable *thread_ids;
+	GHashTable *total_ids;
+	GHashTable *remark_ids;
+};
+
+#define profile_binary(profile, id) (&g_array_index((profile)->binaries, struct profile_binary, id))
+#define profile_location(profile, id) \
+	(&g_array_index((profile)->locations, struct profile_location, id))
+#define profile_line(profile, id) (&g_array_index((profile)->lines, struct profile_line, id))
+#define profile_stack(profile, id) (&g_array_index((profile)->stacks, struct profile_stack, id))
+#define profile_thread(profile, id) (&g_array_index((profile)->threads, struct profile_thread, id))
+#define profile_total(profile, id) (&g_array_index((profile)->totals, struct profile_total, id))
+#define profile_sample(profile, id) (&g_array_index((profile)->timeline, struct profile_sample, id))
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+typedef struct profile Profile;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
+
+/* The profile's copy of `text`, as valid UTF-8 with no control characters. NULL gives "". */
+const char *profile_string(struct profile *profile, const char *text);
+
+/* These two always add. The caller knows which of its binaries and addresses are the same. */
+uint32_t profile_add_binary(struct profile *profile, const char *path, const char *build_id);
+uint32_t profile_add_location(struct profile *profile, enum location_kind kind, uint32_t binary,
+			      uint64_t address);
+void profile_name_location(struct profile *profile, uint32_t location,
+			   const struct profile_line *lines, size_t count);
+
+/* These return the id of an equal item, if there is one. */
+uint32_t profile_remark(struct profile *profile, const char *text);
+uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t location);
+uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *thread);
+
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* Drops the samples, and keeps what they referred to. */
+void profile_clear_samples(struct profile *profile);
+
+const char *profile_unit_name(enum profile_unit unit);
+/* "BASENAME+0xADDRESS", the name of code that has none. Free it with g_free. */
+char *name_by_address(const char *path, uint64_t address);

@@ -1,0 +1,226 @@
+/*
+ * Compares, at every instruction of a binary, the rule from analysis with the compiler's.
+ *
+ *   compare-cfi [-v] [-s SEED -n FUNCTIONS] BINARY
+ *
+ * Prints one JSON object. -v also lists each function that has a difference.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "unwind/cfi/expression.h"
+#include "unwind/image/image.h"
+#include "unwind/profile/lookup.h"
+
+enum outcome {
+	AGREE,
+	UNKNOWN,
+	WRONG,
+	PADDING,
+	NO_CFI_RULE,
+	UNDECODED,
+	TRANSFER,
+	FAULTY_TABLE,
+	OUTCOME_COUNT
+};
+
+struct comparison {
+	struct unspool_image *image;
+	bool is_verbose;
+	uint64_t counts[OUTCOME_COUNT];
+	uint64_t functions;
+};
+
+static bool same_place(const struct place *a, const struct place *b)
+{
+	return a->kind == b->kind && a->base == b->base && a->offset == b->offset &&
+	       a->addend == b->addend;
+}
+
+/* The table of a PLT computes its CFA from the pc. With sp at 0, that gives the offset. */
+static bool read_for_plt(void *pc, uint64_t number, uint64_t *ret)
+{
+	*ret = number == arch_x86_64.pc_column ? *(const uint64_t *)pc : 0;
+	return number == arch_x86_64.pc_column || number == arch_x86_64.sp;
+}
+
+static bool read_nothing(void *context, uint64_t address, size_t size, uint64_t *ret)
+{
+	(void)context, (void)address, (void)size;
+	*ret = 0;
+	return false;
+}
+
+static struct place plain_cfa(const struct rule *truth, uint64_t pc)
+{
+	struct expression_inputs inputs = {
+		&arch_x86_64, 0, NULL, read_for_plt, read_nothing, &pc
+	};
+	uint64_t offset;
+
+	if (truth->cfa.kind != PLACE_EXPRESSION ||
+	    !expression_evaluate(truth->cfa.expression, truth->cfa.expression_size, &inputs,
+				 &offset))
+		return truth->cfa;
+	return (struct place){ .kind = PLACE_REGISTER,
+			       .base = arch_x86_64.sp,
+			       .offset = (int64_t)offset };
+}
+
+/* Where a frame has both, the compiler may count from sp and the analysis from fp. */
+static bool same_cfa(const struct place *truth, const struct rule *analysed)
+{
+	return same_place(truth, &analysed->cfa) ||
+	       (truth->kind == PLACE_REGISTER && truth->base == arch_x86_64.sp && analysed->depth &&
+		truth->offset == analysed->depth);
+}
+
+static bool same_fp(const struct rule *truth, const struct rule *analysed)
+{
+	const struct place *expected = rule_find(truth, arch_x86_64.fp);
+	const struct place *found = rule_find(analysed, arch_x86_64.fp);
+
+	/* Between a save and the next write, the slot and the register hold the same value. */
+	if (!expected)
+		return !found || (found->flags & PLACE_ALSO_LIVE);
+	return found && same_place(expected, found);
+}
+
+static enum outcome judge(const struct rule *truth, const struct rule *analysed, uint64_t pc)
+{
+	const struct place *fp = analysed ? rule_find(analysed, arch_x86_64.fp) : NULL;
+	struct place cfa = plain_cfa(truth, pc);
+
+	/* In longjmp, the table gives the stack that is about to be. The one that still is, is true
+	 * too. */
+	if (rule_find(truth, arch_x86_64.sp) && !(truth->flags & RULE_SIGNAL_FRAME))
+		return TRANSFER;
+	if (!analysed)
+		return UNKNOWN;
+	if (rule_is_root(truth) || rule_is_root(analysed))
+		return rule_is_root(truth) == rule_is_root(analysed) ? AGREE : WRONG;
+	if (!same_cfa(&cfa, analysed) ||
+	    !same_place(&truth->return_address, &analysed->return_address))
+		return WRONG;
+	if (same_fp(truth, analysed))
+		return AGREE;
+	return fp && fp->kind == PLACE_UNDEFINED ? UNKNOWN : WRONG;
+}
+
+static void print_difference(uint64_t function, uint64_t pc, enum outcome outcome,
+			     const struct rule *truth, const struct rule *analysed)
+{
+	char expected[512], found[512];
+
+	rule_format(truth, &arch_x86_64, expected, sizeof(expected));
+	rule_format(analysed, &arch_x86_64, found, sizeof(found));
+	fprintf(stderr, "%s in %" PRIx64 " at %" PRIx64 "\n\ttable:    %s\n\tanalysis: %s\n",
+		outcome == WRONG ? "wrong" : "unknown", function, pc, expected, found);
+}
+
+/* Whether a function begins with a push that its table does not account for. */
+static bool table_misses_push(struct unspool_image *image, const struct fde *fde,
+			      const uint8_t *code)
+{
+	const struct rule *before = image_rule(image, UNSPOOL_METHOD_CFI, fde->start, true);
+	const struct rule *after = image_rule(image, UNSPOOL_METHOD_CFI, fde->start + 1, true);
+
+	return (code[0] & 0xf8) == 0x50 && before && before == after && !rule_is_root(before) &&
+	       before->cfa.base == arch_x86_64.sp;
+}
+
+static void compare_function(struct comparison *comparison, const struct fde *fde)
+{
+	struct unspool_image *image = comparison->image;
+	size_t size = fde->end - fde->start;
+	const uint8_t *code = image_load(image, fde->start, &size);
+	uint64_t counts[OUTCOME_COUNT] = { 0 };
+	struct outline outline;
+	bool may_be_padding = false;
+
+	for (size_t at = 0; code && at < size; at += outline.length) {
+		uint64_t pc = fde->start + at;
+		const struct rule *truth = image_rule(image, UNSPOOL_METHOD_CFI, pc, true);
+		const struct rule *analysed = image_rule(image, UNSPOOL_METHOD_PROLOGUE, pc, true);
+		enum outcome outcome = truth ? judge(truth, analysed, pc) : NO_CFI_RULE;
+
+		if (!image->arch->scan(code + at, size - at, pc, &outline)) {
+			outline = (struct outline){ .length = 1 };
+			outcome = UNDECODED;
+		} else if (outline.is_padding && may_be_padding) {
+			outcome = PADDING;
+		}
+		if (outcome != PADDING && table_misses_push(image, fde, code))
+			outcome = FAULTY_TABLE;
+		if (outcome != PADDING)
+			may_be_padding = !runs_on(&outline) && !is_call(&outline);
+		if (!counts[outcome]++ && comparison->is_verbose &&
+		    (outcome == WRONG || outcome == UNKNOWN))
+			print_difference(fde->start, pc, outcome, truth, analysed);
+	}
+	if (comparison->is_verbose && (counts[WRONG] || counts[UNKNOWN]))
+		fprintf(stderr, "total in %" PRIx64 ": %" PRIu64 " wrong, %" PRIu64 " unknown\n",
+			fde->start, counts[WRONG], counts[UNKNOWN]);
+	for (size_t outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+		comparison->counts[outcome] += counts[outcome];
+	comparison->functions++;
+	unspool_image_evict(image);
+}
+
+static void print_result(const struct comparison *comparison)
+{
+	const uint64_t *counts = comparison->counts;
+	uint64_t compared = counts[AGREE] + counts[UNKNOWN] + counts[WRONG];
+
+	printf("{\"functions\": %" PRIu64 ", \"compared\": %" PRIu64 ", \"agree\": %" PRIu64
+	       ", \"unknown\": %" PRIu64 ", \"wrong\": %" PRIu64
+	       ", \"agree_percent\": %.4f, \"wrong_percent\": %.4f, \"excluded\": {"
+	       "\"padding after a jump, return or trap\": %" PRIu64
+	       ", \"no rule in the table\": %" PRIu64 ", \"not an instruction\": %" PRIu64
+	       ", \"the table describes a longjmp's destination\": %" PRIu64
+	       ", \"the table misses a push\": %" PRIu64 "}}\n",
+	       comparison->functions, compared, counts[AGREE], counts[UNKNOWN], counts[WRONG],
+	       100.0 * (double)counts[AGREE] / (double)MAX(compared, 1),
+	       100.0 * (double)counts[WRONG] / (double)MAX(compared, 1), counts[PADDING],
+	       counts[NO_CFI_RULE], counts[UNDECODED], counts[TRANSFER], counts[FAULTY_TABLE]);
+}
+
+int main(int argc, char **argv)
+{
+	struct comparison comparison = { 0 };
+	uint64_t seed = 0, wanted = UINT64_MAX;
+	enum unspool_error error;
+	size_t count;
+
+	for (int option; (option = getopt(argc, argv, "vs:n:")) != -1;) {
+		if (option == 'v')
+			comparison.is_verbose = true;
+		else if (option == 's' || option == 'n')
+			*(option == 's' ? &seed : &wanted) = strtoull(optarg, NULL, 10);
+		else
+			return 2;
+	}
+	if (optind + 1 != argc) {
+		fputs("usage: compare-cfi [-v] [-s SEED -n FUNCTIONS] BINARY\n", stderr);
+		return 2;
+	}
+	error = unspool_image_open_fd(open(argv[optind], O_RDONLY), NULL, &comparison.image);
+	if (error) {
+		fprintf(stderr, "%s: %s\n", argv[optind], unspool_error_text(error));
+		return 1;
+	}
+	count = cfi_count_up_to(&comparison.image->eh_frame, UINT64_MAX);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t draw[] = { seed, i };
+		struct fde fde;
+
+		if (hash_bytes(draw, sizeof(draw)) % count < wanted &&
+		    cfi_entry(&comparison.image->eh_frame, i, &fde))
+			compare_function(&comparison, &fde);
+	}
+	print_result(&comparison);
+	unspool_image_unref(comparison.image);
+	return 0;
+}

@@ -1,0 +1,102 @@
+#include "unwind/analysis/graph.h"
+
+#include "unwind/image/image.h"
+
+/* Bounds the memory for one range, the functions that jump into it included. */
+#define MAX_NODES 300000
+
+void graph_clear(struct graph *graph)
+{
+	map_free_all(&graph->nodes);
+	landing_pads_clear(&graph->pads);
+}
+
+static bool enter_range(struct graph *graph, uint64_t address)
+{
+	struct fde fde;
+
+	if (range_holds(&graph->range, address))
+		return true;
+	if (!image_code_range(graph->image, address, &graph->range))
+		return false;
+	if (graph->range.kind != RANGE_FDE || !image_find_fde(graph->image, address, &fde))
+		fde = (struct fde){ 0 };
+	landing_pads_read(&graph->pads, &fde);
+	return true;
+}
+
+static void decode(struct graph *graph, struct node *node)
+{
+	size_t size = DECODE_WINDOW;
+	const uint8_t *code = image_load(graph->image, node->address, &size);
+	uint64_t popped = 0;
+
+	node->is_valid = code && graph->arch->decode(graph->image->decoder, code, size,
+						     node->address, &node->instruction);
+	if (!node->is_valid)
+		node->instruction =
+			(struct instruction){ .outline = { .length = 1, .flow = FLOW_TRAP } };
+	node->landing_pad = landing_pad_for(&graph->pads, node->address, &popped);
+	node->popped_on_landing = (uint32_t)popped;
+}
+
+struct node *graph_node(struct graph *graph, uint64_t address)
+{
+	struct node *node = map_get(&graph->nodes, address);
+
+	if (node || graph->nodes.count >= MAX_NODES || !enter_range(graph, address))
+		return node;
+	node = calloc(1, sizeof(*node));
+	if (!node || !map_add(&graph->nodes, address, node)) {
+		free(node);
+		graph->out_of_memory = true;
+		return NULL;
+	}
+	node->address = address;
+	node->range = graph->range;
+	node->anchor = BASE_ANCHOR + 2 * (int32_t)graph->nodes.count;
+	decode(graph, node);
+	return node;
+}
+
+struct node *graph_next(struct graph *graph, struct node *node)
+{
+	if (!node->next)
+		node->next = graph_node(graph, node->address + node->instruction.outline.length);
+	return node->next;
+}
+
+bool graph_is_settled(const struct graph *graph, uint64_t address)
+{
+	const struct node *node = map_get(&graph->nodes, address);
+
+	return node && node->is_settled;
+}
+
+bool graph_is_entry(struct graph *graph, uint64_t address)
+{
+	const struct symbol *symbol = symbol_at(image_symbols(graph->image), address);
+
+	if (symbol && symbol->is_function && !symbol_is_fragment(symbol))
+		return true;
+	return code_map_is_callee(image_code_map(graph->image, graph->map_kind), address);
+}
+
+bool graph_is_crossed_to(struct graph *graph, uint64_t address)
+{
+	const struct code_map *map = image_code_map(graph->image, graph->map_kind);
+	size_t after = vector_count_up_to(&map->crossings, address);
+
+	return after && map->crossings.items[after - 1].target == address;
+}
+
+bool graph_table_target(struct graph *graph, struct value table, size_t index, uint64_t *ret)
+{
+	struct cfi_reader entry =
+		cfi_reader_at(&graph->image->eh_frame,
+			      (uint64_t)table.offset + index * table.entry_size, table.entry_size);
+
+	*ret = (uint64_t)table.offset + (uint64_t)table.base +
+	       (uint64_t)reader_signed(&entry.bytes, table.entry_size);
+	return !entry.bytes.failed && image_code_section(graph->image, *ret);
+}

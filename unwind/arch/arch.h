@@ -1,0 +1,61 @@
+/* Everything that the unwinder knows about one architecture. A port fills in one descriptor. */
+#pragma once
+
+#include <stddef.h>
+
+#include "unwind/arch/instruction.h"
+#include "unwind/unspool.h"
+
+struct rule;
+
+/* Enough bytes to hold any call instruction, or any signal trampoline. */
+#define CODE_PEEK 16
+
+struct unspool_arch {
+	const char *name;
+	uint16_t elf_machine;
+	uint8_t word_size;
+	bool big_endian;
+
+	uint8_t register_count;
+	const char *const *register_names;
+	uint8_t sp;
+	uint8_t fp;
+	/* The DWARF number by which expressions read the program counter. */
+	uint8_t pc_column;
+	/* Without the stack pointer. */
+	uint64_t callee_saved;
+	/* Saved only by a function that ends in __builtin_eh_return. */
+	uint64_t exception_registers;
+	uint8_t system_call_result;
+	/* System calls that can start a thread, the first with the new stack as second argument. */
+	uint16_t clone_calls[2];
+
+	/* How far a call moves the stack pointer, by pushing the return address. */
+	uint8_t call_push;
+	/* Of the stack pointer at a call. */
+	uint8_t stack_alignment;
+
+	/* False if the bytes are no instruction. */
+	bool (*scan)(const uint8_t *code, size_t size, uint64_t address, struct outline *ret);
+	/* NULL if memory ran out. */
+	void *(*decoder_create)(void);
+	void (*decoder_destroy)(void *decoder);
+	bool (*decode)(void *decoder, const uint8_t *code, size_t size, uint64_t address,
+		       struct instruction *ret);
+	/* Whether `code`, which ends at address `end`, ends in a call. */
+	bool (*ends_in_call)(const uint8_t *code, size_t size, uint64_t end, struct outline *ret);
+	/* Whether `code` is the last stretch of libgcc's throw, which then jumps to the handler. */
+	bool (*leads_to_handler)(const uint8_t *code, size_t size);
+	/* If `code` begins a signal trampoline, gives the rule that leaves it. */
+	bool (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
+};
+
+extern const struct unspool_arch arch_x86_64;
+
+const struct unspool_arch *arch_for_elf(uint16_t machine, uint8_t word_size, bool big_endian);
+
+static inline uint64_t arch_truncate(const struct unspool_arch *arch, uint64_t value)
+{
+	return arch->word_size == 8 ? value : (uint32_t)value;
+}

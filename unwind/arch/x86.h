@@ -1,0 +1,39 @@
+/* Shared by the parts of the x86-64 port. */
+#pragma once
+
+#include "unwind/arch/arch.h"
+
+enum x86_register { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15 };
+
+#define X86_REGISTER_COUNT 16
+#define X86_CALLEE_SAVED                                                                 \
+	(REGISTER_BIT(RBX) | REGISTER_BIT(RBP) | REGISTER_BIT(R12) | REGISTER_BIT(R13) | \
+	 REGISTER_BIT(R14) | REGISTER_BIT(R15))
+#define X86_CALLER_SAVED (0xffff & ~X86_CALLEE_SAVED & ~REGISTER_BIT(RSP))
+
+enum x86_map { MAP_ONE_BYTE, MAP_0F, MAP_0F38, MAP_0F3A };
+
+/* The fields of one instruction. Finding them needs no knowledge of what it does. */
+struct x86_encoding {
+	uint8_t length;
+	uint8_t map;
+	uint8_t opcode;
+	uint8_t modrm;
+	/* Also filled in from a VEX or EVEX prefix. */
+	uint8_t rex;
+	/* The extra register operand of a VEX or EVEX instruction. */
+	uint8_t vvvv;
+	uint8_t immediate_size;
+	bool is_vector;
+	bool has_repeat_prefix;
+};
+
+bool x86_split(const uint8_t *code, size_t size, struct x86_encoding *ret);
+void x86_outline(const struct x86_encoding *encoding, const uint8_t *code, uint64_t address,
+		 struct outline *ret);
+bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret);
+
+void *x86_decoder_create(void);
+void x86_decoder_destroy(void *decoder);
+bool x86_decode(void *decoder, const uint8_t *code, size_t size, uint64_t address,
+		struct instruction *ret);

@@ -1,0 +1,286 @@
+/*
+ * Lengths and control flow of x86-64 instructions, from their encoding alone. This keeps the
+ * analysis in step where capstone knows no such instruction, and is fast enough for whole images.
+ */
+#include "unwind/arch/x86.h"
+#include "unwind/base/reader.h"
+#include "unwind/base/vector.h"
+
+/*
+ * What follows each opcode:
+ *   .  nothing      m  ModRM            p  (a prefix)       x  (invalid)
+ *   b  1 byte       B  ModRM, 1 byte    w  2 bytes          e  3 bytes      d  4 bytes
+ *   z  2 or 4       Z  ModRM, 2 or 4    v  2, 4 or 8        a  an address
+ *   t  ModRM, and for TEST 1 byte       T  ModRM, and for TEST 2 or 4
+ *   V  (a VEX or EVEX prefix)           2  (an escape to another map)
+ */
+static const char one_byte_forms[] = "mmmmbzxxmmmmbzx2"
+				     "mmmmbzxxmmmmbzxx"
+				     "mmmmbzpxmmmmbzpx"
+				     "mmmmbzpxmmmmbzpx"
+				     "pppppppppppppppp"
+				     "................"
+				     "xxVmppppzZbB...."
+				     "bbbbbbbbbbbbbbbb"
+				     "BZxBmmmmmmmmmmmm"
+				     "..........x....."
+				     "aaaa....bz......"
+				     "bbbbbbbbvvvvvvvv"
+				     "BBw.VVBZe.w..bx."
+				     "mmmmxxx.mmmmmmmm"
+				     "bbbbbbbbddxb...."
+				     "p.pp..tT......mm";
+
+static const char two_byte_forms[] = "mmmmx.....x.xm.B"
+				     "mmmmmmmmmmmmmmmm"
+				     "mmmmxxxxmmmmmmmm"
+				     "......x.2x2xxxxx"
+				     "mmmmmmmmmmmmmmmm"
+				     "mmmmmmmmmmmmmmmm"
+				     "mmmmmmmmmmmmmmmm"
+				     "BBBBmmm.mmxxmmmm"
+				     "dddddddddddddddd"
+				     "mmmmmmmmmmmmmmmm"
+				     "...mBmmm...mBmmm"
+				     "mmmmmmmmmmBmmmmm"
+				     "mmBmBBBm........"
+				     "mmmmmmmmmmmmmmmm"
+				     "mmmmmmmmmmmmmmmm"
+				     "mmmmmmmmmmmmmmmm";
+
+#define REX_W 8
+#define XOP_PREFIX 0x8f
+
+struct prefixes {
+	bool short_operand;
+	bool short_address;
+};
+
+static uint8_t read_prefixes(struct reader *reader, struct x86_encoding *encoding,
+			     struct prefixes *prefixes)
+{
+	for (;;) {
+		uint8_t byte = reader_byte(reader);
+
+		if (one_byte_forms[byte] != 'p')
+			return byte;
+		encoding->rex = (byte & 0xf0) == 0x40 ? byte : 0;
+		encoding->has_repeat_prefix |= byte == 0xf3;
+		prefixes->short_operand |= byte == 0x66;
+		prefixes->short_address |= byte == 0x67;
+	}
+}
+
+static char read_vector_opcode(struct reader *reader, uint8_t prefix, struct x86_encoding *encoding)
+{
+	uint8_t first = reader_byte(reader);
+	uint8_t second = first;
+
+	encoding->is_vector = true;
+	if (prefix == 0xc5) {
+		encoding->map = MAP_0F;
+		encoding->rex = (~first >> 5) & 4;
+	} else {
+		second = reader_byte(reader);
+		encoding->map = first & (prefix == 0x62 ? 7 : 31);
+		encoding->rex = (~first >> 5) & 7;
+	}
+	encoding->vvvv = (~second >> 3) & 15;
+	if (prefix == 0x62)
+		reader_byte(reader);
+	encoding->opcode = reader_byte(reader);
+
+	switch (encoding->map) {
+	case MAP_0F:
+		if (encoding->opcode == 0x77)
+			return '.';
+		return two_byte_forms[encoding->opcode] == 'B' ? 'B' : 'm';
+	case MAP_0F38:
+	case 5: /* half-precision floats */
+	case 6:
+	case 9: /* XOP */
+		return 'm';
+	case MAP_0F3A:
+	case 8: /* XOP */
+		return 'B';
+	case 10: /* XOP */
+		return 'Z';
+	default:
+		return 'x';
+	}
+}
+
+static char read_opcode(struct reader *reader, uint8_t first, struct x86_encoding *encoding)
+{
+	char form = one_byte_forms[first];
+
+	if (form == 'V' || (first == XOP_PREFIX && reader_left(reader) && (*reader->at & 0x18)))
+		return read_vector_opcode(reader, first, encoding);
+	encoding->opcode = first;
+	if (form != '2')
+		return form;
+
+	encoding->map = MAP_0F;
+	encoding->opcode = reader_byte(reader);
+	form = two_byte_forms[encoding->opcode];
+	if (form != '2')
+		return form;
+
+	encoding->map = encoding->opcode == 0x38 ? MAP_0F38 : MAP_0F3A;
+	encoding->opcode = reader_byte(reader);
+	return encoding->map == MAP_0F38 ? 'm' : 'B';
+}
+
+static uint8_t read_modrm(struct reader *reader)
+{
+	uint8_t modrm = reader_byte(reader);
+	unsigned mode = modrm >> 6;
+	unsigned base = modrm & 7;
+
+	if (mode == 3)
+		return modrm;
+	if (base == 4)
+		base = reader_byte(reader) & 7;
+	if (mode == 1)
+		reader_take(reader, 1);
+	else if (mode == 2 || base == 5)
+		reader_take(reader, 4);
+	return modrm;
+}
+
+static uint8_t immediate_size(char form, const struct x86_encoding *encoding,
+			      const struct prefixes *prefixes)
+{
+	uint8_t operand_size = prefixes->short_operand && !(encoding->rex & REX_W) ? 2 : 4;
+	bool is_test = (encoding->modrm & 0x30) == 0;
+
+	switch (form) {
+	case 'b':
+	case 'B':
+		return 1;
+	case 'w':
+		return 2;
+	case 'e':
+		return 3;
+	case 'd':
+		return 4;
+	case 'z':
+	case 'Z':
+		return operand_size;
+	case 'v':
+		return encoding->rex & REX_W ? 8 : operand_size;
+	case 'a':
+		return prefixes->short_address ? 4 : 8;
+	case 't':
+		return is_test;
+	case 'T':
+		return is_test ? operand_size : 0;
+	default:
+		return 0;
+	}
+}
+
+bool x86_split(const uint8_t *code, size_t size, struct x86_encoding *ret)
+{
+	struct reader reader = reader_over(code, MIN(size, MAX_INSTRUCTION_LENGTH), false);
+	struct prefixes prefixes = { 0 };
+	char form;
+
+	*ret = (struct x86_encoding){ 0 };
+	form = read_opcode(&reader, read_prefixes(&reader, ret, &prefixes), ret);
+	if (form == 'm' || form == 'B' || form == 'Z' || form == 't' || form == 'T')
+		ret->modrm = read_modrm(&reader);
+	ret->immediate_size = immediate_size(form, ret, &prefixes);
+	reader_take(&reader, ret->immediate_size);
+	ret->length = (uint8_t)(reader.at - code);
+	return form != 'x' && !reader.failed;
+}
+
+static enum flow_kind one_byte_flow(const struct x86_encoding *encoding)
+{
+	static const uint8_t by_modrm_of_ff[8] = {
+		[2] = FLOW_CALL_INDIRECT, [3] = FLOW_CALL_INDIRECT, [4] = FLOW_JUMP_INDIRECT,
+		[5] = FLOW_TRAP,	  [7] = FLOW_TRAP,
+	};
+
+	switch (encoding->opcode) {
+	case 0x70 ... 0x7f:
+	case 0xe0 ... 0xe3:
+		return FLOW_BRANCH;
+	case 0xc7: /* xbegin */
+		return encoding->modrm == 0xf8 ? FLOW_BRANCH : FLOW_NEXT;
+	case 0xe8:
+		return FLOW_CALL;
+	case 0xe9:
+	case 0xeb:
+		return FLOW_JUMP;
+	case 0xc2:
+	case 0xc3:
+		return FLOW_RETURN;
+	case 0xca ... 0xcc: /* far returns, int3 */
+	case 0xcf:	    /* iret */
+	case 0xf4:	    /* hlt */
+		return FLOW_TRAP;
+	case 0xff:
+		return by_modrm_of_ff[(encoding->modrm >> 3) & 7];
+	default:
+		return FLOW_NEXT;
+	}
+}
+
+static enum flow_kind two_byte_flow(const struct x86_encoding *encoding)
+{
+	switch (encoding->opcode) {
+	case 0x80 ... 0x8f:
+		return FLOW_BRANCH;
+	case 0x0b: /* ud2 */
+	case 0xb9: /* ud1 */
+	case 0xff: /* ud0 */
+		return FLOW_TRAP;
+	default:
+		return FLOW_NEXT;
+	}
+}
+
+void x86_outline(const struct x86_encoding *encoding, const uint8_t *code, uint64_t address,
+		 struct outline *ret)
+{
+	static const uint8_t conditions[16] = {
+		[2] = CONDITION_BELOW,	   [3] = CONDITION_ABOVE_OR_EQUAL, [4] = CONDITION_EQUAL,
+		[5] = CONDITION_NOT_EQUAL, [6] = CONDITION_BELOW_OR_EQUAL, [7] = CONDITION_ABOVE,
+	};
+	uint8_t opcode = encoding->opcode;
+
+	*ret = (struct outline){ .length = encoding->length };
+	if (encoding->is_vector)
+		return;
+	if (encoding->map == MAP_ONE_BYTE) {
+		bool is_nop =
+			opcode == 0x90 && !(encoding->rex & 1) && !encoding->has_repeat_prefix;
+		bool is_zero_fill = opcode == 0 && encoding->modrm == 0;
+
+		ret->flow = one_byte_flow(encoding);
+		ret->is_padding = is_nop || is_zero_fill || opcode == 0xcc;
+	} else if (encoding->map == MAP_0F) {
+		ret->flow = two_byte_flow(encoding);
+		ret->is_padding = opcode == 0x1f;
+	}
+	if (ret->flow == FLOW_BRANCH && opcode < 0x90)
+		ret->condition = conditions[opcode & 15];
+	if (ret->flow == FLOW_BRANCH || ret->flow == FLOW_JUMP || ret->flow == FLOW_CALL) {
+		size_t size = encoding->immediate_size;
+		struct reader distance = reader_over(code + encoding->length - size, size, false);
+
+		ret->target = address + encoding->length + (uint64_t)reader_signed(&distance, size);
+	}
+}
+
+bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret)
+{
+	struct x86_encoding encoding;
+
+	if (!x86_split(code, size, &encoding))
+		return false;
+	x86_outline(&encoding, code, address, ret);
+	return true;
+}

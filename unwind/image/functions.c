@@ -1,0 +1,97 @@
+/* The function around an address, for callers that want a name or a box. */
+#include "unwind/base/sized.h"
+#include "unwind/image/bounds.h"
+#include "unwind/image/image.h"
+#include "unwind/profile/lookup.h"
+
+/* Narrows an unbounded range to one of the functions that analysis found in it. */
+static void narrow_to_entry(struct unspool_image *image, uint64_t address, struct code_range *range)
+{
+	const struct profile *profile = image_analysed_profile(image, address);
+	size_t after;
+
+	if (!profile)
+		return;
+	after = count_up_to(profile->entries, profile->entry_count, sizeof(uint64_t), address);
+	if (after)
+		range->start = profile->entries[after - 1];
+	if (after < profile->entry_count)
+		range->end = profile->entries[after];
+}
+
+static bool find_function(struct unspool_image *image, uint64_t address,
+			  struct unspool_function *ret)
+{
+	const struct symbol_table *symbols = image_symbols(image);
+	const struct symbol *symbol = symbol_covering(symbols, address);
+	struct code_range range;
+
+	if (symbol) {
+		*ret = (struct unspool_function){ sizeof(*ret), symbol->start, symbol->end,
+						  symbol->name };
+		return true;
+	}
+	if (!image_code_range(image, address, &range))
+		return false;
+	if (range.kind == RANGE_UNBOUNDED)
+		narrow_to_entry(image, address, &range);
+	symbol = symbol_at(symbols, range.start);
+	/* The FDE of a signal trampoline begins a byte early. */
+	if (!symbol && range.kind == RANGE_FDE)
+		symbol = symbol_at(symbols, range.start + 1);
+	*ret = (struct unspool_function){ sizeof(*ret), range.start, range.end,
+					  symbol && symbol->end == symbol->start ? symbol->name
+										 : NULL };
+	return true;
+}
+
+enum unspool_error unspool_image_function(struct unspool_image *image, uint64_t address,
+					  struct unspool_function *ret)
+{
+	struct unspool_function function;
+	bool found;
+
+	pthread_mutex_lock(&image->lock);
+	found = find_function(image, address, &function);
+	pthread_mutex_unlock(&image->lock);
+	if (!found)
+		return UNSPOOL_ERROR_NOT_FOUND;
+	sized_write(ret, &function, sizeof(function));
+	return UNSPOOL_OK;
+}
+
+/* The first address, from `address` on, that holds code other than padding. 0 if there is none. */
+static uint64_t skip_padding(struct unspool_image *image, uint64_t address)
+{
+	for (size_t i = 0; i < image->code.count; i++) {
+		const struct code_section *section = &image->code.items[i];
+
+		for (address = MAX(address, section->start); address < section->end;) {
+			struct code_range range;
+			struct outline outline;
+			size_t size = MAX_INSTRUCTION_LENGTH;
+			const uint8_t *code = image_load(image, address, &size);
+
+			if (!code || !image_declared_range(image, address, &range) ||
+			    range.kind != RANGE_UNBOUNDED)
+				return address;
+			if (!image->arch->scan(code, MIN(size, range.end - address), address,
+					       &outline))
+				outline =
+					(struct outline){ .length = 1, .is_padding = code[0] == 0 };
+			if (!outline.is_padding)
+				return address;
+			address += outline.length;
+		}
+	}
+	return 0;
+}
+
+enum unspool_error unspool_image_next_function(struct unspool_image *image, uint64_t address,
+					       struct unspool_function *ret)
+{
+	pthread_mutex_lock(&image->lock);
+	address = skip_padding(image, address);
+	pthread_mutex_unlock(&image->lock);
+	return address ? unspool_image_function(image, address, ret) : UNSPOOL_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,31 @@
+/*
+ * A private copy of a file, read piece by piece as it is needed. It gives stable pointers as mmap
+ * would, but a file that shrinks makes a read fail instead of raising SIGBUS.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "unwind/unspool.h"
+
+struct mirror {
+	/* -1 if the bytes came from memory. */
+	int fd;
+	uint8_t *bytes;
+	uint64_t size;
+	/* One flag for each chunk. */
+	bool *loaded;
+	struct timespec modified;
+};
+
+/* Owns `fd` whatever the result. Call mirror_close after a failure too. */
+enum unspool_error mirror_open_fd(struct mirror *mirror, int fd);
+enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, size_t size);
+void mirror_close(struct mirror *mirror);
+
+/* The bytes stay until the mirror is closed. NULL if they cannot be had. */
+const uint8_t *mirror_load(struct mirror *mirror, uint64_t offset, uint64_t size);
+/* For bytes that are needed once: keeps nothing. */
+bool mirror_copy(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size);
+/* False once the file has been written to. */
+bool mirror_is_current(const struct mirror *mirror);

@@ -1,0 +1,166 @@
+#include "unwind/image/symbols.h"
+
+#include <string.h>
+
+#include "unwind/image/image.h"
+
+/* How many symbols may lie inside another before the outer one is overlooked. */
+#define MAX_NESTED_SYMBOLS 64
+
+static uint32_t rank_of(const GElf_Sym *symbol, const char *name)
+{
+	uint32_t is_label = GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE;
+	uint32_t is_local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL;
+	uint32_t underscores = (uint32_t)MIN(strspn(name, "_"), 3);
+	size_t length = strcspn(name, "@");
+	/* One @ marks a version that is kept only for old programs. */
+	uint32_t is_obsolete = name[length] && name[length + 1] != '@';
+	uint32_t is_weak = GELF_ST_BIND(symbol->st_info) == STB_WEAK;
+
+	return is_label << 30 | is_local << 29 | is_obsolete << 28 | underscores << 26 |
+	       is_weak << 25 | (uint32_t)MIN(length, 0xffff);
+}
+
+static void read_section(struct unspool_image *image, Elf *elf, Elf_Scn *section, size_t strings)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+	GElf_Sym entry;
+
+	for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
+		int type = GELF_ST_TYPE(entry.st_info);
+		const struct code_section *code = image_code_section(image, entry.st_value);
+		struct symbol symbol = { .start = entry.st_value,
+					 .is_function = type != STT_NOTYPE };
+
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !code ||
+		    entry.st_shndx == SHN_UNDEF || entry.st_shndx == SHN_ABS)
+			continue;
+		symbol.name = elf_strptr(elf, strings, entry.st_name);
+		if (!symbol.name || !symbol.name[0] ||
+		    (type == STT_NOTYPE && strchr("$.", symbol.name[0])))
+			continue;
+		symbol.end = symbol.start + MIN(entry.st_size, code->end - symbol.start);
+		symbol.rank = rank_of(&entry, symbol.name);
+		if (!vector_push(&image->symbols.sorted, symbol))
+			return;
+	}
+}
+
+/* Returns whether the file has a full symbol table. */
+static bool read_file(struct unspool_image *image, Elf *elf)
+{
+	bool has_full_table = false;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+
+		if (!gelf_getshdr(section, &header) ||
+		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+			continue;
+		read_section(image, elf, section, header.sh_link);
+		has_full_table |= header.sh_type == SHT_SYMTAB;
+	}
+	return has_full_table;
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+
+	if (a->start != b->start)
+		return COMPARE(a->start, b->start);
+	return a->rank != b->rank ? COMPARE(a->rank, b->rank) : strcmp(a->name, b->name);
+}
+
+static void merge_aliases(struct symbol_table *table)
+{
+	struct symbol *symbols = table->sorted.items;
+	uint64_t reach = 0;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < table->sorted.count; i++) {
+		struct symbol symbol = symbols[i];
+
+		if (!kept || symbols[kept - 1].start != symbol.start)
+			symbols[kept++] = symbol;
+		else if (strcmp(symbols[kept - 1].name, symbol.name) != 0)
+			(void)vector_push(&table->aliases, symbol);
+		symbols[kept - 1].end = MAX(symbols[kept - 1].end, symbol.end);
+		reach = MAX(reach, symbol.end);
+		symbols[kept - 1].reach = reach;
+	}
+	table->sorted.count = kept;
+}
+
+const struct symbol_table *image_symbols(struct unspool_image *image)
+{
+	struct symbol_table *table = &image->symbols;
+
+	if (table->loaded)
+		return table;
+	table->loaded = true;
+	if (!mirror_is_current(&image->file) || !read_file(image, image->elf))
+		read_file(image, image_debug_elf(image));
+	vector_sort(&table->sorted, compare_symbols);
+	merge_aliases(table);
+	return table;
+}
+
+const struct symbol *symbol_covering(const struct symbol_table *table, uint64_t address)
+{
+	size_t after = vector_count_up_to(&table->sorted, address);
+
+	for (size_t back = 1; back <= MIN(after, MAX_NESTED_SYMBOLS); back++) {
+		const struct symbol *symbol = &table->sorted.items[after - back];
+
+		if (symbol->reach <= address)
+			break;
+		if (address < symbol->end)
+			return symbol;
+	}
+	return NULL;
+}
+
+const struct symbol *symbol_at(const struct symbol_table *table, uint64_t address)
+{
+	size_t after = vector_count_up_to(&table->sorted, address);
+
+	if (after && table->sorted.items[after - 1].start == address)
+		return &table->sorted.items[after - 1];
+	return NULL;
+}
+
+bool symbol_is_fragment(const struct symbol *symbol)
+{
+	return strstr(symbol->name, ".cold") || strstr(symbol->name, ".__part.") ||
+	       strstr(symbol->name, ".eh");
+}
+
+static const struct symbol *find_name(const struct symbol *symbols, size_t count, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (size_t i = 0; i < count; i++) {
+		if (strncmp(symbols[i].name, name, length) == 0 &&
+		    strchr("@", symbols[i].name[length]))
+			return &symbols[i];
+	}
+	return NULL;
+}
+
+enum unspool_error unspool_image_symbol(struct unspool_image *image, const char *name,
+					uint64_t *ret)
+{
+	const struct symbol_table *table;
+	const struct symbol *symbol;
+
+	pthread_mutex_lock(&image->lock);
+	table = image_symbols(image);
+	pthread_mutex_unlock(&image->lock);
+	symbol = find_name(table->sorted.items, table->sorted.count, name);
+	if (!symbol)
+		symbol = find_name(table->aliases.items, table->aliases.count, name);
+	if (symbol)
+		*ret = symbol->start;
+	return symbol ? UNSPOOL_OK : UNSPOOL_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,198 @@
+#include "unwind/profile/lookup.h"
+
+#include "unwind/analysis/analysis.h"
+#include "unwind/base/sized.h"
+#include "unwind/cfi/program.h"
+#include "unwind/image/image.h"
+
+#define MAX_RULE_TEXT 1024
+
+struct found_row {
+	const struct rule *rule;
+	uint64_t end;
+};
+
+/* Caches a profile that was just built, or frees it and returns NULL. */
+static struct profile *keep(struct map *cache, uint64_t key, struct profile *profile)
+{
+	if (profile && map_add(cache, key, profile))
+		return profile;
+	free(profile);
+	return NULL;
+}
+
+/* Lowers `row->end` to where the table's answer changes. */
+static void find_in_table(struct cfi_table *table, uint64_t address, bool use_cache,
+			  struct found_row *row)
+{
+	size_t after = cfi_count_up_to(table, address);
+	struct profile *profile = use_cache ? map_get(&table->profiles, after) : NULL;
+	uint64_t end = after < table->index.count ? table->index.items[after].start : UINT64_MAX;
+	struct fde fde;
+
+	if (!profile && after && cfi_entry(table, after - 1, &fde) && address < fde.end) {
+		profile = cfi_build_profile(&fde);
+		if (use_cache)
+			profile = keep(&table->profiles, after, profile);
+	}
+	if (profile && address < profile->end)
+		row->rule = profile_rule(profile, address, &end);
+	row->end = MIN(row->end, end);
+	if (!use_cache)
+		free(profile);
+}
+
+static bool has_decoder(struct unspool_image *image)
+{
+	if (!image->decoder)
+		image->decoder = image->arch->decoder_create();
+	return image->decoder;
+}
+
+static struct profile *analysed_profile(struct unspool_image *image, uint64_t address,
+					bool use_cache)
+{
+	struct code_range range;
+	struct profile *profile;
+	uint64_t key;
+
+	if (!has_decoder(image) || !image_code_range(image, address, &range))
+		return NULL;
+	if (!use_cache)
+		return analyse_range(image, &range);
+	for (key = range.start; (profile = map_get(&image->analysed_profiles, key)); key++) {
+		if (profile->start == range.start && profile->end == range.end)
+			return profile;
+	}
+	return keep(&image->analysed_profiles, key, analyse_range(image, &range));
+}
+
+const struct profile *image_analysed_profile(struct unspool_image *image, uint64_t address)
+{
+	return analysed_profile(image, address, true);
+}
+
+static void find_by_analysis(struct unspool_image *image, uint64_t address, bool use_cache,
+			     struct found_row *row)
+{
+	struct profile *profile = analysed_profile(image, address, use_cache);
+	uint64_t end;
+
+	if (!profile)
+		return;
+	row->rule = profile_rule(profile, address, &end);
+	row->end = MIN(row->end, end);
+	if (!use_cache)
+		free(profile);
+}
+
+static struct found_row find_row(struct unspool_image *image, enum unspool_method method,
+				 uint64_t address, bool use_cache)
+{
+	struct found_row row = { .end = UINT64_MAX };
+	struct rule frame_pointer;
+	struct fde fde;
+
+	if (method == UNSPOOL_METHOD_FRAME_POINTER) {
+		rule_init_frame_pointer(&frame_pointer, image->arch);
+		row.rule = rule_set_intern(&image->rules, &frame_pointer);
+		return row;
+	}
+	if (method != UNSPOOL_METHOD_PROLOGUE ||
+	    (image_find_fde(image, address, &fde) && fde.is_signal_frame)) {
+		find_in_table(&image->eh_frame, address, use_cache, &row);
+		if (!row.rule)
+			find_in_table(&image->debug_frame, address, use_cache, &row);
+	}
+	if (!row.rule && method != UNSPOOL_METHOD_CFI)
+		find_by_analysis(image, address, use_cache, &row);
+	return row;
+}
+
+const struct rule *image_rule(struct unspool_image *image, enum unspool_method method,
+			      uint64_t address, bool use_cache)
+{
+	struct found_row row;
+
+	pthread_mutex_lock(&image->lock);
+	row = find_row(image, method, address, use_cache);
+	pthread_mutex_unlock(&image->lock);
+	return row.rule;
+}
+
+static size_t read_code(void *image, uint64_t address, void *buffer, size_t size)
+{
+	return image_code_section(image, address) ? image_copy(image, address, buffer, size) : 0;
+}
+
+const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t address,
+					   bool is_after_call)
+{
+	const struct rule *stored = NULL;
+	struct code_range range;
+	struct rule rule;
+
+	pthread_mutex_lock(&image->lock);
+	/* A call that ends its function does not return. */
+	if (has_decoder(image) && image_code_range(image, address - is_after_call, &range) &&
+	    address < range.end) {
+		struct code_source code = { image->arch, image->decoder, read_code, image };
+
+		if (follow_to_return(&code, address, is_after_call, &rule))
+			stored = rule_set_intern(&image->rules, &rule);
+	}
+	pthread_mutex_unlock(&image->lock);
+	return stored;
+}
+
+bool image_never_returns(struct unspool_image *image, uint64_t address)
+{
+	bool never_returns;
+
+	pthread_mutex_lock(&image->lock);
+	never_returns = has_decoder(image) && analyse_dead_end(image, address);
+	pthread_mutex_unlock(&image->lock);
+	return never_returns;
+}
+
+size_t image_read_constant(struct unspool_image *image, uint64_t address, void *buffer, size_t size)
+{
+	const struct segment *segment = image_segment(image, address);
+
+	if (!segment || (segment->flags & (PF_W | PF_X)) == PF_W)
+		return 0;
+	pthread_mutex_lock(&image->lock);
+	size = image_copy(image, address, buffer, size);
+	pthread_mutex_unlock(&image->lock);
+	return size;
+}
+
+enum unspool_error unspool_image_rows(struct unspool_image *image, enum unspool_method method,
+				      uint64_t start, uint64_t end,
+				      void (*visit)(void *context, const struct unspool_row *row),
+				      void *context)
+{
+	static const char *const source_names[] = {
+		[SOURCE_EH_FRAME] = ".eh_frame",
+		[SOURCE_DEBUG_FRAME] = ".debug_frame",
+		[SOURCE_ANALYSIS] = "analysis",
+		[SOURCE_FRAME_POINTER] = "frame pointer",
+	};
+	char text[MAX_RULE_TEXT];
+
+	if (method > UNSPOOL_METHOD_FRAME_POINTER)
+		return UNSPOOL_ERROR_INVALID_ARGUMENT;
+	while (start < end) {
+		struct unspool_row row = { .start = start, .rule = text };
+		struct found_row found;
+
+		pthread_mutex_lock(&image->lock);
+		found = find_row(image, method, start, true);
+		pthread_mutex_unlock(&image->lock);
+		start = row.end = MIN(found.end, end);
+		row.source = found.rule ? source_names[found.rule->source] : "none";
+		rule_format(found.rule, image->arch, text, sizeof(text));
+		visit(context, &row);
+	}
+	return UNSPOOL_OK;
+}

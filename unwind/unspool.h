@@ -1,0 +1,278 @@
+/*
+ * libunspool: call stacks from register and stack snapshots.
+ *
+ * An image is one ELF file. A space is the executable mappings of one process. A walker turns
+ * snapshots, taken in a space, into stacks.
+ *
+ * The library has no global state, and it never prints, exits or aborts. It trusts no byte of an
+ * image or a snapshot.
+ *
+ * Threads: an image may be used by any number of threads at once. A space may be walked by many
+ * threads while none changes it. A walker belongs to one thread at a time.
+ *
+ * A struct that begins with `size` may gain members: zero it, then set `size` to its sizeof.
+ */
+#ifndef UNSPOOL_H
+#define UNSPOOL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum unspool_error {
+	UNSPOOL_OK = 0,
+	UNSPOOL_ERROR_NO_MEMORY,
+	UNSPOOL_ERROR_INVALID_ARGUMENT,
+	UNSPOOL_ERROR_NOT_A_FILE,
+	UNSPOOL_ERROR_NOT_ELF,
+	UNSPOOL_ERROR_MALFORMED,
+	UNSPOOL_ERROR_NOT_LOADABLE,
+	UNSPOOL_ERROR_ARCHITECTURE,
+	UNSPOOL_ERROR_NOT_FOUND,
+};
+
+/* A static phrase, such as "not an ELF file". */
+const char *unspool_error_text(enum unspool_error error);
+
+/* Architectures. Descriptors are static. Registers go by their DWARF numbers. */
+
+struct unspool_arch;
+
+/* By the name that `uname -m` prints. NULL if the library does not have it. */
+const struct unspool_arch *unspool_arch_find(const char *name);
+const char *unspool_arch_name(const struct unspool_arch *arch);
+/* NULL past the last general register. */
+const char *unspool_arch_register_name(const struct unspool_arch *arch, unsigned number);
+
+/* Images. Addresses here are ELF addresses, as `objdump` prints them. */
+
+struct unspool_image;
+
+struct unspool_image_options {
+	size_t size;
+	/*
+	 * Called at most once, when symbols or .debug_frame are first needed. Returns a descriptor
+	 * of the image's separate debug file, which the image then owns, or -1. Of the image's
+	 * functions, it may call only those for the build id, the debug link and the descriptor.
+	 */
+	int (*open_debug_file)(void *context, struct unspool_image *image);
+	void *context;
+};
+
+/*
+ * The image owns `fd` from here on, and closes it on failure too. The file is never mapped: if it
+ * is truncated or rewritten, the parts not yet read count as missing. `options` may be NULL.
+ */
+enum unspool_error unspool_image_open_fd(int fd, const struct unspool_image_options *options,
+					 struct unspool_image **ret);
+/* Copies `bytes`, which hold a whole ELF file, such as the vDSO. */
+enum unspool_error unspool_image_open_memory(const void *bytes, size_t size,
+					     const struct unspool_image_options *options,
+					     struct unspool_image **ret);
+struct unspool_image *unspool_image_ref(struct unspool_image *image);
+/* Accepts NULL. */
+void unspool_image_unref(struct unspool_image *image);
+
+const struct unspool_arch *unspool_image_arch(const struct unspool_image *image);
+/* Still the image's own: use pread on it, and do not close it. -1 for an image from memory. */
+int unspool_image_fd(const struct unspool_image *image);
+/* Returns the length, 0 if there is none. The bytes live as long as the image. */
+size_t unspool_image_build_id(const struct unspool_image *image, const uint8_t **ret);
+/* The file name in .gnu_debuglink, or NULL. */
+const char *unspool_image_debug_link(const struct unspool_image *image, uint32_t *crc_ret);
+/* Frees the cached profiles. They are built again when they are needed. */
+void unspool_image_evict(struct unspool_image *image);
+
+struct unspool_function {
+	size_t size;
+	uint64_t start;
+	uint64_t end;
+	/* As in the symbol table, or NULL. Lives as long as the image. */
+	const char *name;
+};
+
+/* The function that holds `address`: from symbols, unwind tables or, failing both, the code. */
+enum unspool_error unspool_image_function(struct unspool_image *image, uint64_t address,
+					  struct unspool_function *ret);
+/* The first function that ends after `address`. */
+enum unspool_error unspool_image_next_function(struct unspool_image *image, uint64_t address,
+					       struct unspool_function *ret);
+
+/* The address of a function, by any of its symbols, without a version. */
+enum unspool_error unspool_image_symbol(struct unspool_image *image, const char *name,
+					uint64_t *ret);
+
+/* Unwind profiles. */
+
+enum unspool_method {
+	/* For each frame, the best source that has a rule. */
+	UNSPOOL_METHOD_AUTO = 0,
+	/* Unwind tables alone. */
+	UNSPOOL_METHOD_CFI,
+	/* Machine code. Tables give only function bounds, landing pads and signal frames. */
+	UNSPOOL_METHOD_PROLOGUE,
+	/* The chain of frame pointers, which skips every function that keeps none. */
+	UNSPOOL_METHOD_FRAME_POINTER,
+};
+
+/* One row of a profile, for people to read. The strings last until the callback returns. */
+struct unspool_row {
+	uint64_t start;
+	uint64_t end;
+	/* ".eh_frame", ".debug_frame", "analysis", "frame pointer" or "none". */
+	const char *source;
+	/* Such as "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]". */
+	const char *rule;
+};
+
+/* Calls `visit` for each row from `start` to `end`, in order. */
+enum unspool_error unspool_image_rows(struct unspool_image *image, enum unspool_method method,
+				      uint64_t start, uint64_t end,
+				      void (*visit)(void *context, const struct unspool_row *row),
+				      void *context);
+
+/* Address spaces. */
+
+struct unspool_space;
+
+struct unspool_space_options {
+	size_t size;
+	/*
+	 * Reads code that no image holds, such as a JIT's, and returns how many of the leading
+	 * bytes it read. It is never asked for stack memory.
+	 */
+	size_t (*read_code)(void *context, uint64_t address, void *buffer, size_t size);
+	void *context;
+};
+
+struct unspool_mapping {
+	size_t size;
+	uint64_t start;
+	uint64_t end;
+	/* The file offset that is mapped at `start`. */
+	uint64_t offset;
+	/* NULL for generated code and for a file that cannot be had. The space takes a reference.
+	 */
+	struct unspool_image *image;
+	/* The caller's own; unspool_space_locate gives it back. */
+	void *tag;
+};
+
+struct unspool_location {
+	size_t size;
+	struct unspool_image *image;
+	/* The ELF address, or the address as it was given where there is no image. */
+	uint64_t address;
+	void *tag;
+};
+
+/* `options` may be NULL. */
+enum unspool_error unspool_space_create(const struct unspool_arch *arch,
+					const struct unspool_space_options *options,
+					struct unspool_space **ret);
+/* A copy, as after fork, with options of its own. The two share cached rules until one changes. */
+enum unspool_error unspool_space_fork(struct unspool_space *parent,
+				      const struct unspool_space_options *options,
+				      struct unspool_space **ret);
+/* Accepts NULL. */
+void unspool_space_destroy(struct unspool_space *space);
+/* Adds executable memory, in place of whatever it overlaps. */
+enum unspool_error unspool_space_map(struct unspool_space *space,
+				     const struct unspool_mapping *mapping);
+enum unspool_error unspool_space_unmap(struct unspool_space *space, uint64_t start, uint64_t end);
+enum unspool_error unspool_space_locate(const struct unspool_space *space, uint64_t address,
+					struct unspool_location *ret);
+/* While this stays equal, in one space or between two, a located address keeps its location. */
+uint64_t unspool_space_version(const struct unspool_space *space);
+
+/* Walks. */
+
+/* A copy of the target's memory. */
+struct unspool_range {
+	uint64_t address;
+	uint64_t size;
+	const void *bytes;
+};
+
+struct unspool_snapshot {
+	const struct unspool_space *space;
+	uint64_t pc;
+	/* One value for each general register, by DWARF number. */
+	const uint64_t *registers;
+	/* Bit N is set if registers[N] is known. */
+	uint64_t known_registers;
+	/* In any order. They may leave holes and cover several stacks. */
+	const struct unspool_range *ranges;
+	size_t range_count;
+};
+
+enum unspool_stop {
+	/* The walk reached the first function of its thread or fiber. */
+	UNSPOOL_STOP_WHOLE = 0,
+	/* The next frame lies in memory that the snapshot lacks. */
+	UNSPOOL_STOP_SNAPSHOT_ENDED,
+	/* No source says how to leave the last frame. */
+	UNSPOOL_STOP_NO_RULE,
+	/* An address lies outside the space's mappings. */
+	UNSPOOL_STOP_NO_MAPPING,
+	/* A rule gave a caller that cannot be true. */
+	UNSPOOL_STOP_BAD_FRAME,
+	/* The snapshot has no stack pointer. */
+	UNSPOOL_STOP_NO_USER_STACK,
+};
+
+/* "whole", "snapshot ended", "no rule", "no mapping", "bad frame" or "no user stack". */
+const char *unspool_stop_text(enum unspool_stop stop);
+
+struct unspool_stack {
+	/*
+	 * Innermost first. Each address lies inside the instruction that its frame is executing, so
+	 * it can be looked up as it is: for a caller, it is the return address less one. They last
+	 * until the walker's next walk.
+	 */
+	const uint64_t *frames;
+	uint32_t frame_count;
+	enum unspool_stop stop;
+};
+
+struct unspool_walker;
+
+struct unspool_walker_options {
+	size_t size;
+	enum unspool_method method;
+	/* Skip the rule cache and take the full-register cursor for every frame. */
+	bool no_rule_cache;
+	/* Build each frame's profile anew. Implies no_rule_cache. */
+	bool no_profile_cache;
+};
+
+/* `options` may be NULL. */
+enum unspool_error unspool_walker_create(const struct unspool_walker_options *options,
+					 struct unspool_walker **ret);
+/* Accepts NULL. */
+void unspool_walker_destroy(struct unspool_walker *walker);
+
+/*
+ * Fills stacks[i] from snapshots[i]. Walks are interleaved, so batches of 64 or more are fastest.
+ * Where the rules are cached, it neither allocates nor reads a file.
+ */
+enum unspool_error unspool_walk(struct unspool_walker *walker,
+				const struct unspool_snapshot *snapshots, size_t count,
+				struct unspool_stack *stacks);
+
+/*
+ * For a stack that something else found by frame pointers, such as the kernel: cuts it before the
+ * first caller that cannot be true, and sets its `stop`.
+ */
+void unspool_check_chain(struct unspool_walker *walker, const struct unspool_space *space,
+			 struct unspool_stack *stack);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

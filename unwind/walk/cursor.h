@@ -1,0 +1,39 @@
+/* Steps from frame to frame with every register, for any rule. */
+#pragma once
+
+#include "unwind/walk/site.h"
+
+struct frame {
+	uint64_t pc;
+	uint64_t registers[MAX_REGISTERS];
+	uint64_t known;
+	/* False for the first frame and for one that a signal interrupted. */
+	bool is_caller;
+	/* A callee overwrote what it had saved, so the frame pointer may be another frame's. */
+	bool distrusts_fp;
+	struct site site;
+};
+
+struct cursor {
+	struct site_finder *finder;
+	const struct unspool_snapshot *snapshot;
+	struct frame frame;
+	/* Why the last step failed. */
+	enum unspool_stop stop;
+	/* Some step wanted a register that the frame did not know. */
+	bool missed_register;
+};
+
+/* False if the snapshot gives no first frame. */
+bool cursor_init(struct cursor *cursor, struct site_finder *finder,
+		 const struct unspool_snapshot *snapshot);
+/* Moves to the caller. False, with the reason in `stop`, if there is none to be had. */
+bool cursor_step(struct cursor *cursor);
+/* The range that holds `size` bytes at `address`, or NULL. */
+const struct unspool_range *snapshot_range(const struct unspool_snapshot *snapshot,
+					   uint64_t address, size_t size);
+
+static inline uint64_t cursor_frame_address(const struct cursor *cursor)
+{
+	return site_frame(&cursor->frame.site, cursor->frame.pc, cursor->frame.is_caller);
+}

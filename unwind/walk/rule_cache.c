@@ -1,0 +1,77 @@
+#include "unwind/walk/rule_cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_BITS 12
+#define MOST_BITS 17
+/* A collision costs a mispredicted branch, so the table stays mostly empty. */
+#define ENTRIES_PER_KEY 4
+
+struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch *arch)
+{
+	struct packed_rule other = { .cfa_offset = UINT32_MAX, .kind = PACKED_COMPLEX };
+	const struct place *fp;
+	int64_t size;
+
+	if (!rule)
+		return other;
+	if (rule_is_root(rule)) {
+		other.kind = PACKED_ROOT;
+		return other;
+	}
+	size = rule->cfa.offset;
+	if ((rule->flags & ~RULE_MAY_THROW) || rule_find(rule, arch->sp) ||
+	    rule->cfa.kind != PLACE_REGISTER ||
+	    (rule->cfa.base != arch->sp && rule->cfa.base != arch->fp) || size < arch->word_size ||
+	    size > INT32_MAX || rule->return_address.kind != PLACE_AT_CFA ||
+	    rule->return_address.offset != -arch->word_size)
+		return other;
+	/* The slot must lie inside the frame, where checking the CFA has checked it too. */
+	fp = rule_find(rule, arch->fp);
+	if (fp && (fp->kind != PLACE_AT_CFA || fp->offset > -arch->word_size ||
+		   fp->offset < -size || fp->offset < INT16_MIN))
+		return other;
+	return (struct packed_rule){ .cfa_offset = (uint32_t)size,
+				     .fp_offset = (int16_t)(fp ? fp->offset : 0),
+				     .from_fp = rule->cfa.base == arch->fp };
+}
+
+static bool allocate(struct rule_cache *cache, unsigned bits)
+{
+	*cache = (struct rule_cache){ calloc((size_t)1 << bits, sizeof(struct cache_entry)), bits,
+				      0 };
+	return cache->entries;
+}
+
+bool rule_cache_init(struct rule_cache *cache)
+{
+	return allocate(cache, FIRST_BITS);
+}
+
+void rule_cache_clear(struct rule_cache *cache)
+{
+	free(cache->entries);
+}
+
+const struct cache_entry *rule_cache_add(struct rule_cache *cache, uint64_t key,
+					 struct packed_rule rule)
+{
+	struct cache_entry *entry;
+	struct rule_cache grown;
+
+	/* Refilling puts the busiest keys in first, and so in their home slots. */
+	if (cache->count * ENTRIES_PER_KEY >= (size_t)1 << cache->bits) {
+		if (cache->bits < MOST_BITS && allocate(&grown, cache->bits + 1)) {
+			free(cache->entries);
+			*cache = grown;
+		} else {
+			memset(cache->entries, 0, sizeof(*entry) << cache->bits);
+			cache->count = 0;
+		}
+	}
+	entry = rule_cache_probe(cache, key);
+	*entry = (struct cache_entry){ key, rule };
+	cache->count++;
+	return entry;
+}

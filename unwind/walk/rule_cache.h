@@ -1,0 +1,61 @@
+/* From an address to the packed form of its rule: all that the fast walk reads for a frame. */
+#pragma once
+
+#include "unwind/profile/rule.h"
+
+enum packed_kind {
+	/* The CFA is sp or fp plus an offset, and the return address lies just below it. */
+	PACKED_SIMPLE,
+	PACKED_ROOT,
+	/* Only the cursor can apply it. */
+	PACKED_COMPLEX,
+};
+
+struct packed_rule {
+	/* For the other kinds, too large for any snapshot, so that one check catches them. */
+	uint32_t cfa_offset;
+	/* Where the caller's fp is saved, from the CFA. 0 if fp keeps its value. */
+	int16_t fp_offset;
+	bool from_fp;
+	uint8_t kind;
+};
+
+/* The most that the fast walk takes of one range. */
+#define MAX_PACKED_RANGE (UINT32_MAX - 1)
+
+struct cache_entry {
+	/* A site's key, or 0. */
+	uint64_t key;
+	struct packed_rule rule;
+};
+
+/* Open addressing. It grows to a limit, and is then emptied whenever it fills. */
+struct rule_cache {
+	struct cache_entry *entries;
+	unsigned bits;
+	size_t count;
+};
+
+/* `rule` may be NULL. */
+struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch *arch);
+
+bool rule_cache_init(struct rule_cache *cache);
+void rule_cache_clear(struct rule_cache *cache);
+/* The key must be new. This may move every entry. */
+const struct cache_entry *rule_cache_add(struct rule_cache *cache, uint64_t key,
+					 struct packed_rule rule);
+
+static inline size_t rule_cache_home(unsigned bits, uint64_t key)
+{
+	return key * HASH_MULTIPLIER >> (64 - bits);
+}
+
+/* The key's entry, or else the empty one where it would go. */
+static inline struct cache_entry *rule_cache_probe(const struct rule_cache *cache, uint64_t key)
+{
+	size_t index = rule_cache_home(cache->bits, key);
+
+	while (cache->entries[index].key != key && cache->entries[index].key != 0)
+		index = (index + 1) & (((size_t)1 << cache->bits) - 1);
+	return &cache->entries[index];
+}

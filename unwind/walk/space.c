@@ -1,0 +1,196 @@
+#include "unwind/walk/space.h"
+
+#include <sys/random.h>
+#include <time.h>
+
+#include "unwind/base/sized.h"
+#include "unwind/image/image.h"
+#include "unwind/profile/lookup.h"
+
+static void renew_version(struct unspool_space *space)
+{
+	space->random_state += HASH_MULTIPLIER;
+	space->version = hash_bytes(&space->random_state, sizeof(space->random_state));
+	space->shares_version = false;
+}
+
+enum unspool_error unspool_space_create(const struct unspool_arch *arch,
+					const struct unspool_space_options *options,
+					struct unspool_space **ret)
+{
+	struct unspool_space *space;
+	struct {
+		struct timespec now;
+		uintptr_t address;
+		uint64_t random;
+	} seed = { 0 };
+
+	if (!arch)
+		return UNSPOOL_ERROR_INVALID_ARGUMENT;
+	space = calloc(1, sizeof(*space));
+	if (!space)
+		return UNSPOOL_ERROR_NO_MEMORY;
+	space->arch = arch;
+	sized_read(&space->options, sizeof(space->options), options);
+	/* The time and the address keep versions apart even where getrandom is refused. */
+	clock_gettime(CLOCK_MONOTONIC, &seed.now);
+	seed.address = (uintptr_t)space;
+	(void)!getrandom(&seed.random, sizeof(seed.random), GRND_NONBLOCK);
+	space->random_state = hash_bytes(&seed, sizeof(seed));
+	renew_version(space);
+	*ret = space;
+	return UNSPOOL_OK;
+}
+
+static void append(struct unspool_space *space, struct mapping mapping)
+{
+	if (mapping.image)
+		unspool_image_ref(mapping.image);
+	space->mappings.items[space->mappings.count++] = mapping;
+}
+
+enum unspool_error unspool_space_fork(struct unspool_space *parent,
+				      const struct unspool_space_options *options,
+				      struct unspool_space **ret)
+{
+	struct unspool_space *child;
+	enum unspool_error error = unspool_space_create(parent->arch, options, &child);
+
+	if (error)
+		return error;
+	if (!vector_reserve(&child->mappings, parent->mappings.count + 1)) {
+		unspool_space_destroy(child);
+		return UNSPOOL_ERROR_NO_MEMORY;
+	}
+	for (size_t i = 0; i < parent->mappings.count; i++)
+		append(child, parent->mappings.items[i]);
+	child->version = parent->version;
+	child->shares_version = parent->shares_version = true;
+	*ret = child;
+	return UNSPOOL_OK;
+}
+
+void unspool_space_destroy(struct unspool_space *space)
+{
+	if (!space)
+		return;
+	for (size_t i = 0; i < space->mappings.count; i++)
+		unspool_image_unref(space->mappings.items[i].image);
+	free(space->mappings.items);
+	free(space);
+}
+
+const struct mapping *space_find(const struct unspool_space *space, uint64_t address)
+{
+	size_t after = vector_count_up_to(&space->mappings, address);
+
+	if (after && address < space->mappings.items[after - 1].end)
+		return &space->mappings.items[after - 1];
+	return NULL;
+}
+
+static void insert(struct unspool_space *space, struct mapping mapping)
+{
+	size_t at = vector_count_up_to(&space->mappings, mapping.start);
+	struct mapping *items = space->mappings.items;
+
+	append(space, mapping);
+	memmove(&items[at + 1], &items[at], (space->mappings.count - 1 - at) * sizeof(*items));
+	items[at] = mapping;
+}
+
+/* Needs room for one more mapping. Returns whether what it removed differs from `successor`. */
+static bool carve(struct unspool_space *space, const struct mapping *successor)
+{
+	uint64_t start = successor->start, end = successor->end;
+	bool differs = false;
+
+	for (size_t at = vector_count_up_to(&space->mappings, end - 1);
+	     at > 0 && space->mappings.items[at - 1].end > start; at--) {
+		struct mapping *old = &space->mappings.items[at - 1], rest = *old;
+
+		differs |= old->image != successor->image || old->bias != successor->bias ||
+			   old->tag != successor->tag;
+		rest.start = end;
+		if (rest.end > end)
+			insert(space, rest);
+		if (old->start < start) {
+			old->end = start;
+		} else {
+			unspool_image_unref(old->image);
+			memmove(old, old + 1, (space->mappings.count-- - at) * sizeof(*old));
+		}
+	}
+	return differs;
+}
+
+enum unspool_error unspool_space_map(struct unspool_space *space,
+				     const struct unspool_mapping *theirs)
+{
+	struct unspool_mapping given;
+	struct mapping mapping;
+	uint64_t offset_bias;
+
+	sized_read(&given, sizeof(given), theirs);
+	if (given.start >= given.end)
+		return UNSPOOL_ERROR_INVALID_ARGUMENT;
+	if (given.image && given.image->arch != space->arch)
+		return UNSPOOL_ERROR_ARCHITECTURE;
+	if (!vector_reserve(&space->mappings, space->mappings.count + 2))
+		return UNSPOOL_ERROR_NO_MEMORY;
+
+	mapping = (struct mapping){ .start = given.start, .end = given.end, .tag = given.tag };
+	if (given.image &&
+	    image_offset_bias(given.image, given.offset, given.end - given.start, &offset_bias)) {
+		mapping.image = given.image;
+		mapping.bias = given.start - given.offset - offset_bias;
+	}
+	if (carve(space, &mapping) || space->shares_version)
+		renew_version(space);
+	insert(space, mapping);
+	return UNSPOOL_OK;
+}
+
+enum unspool_error unspool_space_unmap(struct unspool_space *space, uint64_t start, uint64_t end)
+{
+	if (start >= end)
+		return UNSPOOL_ERROR_INVALID_ARGUMENT;
+	if (!vector_reserve(&space->mappings, space->mappings.count + 1))
+		return UNSPOOL_ERROR_NO_MEMORY;
+	carve(space, &(struct mapping){ .start = start, .end = end });
+	renew_version(space);
+	return UNSPOOL_OK;
+}
+
+enum unspool_error unspool_space_locate(const struct unspool_space *space, uint64_t address,
+					struct unspool_location *ret)
+{
+	const struct mapping *mapping = space_find(space, address);
+	struct unspool_location location = { .size = sizeof(location) };
+
+	if (!mapping)
+		return UNSPOOL_ERROR_NOT_FOUND;
+	location.image = mapping->image;
+	location.address = address - mapping->bias;
+	location.tag = mapping->tag;
+	sized_write(ret, &location, sizeof(location));
+	return UNSPOOL_OK;
+}
+
+uint64_t unspool_space_version(const struct unspool_space *space)
+{
+	return space->version;
+}
+
+size_t space_read_code(const struct unspool_space *space, const struct mapping *mapping,
+		       uint64_t address, void *buffer, size_t size)
+{
+	size_t copied;
+
+	if (mapping->image)
+		return image_read_constant(mapping->image, address - mapping->bias, buffer, size);
+	if (!space->options.read_code)
+		return 0;
+	copied = space->options.read_code(space->options.context, address, buffer, size);
+	return MIN(copied, size);
+}

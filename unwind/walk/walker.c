@@ -1,0 +1,438 @@
+/*
+ * The batch walk. Each snapshot runs in a lane that tracks only sp and fp. The lanes take one step
+ * each in turn, so that one's wait for memory is spent on the others. Whatever a packed rule
+ * cannot do, the cursor does.
+ */
+#include "unwind/base/reader.h"
+#include "unwind/base/sized.h"
+#include "unwind/walk/cursor.h"
+#include "unwind/walk/rule_cache.h"
+
+#define LANE_COUNT 16
+#define WORD 8
+/* Frames that need no stack of their own, such as an interrupted leaf's caller. */
+#define SPARE_FRAMES 16
+
+struct frame_buffer {
+	VECTOR(uint64_t) frames;
+};
+
+/* At a caller's frame, whose return address lies just below `sp`. */
+struct lane {
+	uint64_t sp;
+	/* Where the frame's fp can be read. Most frames never need it. */
+	const void *fp_slot;
+	/* From an address in the snapshot's range to its copy. */
+	uintptr_t to_copy;
+	uint64_t range_end;
+	uint64_t version;
+	uint64_t *out;
+	uint64_t *out_end;
+	/* The snapshot's place in the batch. */
+	size_t index;
+};
+
+struct unspool_walker {
+	struct lane lanes[LANE_COUNT];
+	/* Interrupted instructions are many and seldom repeat: they would crowd out the others. */
+	struct rule_cache returns;
+	struct rule_cache leaves;
+	/* One for each place in a batch. */
+	VECTOR(struct frame_buffer) buffers;
+	VECTOR(uint64_t) restored_fps;
+
+	/* The batch under way. */
+	const struct unspool_snapshot *snapshots;
+	struct unspool_stack *stacks;
+	size_t count;
+	size_t started;
+	bool out_of_memory;
+
+	struct site_finder finder;
+};
+
+static inline uint64_t load_word(const void *address)
+{
+	uint64_t word;
+
+	memcpy(&word, address, sizeof(word));
+	return word;
+}
+
+static inline const void *copy_of(const struct lane *lane, uint64_t address)
+{
+	return (const void *)(uintptr_t)(address + lane->to_copy);
+}
+
+static void finish(struct unspool_walker *walker, const struct lane *lane, enum unspool_stop stop)
+{
+	const uint64_t *frames = walker->buffers.items[lane->index].frames.items;
+
+	walker->stacks[lane->index] =
+		(struct unspool_stack){ frames, (uint32_t)(lane->out - frames), stop };
+}
+
+static bool make_room(struct unspool_walker *walker, struct lane *lane)
+{
+	struct frame_buffer *buffer = &walker->buffers.items[lane->index];
+	size_t used = (size_t)(lane->out - buffer->frames.items);
+
+	if (!vector_reserve(&buffer->frames, used + 1)) {
+		walker->out_of_memory = true;
+		finish(walker, lane, UNSPOOL_STOP_NO_RULE);
+		return false;
+	}
+	lane->out = buffer->frames.items + used;
+	lane->out_end = buffer->frames.items + buffer->frames.capacity;
+	return true;
+}
+
+static void rewind_output(struct unspool_walker *walker, struct lane *lane)
+{
+	const struct frame_buffer *buffer = &walker->buffers.items[lane->index];
+
+	lane->out = buffer->frames.items;
+	lane->out_end = lane->out + buffer->frames.capacity;
+}
+
+/* Applies a packed rule, unless that leaves the range or goes down the stack. */
+static inline bool step(struct lane *lane, const struct packed_rule *rule)
+{
+	uint64_t sp = lane->sp;
+	const void *fp_slot = lane->fp_slot;
+	uint64_t base = load_word(rule->from_fp ? fp_slot : &lane->sp);
+	uint64_t cfa = base + rule->cfa_offset;
+	const char *copy;
+
+	if (__builtin_expect(base < sp || cfa < base || cfa > lane->range_end, false))
+		return false;
+	copy = copy_of(lane, cfa);
+	__builtin_prefetch(copy - WORD);
+	lane->fp_slot = rule->fp_offset ? copy + rule->fp_offset : fp_slot;
+	lane->sp = cfa;
+	return true;
+}
+
+static bool fits_lanes(const struct unspool_walker *walker, const struct unspool_arch *arch)
+{
+	return !walker->finder.options.no_rule_cache && arch->word_size == WORD &&
+	       arch->big_endian == HOST_BIG_ENDIAN;
+}
+
+static inline bool enter_range(struct lane *lane, const struct unspool_range *range, uint64_t sp)
+{
+	lane->sp = sp;
+	lane->to_copy = (uintptr_t)range->bytes - (uintptr_t)range->address;
+	lane->range_end = range->address + MIN(range->size, MAX_PACKED_RANGE);
+	return sp >= range->address && sp <= lane->range_end;
+}
+
+/* Hands the cursor's frame back to the lane, if the lane can take it from there. */
+static bool resume(struct unspool_walker *walker, struct lane *lane, const struct cursor *cursor)
+{
+	const struct unspool_arch *arch = cursor->snapshot->space->arch;
+	const struct frame *frame = &cursor->frame;
+	uint64_t sp = frame->registers[arch->sp];
+	const struct unspool_range *range = snapshot_range(cursor->snapshot, sp - WORD, WORD);
+
+	if (!range || !frame->is_caller || frame->distrusts_fp || frame->site.is_volatile ||
+	    frame->site.kind != SITE_ORDINARY || !(frame->known & REGISTER_BIT(arch->fp)) ||
+	    !enter_range(lane, range, sp) || load_word(copy_of(lane, sp - WORD)) != frame->pc)
+		return false;
+	walker->restored_fps.items[lane->index] = frame->registers[arch->fp];
+	lane->fp_slot = &walker->restored_fps.items[lane->index];
+	return true;
+}
+
+/* A damaged stack can lead in a circle through signal frames. */
+static size_t most_frames(const struct unspool_snapshot *snapshot)
+{
+	uint64_t count = SPARE_FRAMES;
+
+	for (size_t i = 0; i < snapshot->range_count; i++)
+		count += snapshot->ranges[i].size / snapshot->space->arch->word_size;
+	return MIN(count, INT32_MAX);
+}
+
+enum handover { HANDOVER_FINISHED, HANDOVER_RESUMED, HANDOVER_NEEDS_REGISTERS };
+
+/* With `may_resume`, the cursor may have begun without some registers. */
+static enum handover run_cursor(struct unspool_walker *walker, struct lane *lane,
+				struct cursor *cursor, bool may_resume)
+{
+	size_t limit = most_frames(cursor->snapshot);
+
+	for (;;) {
+		bool stepped;
+
+		if ((size_t)(lane->out - walker->buffers.items[lane->index].frames.items) >=
+		    limit) {
+			/* Where exactly the cursor gives up depends on where it began. */
+			if (may_resume)
+				return HANDOVER_NEEDS_REGISTERS;
+			finish(walker, lane, UNSPOOL_STOP_BAD_FRAME);
+			return HANDOVER_FINISHED;
+		}
+		if (lane->out == lane->out_end && !make_room(walker, lane))
+			return HANDOVER_FINISHED;
+		*lane->out++ = cursor_frame_address(cursor);
+		stepped = cursor_step(cursor);
+		if (may_resume && cursor->missed_register)
+			return HANDOVER_NEEDS_REGISTERS;
+		if (!stepped) {
+			finish(walker, lane, cursor->stop);
+			return HANDOVER_FINISHED;
+		}
+		if (may_resume && resume(walker, lane, cursor))
+			return HANDOVER_RESUMED;
+	}
+}
+
+/* These return whether the lane goes on. */
+
+static bool walk_by_cursor(struct unspool_walker *walker, struct lane *lane, bool may_resume)
+{
+	enum handover handover;
+	struct cursor cursor;
+
+	do {
+		rewind_output(walker, lane);
+		if (!cursor_init(&cursor, &walker->finder, &walker->snapshots[lane->index])) {
+			finish(walker, lane, cursor.stop);
+			return false;
+		}
+		handover = run_cursor(walker, lane, &cursor, may_resume);
+		may_resume = false;
+	} while (handover == HANDOVER_NEEDS_REGISTERS);
+	return handover == HANDOVER_RESUMED;
+}
+
+static bool hand_to_cursor(struct unspool_walker *walker, struct lane *lane, uint64_t pc)
+{
+	const struct unspool_snapshot *snapshot = &walker->snapshots[lane->index];
+	const struct unspool_arch *arch = snapshot->space->arch;
+	struct cursor cursor = { .finder = &walker->finder, .snapshot = snapshot };
+	struct frame *frame = &cursor.frame;
+	enum handover handover = HANDOVER_NEEDS_REGISTERS;
+
+	frame->pc = pc;
+	frame->is_caller = true;
+	frame->registers[arch->sp] = lane->sp;
+	frame->registers[arch->fp] = load_word(lane->fp_slot);
+	frame->known = REGISTER_BIT(arch->sp) | REGISTER_BIT(arch->fp);
+	frame->site = site_find(&walker->finder, snapshot->space, pc, true);
+	/* Whether the other kinds are frames at all depends on the step that led here. */
+	if (frame->site.kind == SITE_ORDINARY || frame->site.kind == SITE_TRAMPOLINE ||
+	    frame->site.kind == SITE_FIBER_END)
+		handover = run_cursor(walker, lane, &cursor, true);
+	if (handover == HANDOVER_NEEDS_REGISTERS)
+		return walk_by_cursor(walker, lane, false);
+	return handover == HANDOVER_RESUMED;
+}
+
+static __attribute__((noinline)) const struct cache_entry *
+learn(struct unspool_walker *walker, const struct unspool_space *space, uint64_t pc, bool is_return)
+{
+	struct site site = site_find(&walker->finder, space, pc, is_return);
+
+	if (site.kind != SITE_ORDINARY || site.is_volatile || site.is_throwing)
+		return NULL;
+	return rule_cache_add(is_return ? &walker->returns : &walker->leaves,
+			      site_key(space, pc, is_return), rule_pack(site.rule, space->arch));
+}
+
+/* The step that the tight loop could not take. */
+static inline bool step_slowly(struct unspool_walker *walker, struct lane *lane)
+{
+	uint64_t pc = load_word(copy_of(lane, lane->sp - WORD));
+	const struct cache_entry *entry = rule_cache_probe(&walker->returns, pc + lane->version);
+
+	if (!entry->key)
+		entry = learn(walker, walker->snapshots[lane->index].space, pc, true);
+	if (lane->out == lane->out_end && !make_room(walker, lane))
+		return false;
+	if (entry && entry->rule.kind == PACKED_ROOT) {
+		*lane->out++ = pc - 1;
+		finish(walker, lane, UNSPOOL_STOP_WHOLE);
+		return false;
+	}
+	if (!entry || !step(lane, &entry->rule))
+		return hand_to_cursor(walker, lane, pc);
+	*lane->out++ = pc - 1;
+	return true;
+}
+
+static inline bool start(struct unspool_walker *walker, struct lane *lane, size_t index)
+{
+	const struct unspool_snapshot *snapshot = &walker->snapshots[index];
+	const struct unspool_space *space = snapshot->space;
+	const struct unspool_arch *arch = space->arch;
+	uint64_t needed = REGISTER_BIT(arch->sp) | REGISTER_BIT(arch->fp);
+	const struct cache_entry *entry;
+
+	lane->index = index;
+	lane->version = space->version;
+	if (!fits_lanes(walker, arch))
+		return walk_by_cursor(walker, lane, false);
+	if ((snapshot->known_registers & needed) != needed || !snapshot->range_count ||
+	    !enter_range(lane, snapshot->ranges, snapshot->registers[arch->sp]))
+		return walk_by_cursor(walker, lane, true);
+
+	entry = rule_cache_probe(&walker->leaves, site_key(space, snapshot->pc, false));
+	if (!entry->key)
+		entry = learn(walker, space, snapshot->pc, false);
+	lane->fp_slot = &snapshot->registers[arch->fp];
+	if (!entry || !step(lane, &entry->rule))
+		return walk_by_cursor(walker, lane, true);
+	rewind_output(walker, lane);
+	*lane->out++ = snapshot->pc;
+	return true;
+}
+
+/* Asks for what `start` will read, in two stages, as the second needs what the first brings. */
+static inline void prefetch_ahead(const struct unspool_walker *walker, size_t index)
+{
+	if (index + 8 < walker->count)
+		__builtin_prefetch(&walker->snapshots[index + 8]);
+	if (index + 4 < walker->count) {
+		const struct unspool_snapshot *snapshot = &walker->snapshots[index + 4];
+		uint64_t key = site_key(snapshot->space, snapshot->pc, false);
+
+		__builtin_prefetch(snapshot->ranges);
+		if (snapshot->registers)
+			__builtin_prefetch(&snapshot->registers[snapshot->space->arch->sp]);
+		__builtin_prefetch(
+			&walker->leaves.entries[rule_cache_home(walker->leaves.bits, key)]);
+	}
+}
+
+/* Puts the next snapshot that needs a lane into this one. */
+static inline bool refill(struct unspool_walker *walker, struct lane *lane)
+{
+	while (walker->started < walker->count) {
+		prefetch_ahead(walker, walker->started);
+		if (start(walker, lane, walker->started++))
+			return true;
+	}
+	return false;
+}
+
+/* Steps lanes in turn, from `lane` on. Returns the first that needs more than a cached rule. */
+static __attribute__((noinline)) struct lane *
+run_lanes(const struct rule_cache *cache, struct lane *first, struct lane *end, struct lane *lane)
+{
+	const struct cache_entry *entries = cache->entries;
+	unsigned bits = cache->bits;
+
+	for (;; lane = lane + 1 == end ? first : lane + 1) {
+		uint64_t pc = load_word(copy_of(lane, lane->sp - WORD));
+		uint64_t key = pc + lane->version;
+		const struct cache_entry *entry = &entries[rule_cache_home(bits, key)];
+		uint64_t *out = lane->out;
+
+		if (__builtin_expect(entry->key != key || out == lane->out_end, false) ||
+		    !step(lane, &entry->rule))
+			return lane;
+		lane->out = out + 1;
+		*out = pc - 1;
+	}
+}
+
+static void walk_batch(struct unspool_walker *walker)
+{
+	struct lane *first = walker->lanes, *end = first, *lane = first;
+
+	while (end < first + LANE_COUNT && refill(walker, end))
+		end++;
+	while (end > first) {
+		lane = run_lanes(&walker->returns, first, end, lane);
+		if (step_slowly(walker, lane) || refill(walker, lane))
+			lane++;
+		else
+			*lane = *--end;
+		if (lane >= end)
+			lane = first;
+	}
+}
+
+static bool reserve_buffers(struct unspool_walker *walker, size_t count)
+{
+	if (!vector_reserve(&walker->buffers, count) ||
+	    !vector_reserve(&walker->restored_fps, count))
+		return false;
+	for (; walker->buffers.count < count; walker->buffers.count++) {
+		struct frame_buffer *buffer = &walker->buffers.items[walker->buffers.count];
+
+		*buffer = (struct frame_buffer){ 0 };
+		if (!vector_reserve(&buffer->frames, SPARE_FRAMES))
+			return false;
+	}
+	return true;
+}
+
+enum unspool_error unspool_walk(struct unspool_walker *walker,
+				const struct unspool_snapshot *snapshots, size_t count,
+				struct unspool_stack *stacks)
+{
+	if (!reserve_buffers(walker, count))
+		return UNSPOOL_ERROR_NO_MEMORY;
+	walker->snapshots = snapshots;
+	walker->stacks = stacks;
+	walker->count = count;
+	walker->started = 0;
+	walker->out_of_memory = false;
+	walk_batch(walker);
+	return walker->out_of_memory ? UNSPOOL_ERROR_NO_MEMORY : UNSPOOL_OK;
+}
+
+void unspool_check_chain(struct unspool_walker *walker, const struct unspool_space *space,
+			 struct unspool_stack *stack)
+{
+	stack->stop = stack->frame_count ? UNSPOOL_STOP_NO_RULE : UNSPOOL_STOP_NO_USER_STACK;
+	for (uint32_t i = 0; i < stack->frame_count; i++) {
+		struct site site =
+			site_find(&walker->finder, space, stack->frames[i] + (i > 0), i > 0);
+
+		if (site.kind == SITE_UNMAPPED || site.kind == SITE_IMPOSSIBLE) {
+			stack->frame_count = MAX(i, 1);
+			stack->stop = i ? UNSPOOL_STOP_BAD_FRAME : UNSPOOL_STOP_NO_MAPPING;
+		} else if (site.kind == SITE_FIBER_END || (site.rule && rule_is_root(site.rule))) {
+			stack->frame_count = i + 1;
+			stack->stop = UNSPOOL_STOP_WHOLE;
+		}
+	}
+}
+
+enum unspool_error unspool_walker_create(const struct unspool_walker_options *options,
+					 struct unspool_walker **ret)
+{
+	struct unspool_walker_options given;
+	struct unspool_walker *walker;
+
+	sized_read(&given, sizeof(given), options);
+	if (given.method > UNSPOOL_METHOD_FRAME_POINTER)
+		return UNSPOOL_ERROR_INVALID_ARGUMENT;
+	given.no_rule_cache |= given.no_profile_cache;
+	walker = calloc(1, sizeof(*walker));
+	if (!walker || !rule_cache_init(&walker->returns) || !rule_cache_init(&walker->leaves)) {
+		unspool_walker_destroy(walker);
+		return UNSPOOL_ERROR_NO_MEMORY;
+	}
+	walker->finder.options = given;
+	*ret = walker;
+	return UNSPOOL_OK;
+}
+
+void unspool_walker_destroy(struct unspool_walker *walker)
+{
+	if (!walker)
+		return;
+	for (size_t i = 0; i < walker->buffers.count; i++)
+		free(walker->buffers.items[i].frames.items);
+	free(walker->buffers.items);
+	free(walker->restored_fps.items);
+	rule_cache_clear(&walker->returns);
+	rule_cache_clear(&walker->leaves);
+	site_finder_clear(&walker->finder);
+	free(walker);
+}
