@@ -221,8 +221,11 @@ static void note_loose_end(struct flow *flow, const struct state *state, bool is
 	       (end->is_jump != is_jump ||
 		(is_jump && !frames_can_merge(&end->state, state, arch))))
 		end++;
-	if (end == flow->loose_ends + MAX_LOOSE_ENDS)
-		return;
+	if (end == flow->loose_ends + MAX_LOOSE_ENDS) {
+		memmove(flow->loose_ends, flow->loose_ends + 1,
+			--flow->loose_end_count * sizeof(*end));
+		end--;
+	}
 	if (end == flow->loose_ends + flow->loose_end_count) {
 		flow->loose_end_count++;
 		*end = (struct loose_end){ *state, is_jump };

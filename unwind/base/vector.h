@@ -7,8 +7,10 @@
 #include <stdlib.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#ifndef MIN
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#endif
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define VECTOR(type)                     \

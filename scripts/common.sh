@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Shared by the scripts beside it: packages and builds.
+set -euo pipefail
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev libdw-dev
+	libcapstone-dev libglib2.0-dev libjansson-dev libpfm4-dev libiberty-dev zlib1g-dev libzstd-dev)
+# shellcheck disable=SC2034
+TEST_PACKAGES=(bats libcmocka-dev jq clang lld python3 redis-server redis-tools openssl libgmp-dev
+	libdevel-nytprof-perl)
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the Debian packages that are missing, and those that any build needs.
+install_packages() {
+	local package missing=()
+
+	for package in "${BUILD_PACKAGES[@]}" "$@"; do
+		dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+			missing+=("$package")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+	echo "Installing ${missing[*]}" >&2
+	as_root apt-get update -qq
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_test_packages() {
+	local more=()
+
+	command -v rustc >/dev/null || more+=(rustc)
+	install_packages "${TEST_PACKAGES[@]}" "${more[@]}" "$@"
+}
+
+# build DIRECTORY [OPTION...]: configures and builds there, under the source tree.
+build() {
+	[ -x "$ROOT/configure" ] || autoreconf -fi "$ROOT"
+	mkdir -p "$ROOT/$1"
+	(cd "$ROOT/$1" && ../configure --quiet "${@:2}" && make -s -j"$(nproc)")
+}
+
+# Debian and Ubuntu forbid ordinary users to profile at all, unless they are told otherwise.
+may_profile() {
+	[ "$(id -u)" = 0 ] || [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -le 2 ]
+}
+
+# Runs a command that profiles: through sudo, if that is the only way.
+profiling() {
+	if may_profile; then
+		"$@"
+	else
+		echo "kernel.perf_event_paranoid is above 2, so this runs through sudo." >&2
+		sudo env "PATH=$PATH" "$@"
+	fi
+}
