@@ -47,6 +47,8 @@ struct unspool_arch {
 	bool (*ends_in_call)(const uint8_t *code, size_t size, uint64_t end, struct outline *ret);
 	/* Whether `code` is the last stretch of libgcc's throw, which then jumps to the handler. */
 	bool (*leads_to_handler)(const uint8_t *code, size_t size);
+	/* If the instruction at code[at] is part of that jump, gives the rule that finishes it. */
+	bool (*enters_handler)(const uint8_t *code, size_t size, size_t at, struct rule *ret);
 	/* If `code` begins a signal trampoline, gives the rule that leaves it. */
 	bool (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
 };

@@ -24,11 +24,29 @@ static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct 
 	return false;
 }
 
+/* __builtin_eh_return: mov %rcx, %rsp; pop %rcx; jmp *%rcx */
+static const uint8_t handler_jump[] = { 0x48, 0x89, 0xcc, 0x59, 0xff, 0xe1 };
+
+static bool enters_handler(const uint8_t *code, size_t size, size_t at, struct rule *ret)
+{
+	const uint8_t *jump = memmem(code, size, handler_jump, sizeof(handler_jump));
+	bool has_popped = jump && code + at == jump + 4;
+
+	if (!has_popped && (!jump || code + at != jump + 3))
+		return false;
+	rule_init(ret, SOURCE_ANALYSIS);
+	/* A landing pad is no return address. */
+	ret->flags = RULE_SIGNAL_FRAME;
+	ret->cfa =
+		(struct place){ .kind = PLACE_REGISTER, .base = RSP, .offset = has_popped ? 0 : 8 };
+	ret->return_address = has_popped ? (struct place){ .kind = PLACE_REGISTER, .base = RCX }
+					 : (struct place){ .kind = PLACE_AT_CFA, .offset = -8 };
+	return true;
+}
+
 static bool leads_to_handler(const uint8_t *code, size_t size)
 {
-	/* __builtin_eh_return: mov %rcx, %rsp; pop %rcx; jmp *%rcx */
-	static const uint8_t jump[] = { 0x48, 0x89, 0xcc, 0x59, 0xff, 0xe1 };
-	const uint8_t *end = memmem(code, size, jump, sizeof(jump));
+	const uint8_t *end = memmem(code, size, handler_jump, sizeof(handler_jump));
 	struct outline outline;
 	unsigned calls = 0;
 
@@ -86,5 +104,6 @@ const struct unspool_arch arch_x86_64 = {
 	.decode = x86_decode,
 	.ends_in_call = ends_in_call,
 	.leads_to_handler = leads_to_handler,
+	.enters_handler = enters_handler,
 	.signal_trampoline = signal_trampoline,
 };

@@ -25,6 +25,8 @@ struct machine {
 	struct columns initial;
 	struct columns remembered[MAX_REMEMBERED];
 	size_t remembered_count;
+	/* Some row so far saved the exception registers. */
+	bool may_throw;
 	/* Either may be NULL. */
 	struct profile_builder *profile;
 	struct argument_rows *arguments;
@@ -38,7 +40,7 @@ static bool is_below_stack_pointer(const struct machine *machine, const struct p
 	       place->kind == PLACE_AT_CFA && (int64_t)((uint64_t)cfa->offset + place->offset) < 0;
 }
 
-static bool make_rule(const struct machine *machine, struct rule *rule)
+static bool make_rule(struct machine *machine, struct rule *rule)
 {
 	const struct columns *now = &machine->now;
 	const struct unspool_arch *arch = machine->arch;
@@ -50,9 +52,11 @@ static bool make_rule(const struct machine *machine, struct rule *rule)
 		return true;
 	rule->cfa = now->cfa;
 	rule->return_address = now->return_address;
+	machine->may_throw |= arch->exception_registers &&
+			      (now->saved & arch->exception_registers) == arch->exception_registers;
 	if (machine->fde->is_signal_frame)
 		rule->flags = RULE_SIGNAL_FRAME;
-	else if ((now->saved & arch->exception_registers) == arch->exception_registers)
+	else if (machine->may_throw)
 		rule->flags = RULE_MAY_THROW;
 	for (uint8_t number = 0; number < arch->register_count; number++) {
 		const struct place *place = &now->registers[number];
@@ -313,6 +317,7 @@ static void run(const struct fde *fde, struct profile_builder *profile,
 	machine.address = fde->start;
 	machine.now = machine.initial = (struct columns){ 0 };
 	machine.remembered_count = 0;
+	machine.may_throw = false;
 	machine.profile = profile;
 	machine.arguments = arguments;
 

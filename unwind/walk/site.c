@@ -123,12 +123,20 @@ static const struct rule *trampoline_rule(const struct query *query, size_t back
 static struct site interrupted_site(struct query *query)
 {
 	struct site site = { .rule = find_rule(query) };
+	const struct surroundings *code = &query->code;
+	bool is_from_tables = site.rule && rule_is_from_tables(site.rule);
 	const struct rule *trampoline = NULL;
+	struct rule jump;
 
-	if (site.rule && rule_is_from_tables(site.rule))
+	if (is_from_tables && !(site.rule->flags & RULE_MAY_THROW))
 		return site;
 	if (query->mapping->image)
 		read_surroundings(query);
+	if (query->space->arch->enters_handler(code->bytes, code->before + code->after,
+					       code->before, &jump))
+		return (struct site){ .rule = rule_set_intern(&query->finder->rules, &jump) };
+	if (is_from_tables)
+		return site;
 	for (size_t back = 0; !trampoline && back <= MIN(query->code.before, 8); back++)
 		trampoline = trampoline_rule(query, back);
 	site.rule = trampoline ? trampoline : site.rule;
