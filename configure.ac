@@ -2,7 +2,7 @@ AC_INIT([unspool], [0.1.0])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -15,8 +15,26 @@ AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
 PKG_CHECK_MODULES([UNWIND], [libelf capstone >= 4])
-PKG_CHECK_MODULES([REPORT], [glib-2.0 >= 2.70 jansson zlib])
-PKG_CHECK_MODULES([PROFILER], [libdw])
+PKG_CHECK_MODULES([REPORT], [glib-2.0 >= 2.70 jansson libprotobuf-c libzstd zlib])
+REPORT_LIBS="$REPORT_LIBS -lm"
+PKG_CHECK_MODULES([PROFILER], [libdw liblzma])
+
+AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
+
+# UNSPOOL_OPTIONAL(PREFIX, NAME, MODULE, WHAT IT IS FOR)
+AC_DEFUN([UNSPOOL_OPTIONAL], [
+  AC_ARG_WITH([$2], [AS_HELP_STRING([--without-$2], [leave out $4])], [], [with_$2=check])
+  AS_IF([test "$with_$2" != no], [
+    PKG_CHECK_MODULES([$1], [$3], [with_$2=yes], [
+      AS_IF([test "$with_$2" = yes], [AC_MSG_ERROR([$3 is missing])])
+      AC_MSG_WARN([$3 is missing: leaving out $4])
+      with_$2=no])])
+  AS_IF([test "$with_$2" = yes], [AC_DEFINE([HAVE_$1], [1], [Build $4.])])
+  AM_CONDITIONAL([HAVE_$1], [test "$with_$2" = yes])])
+
+UNSPOOL_OPTIONAL([NCURSES], [ncurses], [ncursesw], [unspool top])
+UNSPOOL_OPTIONAL([LIBUNWIND], [libunwind], [libunwind-generic], [libunwind as a benchmark peer])
 
 # These two ship no pkg-config file.
 AC_CHECK_LIB([pfm], [pfm_initialize], [PROFILER_LIBS="$PROFILER_LIBS -lpfm"],

@@ -12,6 +12,9 @@ static const struct command {
 	const char *purpose;
 } commands[] = {
 	{ "record", command_record, "sample a command or a running process" },
+	{ "report", command_report, "turn profiles into a table, a flame graph or another format" },
+	{ "diff", command_diff, "show what changed between two profiles" },
+	{ "top", command_top, "watch the hottest functions, live" },
 	{ "inspect", command_inspect, "show a binary's unwind profiles" },
 	{ "events", command_events, "list the events that can be sampled" },
 };
@@ -24,7 +27,7 @@ static void print_usage(FILE *out)
 	      out);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
 		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].purpose);
-	fputs("\nTo begin:  unspool record -o out.folded -- COMMAND\n"
+	fputs("\nTo begin:  unspool record -o graph.html -- COMMAND\n"
 	      "For more:  unspool COMMAND --help\n",
 	      out);
 }

@@ -5,7 +5,8 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev libdw-dev
-	libcapstone-dev libglib2.0-dev libjansson-dev libpfm4-dev libiberty-dev zlib1g-dev libzstd-dev)
+	libcapstone-dev libglib2.0-dev libjansson-dev libpfm4-dev libiberty-dev zlib1g-dev libzstd-dev
+	liblzma-dev libprotobuf-c-dev protobuf-c-compiler libncurses-dev libunwind-dev)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(bats libcmocka-dev jq clang lld python3 redis-server redis-tools openssl libgmp-dev
 	libdevel-nytprof-perl)
@@ -38,7 +39,7 @@ install_test_packages() {
 
 # build DIRECTORY [OPTION...]: configures and builds there, under the source tree.
 build() {
-	[ -x "$ROOT/configure" ] || autoreconf -fi "$ROOT"
+	[ "$ROOT/configure" -nt "$ROOT/configure.ac" ] || autoreconf -fi "$ROOT"
 	mkdir -p "$ROOT/$1"
 	(cd "$ROOT/$1" && ../configure --quiet "${@:2}" && make -s -j"$(nproc)")
 }

@@ -84,6 +84,11 @@ int unspool_image_fd(const struct unspool_image *image);
 size_t unspool_image_build_id(const struct unspool_image *image, const uint8_t **ret);
 /* The file name in .gnu_debuglink, or NULL. */
 const char *unspool_image_debug_link(const struct unspool_image *image, uint32_t *crc_ret);
+/* From the first executable byte to the last, and the file offset of the first. */
+void unspool_image_text(const struct unspool_image *image, uint64_t *start_ret, uint64_t *end_ret,
+			uint64_t *offset_ret);
+/* Adds the symbols of a debug file that came late. The image owns `fd`, on failure too. */
+enum unspool_error unspool_image_add_symbols(struct unspool_image *image, int fd);
 /* Frees the cached profiles. They are built again when they are needed. */
 void unspool_image_evict(struct unspool_image *image);
 
@@ -91,7 +96,7 @@ struct unspool_function {
 	size_t size;
 	uint64_t start;
 	uint64_t end;
-	/* As in the symbol table, or NULL. Lives as long as the image. */
+	/* As in the symbol table, NAME@plt for a stub, or NULL. Lives as long as the image. */
 	const char *name;
 };
 

@@ -203,6 +203,19 @@ void unwind_arguments_add(struct unwind_arguments *arguments, struct command_lin
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
 }
 
+bool unwind_arguments_read(const struct unwind_arguments *arguments, struct pipeline_options *ret,
+			   GError **error)
+{
+	for (char **directory = arguments->debug_directories; directory && *directory;
+	     directory++) {
+		if (!g_file_test(*directory, G_FILE_TEST_IS_DIR))
+			return fail(error, "--debug-dir takes a directory, and %s is none",
+				    *directory);
+	}
+	ret->naming.debug_directories = arguments->debug_directories;
+	return parse_method(arguments->method, &ret->method, error);
+}
+
 void unwind_arguments_clear(struct unwind_arguments *arguments)
 {
 	g_free(arguments->method);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profiler/error.h"
+#include "profiler/pipeline/pipeline.h"
 #include "profiler/source/recording.h"
 #include "report/model/call_tree.h"
 #include "unwind/unspool.h"
@@ -71,6 +72,8 @@ struct unwind_arguments {
 };
 
 void unwind_arguments_add(struct unwind_arguments *arguments, struct command_line *line);
+bool unwind_arguments_read(const struct unwind_arguments *arguments, struct pipeline_options *ret,
+			   GError **error);
 void unwind_arguments_clear(struct unwind_arguments *arguments);
 
 /* What is sampled, and for how long. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -45,17 +46,26 @@ bool output_file_check(const char *path, GError **error)
 	return can_write;
 }
 
+/* How much of a path leaves room for an ending. */
+static size_t stem_limit(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return (slash ? (size_t)(slash - path) : 0) + NAME_MAX - strlen(".XXXXXX");
+}
+
 static FILE *open_beside(struct output_file *file)
 {
-	g_autofree char *directory = NULL;
+
 	struct stat earlier;
 	int fd;
 
 	file->destination = realpath(file->path, NULL);
 	if (!file->destination)
 		file->destination = g_strdup(file->path);
-	directory = g_path_get_dirname(file->destination);
-	file->temporary = g_build_filename(directory, ".unspool-XXXXXX", NULL);
+	file->temporary = g_strdup_printf(
+		"%.*s.XXXXXX", (int)MIN(strlen(file->destination), stem_limit(file->destination)),
+		file->destination);
 	fd = g_mkstemp_full(file->temporary, O_WRONLY | O_CLOEXEC,
 			    stat(file->path, &earlier) == 0 ? (int)(earlier.st_mode & 0777) : 0666);
 	if (fd >= 0)
@@ -74,12 +84,40 @@ bool output_file_open(struct output_file *file, const char *path, GError **error
 	return file->stream || fail_to_write(path, errno, error);
 }
 
+static bool flush(struct output_file *file)
+{
+	if (!file->failure && (fflush(file->stream) != 0 || ferror(file->stream)))
+		file->failure = errno ? errno : EIO;
+	return !file->failure;
+}
+
+static bool exchange(const struct output_file *file)
+{
+	return renameat2(AT_FDCWD, file->temporary, AT_FDCWD, file->destination, RENAME_EXCHANGE) ==
+	       0;
+}
+
+static bool replace(struct output_file *file)
+{
+	if (rename(file->temporary, file->destination) == 0)
+		g_clear_pointer(&file->temporary, g_free);
+	else
+		file->failure = errno;
+	return !file->failure;
+}
+
+bool output_file_show(struct output_file *file)
+{
+	if (flush(file) && file->temporary && !file->is_shown)
+		file->is_shown = exchange(file) || replace(file);
+	return !file->failure;
+}
+
 bool output_file_publish(struct output_file *file, GError **error)
 {
-	if (fflush(file->stream) != 0 || ferror(file->stream) ||
-	    (file->temporary && rename(file->temporary, file->destination) != 0))
-		return fail_to_write(file->path, errno, error);
-	g_clear_pointer(&file->temporary, g_free);
+	if (!flush(file) || (file->temporary && !file->is_shown && !replace(file)))
+		return fail_to_write(file->path, file->failure, error);
+	file->is_shown = false;
 	return true;
 }
 
@@ -87,7 +125,10 @@ void output_file_close(struct output_file *file)
 {
 	if (file->stream && file->stream != stdout)
 		fclose(file->stream);
-	if (file->temporary)
+	if (file->is_shown && (!file->temporary || exchange(file)))
+		say("what was written until then is in %s",
+		    file->temporary ? file->temporary : file->path);
+	else if (file->temporary)
 		unlink(file->temporary);
 	g_free(file->temporary);
 	g_free(file->destination);

@@ -49,10 +49,18 @@ void outputs_add_options(struct outputs *outputs, struct command_line *line)
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
 }
 
+static void close_output(struct output *output)
+{
+	g_clear_pointer(&output->writer, capture_writer_free);
+	output_file_close(&output->file);
+}
+
 void outputs_clear(struct outputs *outputs)
 {
-	for (guint i = 0; i < outputs->list->len; i++)
+	for (guint i = 0; i < outputs->list->len; i++) {
+		close_output(output_at(outputs, i));
 		g_free(output_at(outputs, i)->path);
+	}
 	g_array_unref(outputs->list);
 }
 
@@ -87,23 +95,71 @@ bool outputs_need_timeline(const struct outputs *outputs)
 	return false;
 }
 
-bool outputs_write(const struct outputs *outputs, const struct profile *profile,
+void outputs_choose_naming(const struct outputs *outputs, const struct view_arguments *view,
+			   struct naming_options *naming)
+{
+	naming->with_inlines = !view->no_inline;
+	naming->with_lines = view->lines;
+	for (guint i = 0; i < outputs->list->len; i++)
+		naming->with_lines |= output_at(outputs, i)->format->holds_lines;
+}
+
+bool outputs_begin(struct outputs *outputs, struct profile *profile, GError **error)
+{
+	profile->keeps_timeline = outputs_need_timeline(outputs);
+	for (guint i = 0; i < outputs->list->len; i++) {
+		struct output *output = output_at(outputs, i);
+
+		if (output->format->write != capture_write)
+			continue;
+		if (!output_file_open(&output->file, output->path, error))
+			return false;
+		output->writer = capture_writer_new(profile, output->file.stream);
+	}
+	return true;
+}
+
+bool outputs_update(struct outputs *outputs, struct profile *profile)
+{
+	bool needs_past = false, is_written = true;
+
+	for (guint i = 0; i < outputs->list->len; i++) {
+		struct output *output = output_at(outputs, i);
+
+		if (output->writer) {
+			capture_writer_update(output->writer);
+			is_written &= output_file_show(&output->file);
+		} else {
+			needs_past |= output->format->needs_timeline;
+		}
+	}
+	if (!needs_past)
+		g_array_set_size(profile->timeline, 0);
+	for (guint i = 0; !needs_past && i < outputs->list->len; i++) {
+		if (output_at(outputs, i)->writer)
+			capture_writer_rewind(output_at(outputs, i)->writer);
+	}
+	return is_written;
+}
+
+bool outputs_write(struct outputs *outputs, const struct profile *profile,
 		   const struct view_options *view)
 {
 	bool wrote_all = true;
 
 	for (guint i = 0; i < outputs->list->len; i++) {
-		const struct output *output = output_at(outputs, i);
+		struct output *output = output_at(outputs, i);
 		g_autoptr(GError) error = NULL;
-		struct output_file file;
 
-		if (output_file_open(&file, output->path, &error)) {
-			output->format->write(profile, view, file.stream);
-			output_file_publish(&file, &error);
-		}
-		output_file_close(&file);
+		if (output->writer)
+			capture_writer_finish(output->writer);
+		else if (output_file_open(&output->file, output->path, &error))
+			output->format->write(profile, view, output->file.stream);
+		if (!error)
+			output_file_publish(&output->file, &error);
 		if (error)
 			say("%s", error->message);
+		close_output(output);
 		wrote_all &= !error;
 	}
 	return wrote_all;

@@ -2,11 +2,16 @@
 #pragma once
 
 #include "profiler/cli/options.h"
+#include "profiler/cli/output_file.h"
+#include "report/capture/capture.h"
 #include "report/formats/formats.h"
 
 struct output {
 	char *path;
 	const struct format *format;
+	/* A .unspool file is written while the recording runs. */
+	struct capture_writer *writer;
+	struct output_file file;
 };
 
 struct outputs {
@@ -23,8 +28,17 @@ void outputs_clear(struct outputs *outputs);
 bool outputs_check(struct outputs *outputs, const char *fallback, GError **error);
 bool outputs_use_stdout(const struct outputs *outputs);
 bool outputs_need_timeline(const struct outputs *outputs);
+/* Asks for the names that the outputs will show. */
+void outputs_choose_naming(const struct outputs *outputs, const struct view_arguments *view,
+			   struct naming_options *naming);
+
+/* For a profile that is still growing. Call outputs_update often, and outputs_write last. */
+bool outputs_begin(struct outputs *outputs, struct profile *profile, GError **error);
+/* False once a write has failed. */
+bool outputs_update(struct outputs *outputs, struct profile *profile);
+
 /* Writes as many as it can, and says what failed. */
-bool outputs_write(const struct outputs *outputs, const struct profile *profile,
+bool outputs_write(struct outputs *outputs, const struct profile *profile,
 		   const struct view_options *view);
 /* For a message. Free it with g_free. */
 char *outputs_list(const struct outputs *outputs);

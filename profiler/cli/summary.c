@@ -69,6 +69,51 @@ static void print_reasons(const struct pipeline_counts *counts)
 		say("incomplete: %s", reasons->str);
 }
 
+void summary_add(struct summary *summary, const struct pipeline_counts *counts,
+		 const struct profile *profile)
+{
+	summary->counts.samples += counts->samples;
+	for (enum unspool_stop stop = 0; stop < STOP_COUNT; stop++)
+		summary->counts.by_stop[stop] += counts->by_stop[stop];
+	summary->duration_ns += profile->duration_ns;
+	summary->lost += profile->lost;
+}
+
+static enum unspool_stop stop_of(const struct profile *profile, uint32_t outermost)
+{
+	const struct profile_location *location = profile_location(profile, outermost);
+
+	for (enum unspool_stop stop = UNSPOOL_STOP_WHOLE + 1;
+	     location->kind == LOCATION_REMARK && location->line_count && stop < STOP_COUNT;
+	     stop++) {
+		if (strstr(profile_line(profile, location->first_line)->function,
+			   unspool_stop_text(stop)))
+			return stop;
+	}
+	return UNSPOOL_STOP_WHOLE;
+}
+
+struct summary summary_of_profile(const struct profile *profile)
+{
+	struct summary summary = { .counts.samples = profile->total_weight,
+				   .event = profile->event,
+				   .capture = "file",
+				   .duration_ns = profile->duration_ns,
+				   .lost = profile->lost };
+	g_autofree uint8_t *stops = g_new0(uint8_t, profile->stacks->len);
+
+	for (guint id = EMPTY_STACK + 1; id < profile->stacks->len; id++) {
+		const struct profile_stack *stack = profile_stack(profile, id);
+
+		stops[id] =
+			stack->callers ? stops[stack->callers] : stop_of(profile, stack->location);
+	}
+	for (guint i = 0; i < profile->totals->len; i++)
+		summary.counts.by_stop[stops[profile_total(profile, i)->stack]] +=
+			profile_total(profile, i)->weight;
+	return summary;
+}
+
 void summary_print(const struct summary *summary)
 {
 	const struct pipeline_counts *counts = &summary->counts;

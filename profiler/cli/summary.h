@@ -23,3 +23,9 @@ void progress_erase(void);
 
 void summary_print(const struct summary *summary);
 bool summary_write_json(const struct summary *summary, const char *path, GError **error);
+
+/* Adds what was unwound from a file. */
+void summary_add(struct summary *summary, const struct pipeline_counts *counts,
+		 const struct profile *profile);
+/* As far as the stacks themselves tell. It points into the profile. */
+struct summary summary_of_profile(const struct profile *profile);

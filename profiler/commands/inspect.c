@@ -22,7 +22,8 @@ static int open_debug_file(void *context, struct unspool_image *image)
 {
 	const struct inspection *inspection = context;
 
-	return debug_file_open(image, inspection->path, inspection->unwind.debug_directories);
+	return debug_file_open(image, OUR_ROOT, inspection->path,
+			       inspection->unwind.debug_directories);
 }
 
 static void print_row(void *context G_GNUC_UNUSED, const struct unspool_row *row)

@@ -7,7 +7,7 @@
 
 /* With a started command, 1 could be its own status. */
 #define EXIT_OUR_FAILURE 125
-#define PROGRESS_INTERVAL_NS 200000000
+#define UPDATE_INTERVAL_NS 190000000
 
 struct record {
 	struct outputs outputs;
@@ -29,7 +29,7 @@ static bool read_arguments(struct record *record, char **arguments, GError **err
 			    "PID[,PID...]",
 		.summary =
 			"Samples a program with its threads and children, and writes its profile.",
-		.examples = "  unspool record -o out.folded -- python3 job.py\n"
+		.examples = "  unspool record -o graph.html -- python3 job.py\n"
 			    "  unspool record -o out.folded -p 1234 -d 10\n",
 		.runs_command = true,
 	};
@@ -45,17 +45,17 @@ static bool read_arguments(struct record *record, char **arguments, GError **err
 	if (!record->command ||
 	    !target_arguments_read(&record->target, record->command, &record->recording_options,
 				   error) ||
-	    !parse_method(record->unwind.method, &record->pipeline_options.method, error) ||
-	    !outputs_check(&record->outputs, "profile.folded", error) ||
+	    !unwind_arguments_read(&record->unwind, &record->pipeline_options, error) ||
+	    !outputs_check(&record->outputs, DEFAULT_PROFILE, error) ||
 	    (record->stats_path && !output_file_check(record->stats_path, error)))
 		return false;
 	record->recording_options.command_stdout_to_stderr = outputs_use_stdout(&record->outputs);
-	record->pipeline_options.naming.debug_directories = record->unwind.debug_directories;
-	record->pipeline_options.naming.with_source = !record->view.no_inline || record->view.lines;
+	outputs_choose_naming(&record->outputs, &record->view, &record->pipeline_options.naming);
 	return true;
 }
 
-static void sample_until_done(struct record *record, struct pipeline *pipeline)
+static void sample_until_done(struct record *record, struct profile *profile,
+			      struct pipeline *pipeline)
 {
 	struct recording *recording = &record->recording;
 	struct event_sink sink = pipeline_sink(pipeline);
@@ -65,14 +65,17 @@ static void sample_until_done(struct record *record, struct pipeline *pipeline)
 	while (recording_wait(recording, &sink, -1)) {
 		uint64_t elapsed = monotonic_ns() - recording->start_time;
 
-		if (shows_progress && elapsed - shown_at >= PROGRESS_INTERVAL_NS) {
+		if (elapsed - shown_at < UPDATE_INTERVAL_NS)
+			continue;
+		shown_at = elapsed;
+		if (shows_progress)
 			progress_show(pipeline_counts(pipeline), elapsed);
-			shown_at = elapsed;
-		}
+		if (!outputs_update(&record->outputs, profile))
+			break;
 	}
 	recording_stop(recording, &sink);
 	pipeline_finish(pipeline);
-	if (shown_at)
+	if (shows_progress && shown_at)
 		progress_erase();
 }
 
@@ -95,7 +98,7 @@ static bool write_results(struct record *record, struct profile *profile,
 	g_autoptr(GError) error = NULL;
 	bool is_written;
 
-	profile->duration_ns = summary.duration_ns;
+	profile->duration_ns = MAX(profile->duration_ns, summary.duration_ns);
 	profile->lost = summary.lost;
 	is_written = outputs_write(&record->outputs, profile, &view);
 	summary_print(&summary);
@@ -115,14 +118,15 @@ static bool run(struct record *record, GError **error)
 	struct event_sink sink;
 	bool succeeded;
 
-	profile->keeps_timeline = outputs_need_timeline(&record->outputs);
+	if (!outputs_begin(&record->outputs, profile, error))
+		return false;
 	record->pipeline_options.is_live = true;
 	record->pipeline_options.start_time = monotonic_ns();
 	pipeline = pipeline_new(profile, &record->pipeline_options);
 	sink = pipeline_sink(pipeline);
 	succeeded = recording_start(&record->recording, &sink, error);
 	if (succeeded) {
-		sample_until_done(record, pipeline);
+		sample_until_done(record, profile, pipeline);
 		succeeded = write_results(record, profile, pipeline);
 	}
 	pipeline_free(pipeline);

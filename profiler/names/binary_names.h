@@ -1,12 +1,14 @@
 /* The names of addresses in one binary. */
 #pragma once
 
+#include "profiler/names/naming_options.h"
 #include "profiler/pipeline/binaries.h"
 #include "report/model/profile.h"
 
 struct binary_names;
 
-struct binary_names *binary_names_new(const struct binary *binary, bool with_source);
+struct binary_names *binary_names_new(const struct binary *binary,
+				      const struct naming_options *options);
 void binary_names_free(struct binary_names *names);
 
 /* Appends at least one profile_line, innermost first. Their strings last as long as `names`. */

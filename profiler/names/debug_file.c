@@ -1,12 +1,16 @@
 #include "profiler/names/debug_file.h"
 
+#include <dlfcn.h>
 #include <elfutils/libdwelf.h>
+#include <lzma.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "profiler/pipeline/binaries.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
+#define LARGEST_PACKED_SYMBOLS ((size_t)256 << 20)
 
 static int keep_if(int fd, bool matches)
 {
@@ -38,72 +42,146 @@ static int keep_if_checksum(int fd, uint32_t wanted)
 	return keep_if(fd, checksum == wanted);
 }
 
-/* The given directories, then the system's. */
-static GPtrArray *list_roots(char **directories)
+const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header_ret)
 {
-	GPtrArray *roots = g_ptr_array_new();
+	const char *name = NULL;
+	size_t names;
 
-	for (; directories && *directories; directories++)
-		g_ptr_array_add(roots, *directories);
-	g_ptr_array_add(roots, SYSTEM_DIRECTORY);
-	return roots;
+	if (gelf_getshdr(section, header_ret) && header_ret->sh_type != SHT_NOBITS &&
+	    elf_getshdrstrndx(elf, &names) == 0)
+		name = elf_strptr(elf, names, header_ret->sh_name);
+	return name ? name : "";
 }
 
-int debug_file_open_by_id(const uint8_t *id, size_t size, char **directories)
+Elf_Scn *find_section(Elf *elf, const char *name)
 {
-	g_autoptr(GPtrArray) roots = list_roots(directories);
-	g_autofree char *digits = hexadecimal(id, size);
-	int fd = -1;
+	Elf_Scn *section = elf_nextscn(elf, NULL);
+	GElf_Shdr header;
 
-	for (guint i = 0; digits && fd < 0 && i < roots->len; i++) {
-		g_autofree char *path = g_strdup_printf(
-			"%s/.build-id/%.2s/%s.debug", (char *)roots->pdata[i], digits, digits + 2);
-
-		fd = keep_if_build_id(open_regular_file(path), id, size);
-	}
-	return fd;
+	while (section && strcmp(section_name(elf, section, &header), name) != 0)
+		section = elf_nextscn(elf, section);
+	return section;
 }
 
-static GPtrArray *list_named_candidates(const char *path, const char *link, char **directories)
-{
-	GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-	g_autoptr(GPtrArray) roots = list_roots(directories);
-	g_autofree char *home = g_path_get_dirname(path), *base = g_path_get_basename(path);
-
-	if (link) {
-		g_ptr_array_add(paths, g_build_filename(home, link, NULL));
-		g_ptr_array_add(paths, g_build_filename(home, ".debug", link, NULL));
-	}
-	for (guint i = 0; i < roots->len; i++) {
-		const char *root = roots->pdata[i];
-
-		if (link) {
-			g_ptr_array_add(paths, g_build_filename(root, link, NULL));
-			g_ptr_array_add(paths, g_build_filename(root, home, link, NULL));
-		}
-		g_ptr_array_add(paths, g_strconcat(root, "/", base, ".debug", NULL));
-		g_ptr_array_add(paths, g_build_filename(root, base, NULL));
-	}
-	return paths;
-}
-
-int debug_file_open(struct unspool_image *image, const char *path, char **directories)
-{
+struct search {
+	int root;
+	char **directories;
+	/* What the file must have: this build id, or without one, this checksum. */
 	const uint8_t *id;
-	size_t id_size = unspool_image_build_id(image, &id);
+	size_t id_size;
 	uint32_t checksum;
-	const char *link = unspool_image_debug_link(image, &checksum);
-	int fd = debug_file_open_by_id(id, id_size, directories);
-	g_autoptr(GPtrArray) candidates = NULL;
+	int fd;
+};
 
-	if (link && (strchr(link, '/') || g_str_has_suffix(path, link)))
-		link = NULL;
-	if (fd >= 0 || (!id_size && !link))
-		return fd;
-	candidates = list_named_candidates(path, link, directories);
-	for (guint i = 0; fd < 0 && i < candidates->len; i++) {
-		fd = open_regular_file(candidates->pdata[i]);
-		fd = id_size ? keep_if_build_id(fd, id, id_size) : keep_if_checksum(fd, checksum);
+static void try_path(struct search *search, int root, const char *directory, const char *name)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+
+	if (search->fd >= 0)
+		return;
+	search->fd = open_in_root(root, path);
+	search->fd = search->id_size ? keep_if_build_id(search->fd, search->id, search->id_size)
+				     : keep_if_checksum(search->fd, search->checksum);
+}
+
+static void try_directories(struct search *search, const char *name)
+{
+	for (char **directory = search->directories; directory && *directory; directory++)
+		try_path(search, OUR_ROOT, *directory, name);
+	try_path(search, search->root, SYSTEM_DIRECTORY, name);
+	if (search->root != OUR_ROOT)
+		try_path(search, OUR_ROOT, SYSTEM_DIRECTORY, name);
+}
+
+int debug_file_open_by_id(const uint8_t *id, size_t size, int root, char **directories)
+{
+	struct search search = { root, directories, id, size, .fd = -1 };
+	g_autofree char *digits = hexadecimal(id, size), *name = NULL;
+
+	if (!digits)
+		return -1;
+	name = g_strdup_printf(".build-id/%.2s/%s.debug", digits, digits + 2);
+	try_directories(&search, name);
+	return search.fd;
+}
+
+static void try_names(struct search *search, const char *path, const char *link)
+{
+	g_autofree char *home = g_path_get_dirname(path), *base = g_path_get_basename(path);
+	g_autofree char *with_ending = g_strconcat(base, ".debug", NULL);
+
+	if (link && !strchr(link, '/')) {
+		g_autofree char *hidden = g_build_filename(".debug", link, NULL);
+		g_autofree char *beside = g_build_filename(home, link, NULL);
+
+		if (strcmp(link, base) != 0)
+			try_path(search, search->root, home, link);
+		try_path(search, search->root, home, hidden);
+		try_directories(search, link);
+		try_directories(search, beside);
 	}
+	if (search->id_size) {
+		try_directories(search, with_ending);
+		try_directories(search, base);
+	}
+}
+
+static int unpack_xz(const Elf_Data *packed)
+{
+	lzma_stream stream = { .next_in = packed->d_buf, .avail_in = packed->d_size };
+	lzma_ret result = lzma_stream_decoder(&stream, LARGEST_PACKED_SYMBOLS, 0);
+	int fd = memfd_create("symbols", MFD_CLOEXEC);
+	uint8_t block[65536];
+
+	while (result == LZMA_OK && stream.total_out < LARGEST_PACKED_SYMBOLS) {
+		stream.next_out = block;
+		stream.avail_out = sizeof(block);
+		result = lzma_code(&stream, LZMA_FINISH);
+		if (write(fd, block, sizeof(block) - stream.avail_out) < 0)
+			result = LZMA_PROG_ERROR;
+	}
+	lzma_end(&stream);
+	return keep_if(fd, result == LZMA_STREAM_END);
+}
+
+static int open_packed_symbols(int binary)
+{
+	Elf *elf = binary >= 0 ? elf_begin(binary, ELF_C_READ, NULL) : NULL;
+	const Elf_Data *packed = elf_rawdata(find_section(elf, ".gnu_debugdata"), NULL);
+	int fd = packed ? unpack_xz(packed) : -1;
+
+	elf_end(elf);
 	return fd;
+}
+
+int debug_file_open(struct unspool_image *image, int root, const char *path, char **directories)
+{
+	struct search search = { .root = root, .directories = directories };
+	const char *link = unspool_image_debug_link(image, &search.checksum);
+
+	search.id_size = unspool_image_build_id(image, &search.id);
+	search.fd = debug_file_open_by_id(search.id, search.id_size, root, directories);
+	try_names(&search, path, link);
+	return search.fd >= 0 ? search.fd : open_packed_symbols(unspool_image_fd(image));
+}
+
+/* As libdw does, it loads the client only when needed: that brings in dozens of libraries. */
+int debug_file_download(const uint8_t *id, size_t size)
+{
+	const char *servers = g_getenv("DEBUGINFOD_URLS");
+	void *library =
+		size && servers && servers[0] ? dlopen("libdebuginfod.so.1", RTLD_NOW) : NULL;
+	void *(*begin)(void) = library ? dlsym(library, "debuginfod_begin") : NULL;
+	void *client = begin ? begin() : NULL;
+	int (*find)(void *client, const unsigned char *id, int size, char **path);
+	void (*end)(void *client);
+	int fd;
+
+	if (!client)
+		return -1;
+	find = dlsym(library, "debuginfod_find_debuginfo");
+	end = dlsym(library, "debuginfod_end");
+	fd = find(client, id, (int)size, NULL);
+	end(client);
+	return keep_if_build_id(fd, id, size);
 }

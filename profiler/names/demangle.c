@@ -44,5 +44,7 @@ char *demangle(const char *symbol)
 
 	if (bare[0] != '_' || strlen(bare) > LONGEST_SYMBOL || !demangle_into(bare, &output))
 		g_string_assign(output.name, bare[0] ? bare : symbol);
+	if (bare[0] && g_str_has_suffix(symbol, "@plt"))
+		g_string_append(output.name, "@plt");
 	return g_string_free(output.name, false);
 }

@@ -63,7 +63,7 @@ static void name_request(struct namer *namer, const struct request *request, GAr
 	}
 	names = g_hash_table_lookup(namer->by_binary, request->binary);
 	if (!names) {
-		names = binary_names_new(request->binary, namer->options->with_source);
+		names = binary_names_new(request->binary, namer->options);
 		g_hash_table_insert(namer->by_binary, (gpointer)request->binary, names);
 	}
 	binary_names_find(names, request->address, lines);

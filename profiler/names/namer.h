@@ -2,25 +2,9 @@
  */
 #pragma once
 
+#include "profiler/names/naming_options.h"
 #include "profiler/pipeline/binaries.h"
 #include "report/model/profile.h"
-
-/* The kernel that a recording was made on. */
-struct kernel_reference {
-	/* It is not the one that is running, so its functions cannot be named. */
-	bool is_foreign;
-	/* Where its text began, which changes with every boot. 0 means where it begins now. */
-	uint64_t text_address;
-};
-
-struct naming_options {
-	/* Read debug information, for inlined frames and source lines. */
-	bool with_source;
-	/* NULL, or a list that ends in NULL. */
-	char **debug_directories;
-	/* May be NULL. It is read when the first kernel address is named. */
-	const struct kernel_reference *kernel;
-};
 
 struct namer;
 

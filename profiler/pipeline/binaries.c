@@ -21,6 +21,7 @@ static void binary_free(gpointer pointer)
 	struct binary *binary = pointer;
 
 	unspool_image_unref(binary->image);
+	root_close(binary->root);
 	g_hash_table_unref(binary->locations);
 	g_free(binary->path);
 	g_free(binary->build_id);
@@ -54,23 +55,6 @@ char *hexadecimal(const uint8_t *bytes, size_t size)
 	return g_string_free(text, size == 0);
 }
 
-int open_regular_file(const char *path)
-{
-	/* Merely opening a device or a FIFO can block or have effects, so look first. */
-	int handle = open(path, O_PATH | O_CLOEXEC), fd = -1;
-	struct stat status;
-
-	if (handle < 0)
-		return -1;
-	if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode)) {
-		g_autofree char *same_file = g_strdup_printf("/proc/self/fd/%d", handle);
-
-		fd = open(same_file, O_RDONLY | O_CLOEXEC);
-	}
-	close(handle);
-	return fd;
-}
-
 static struct binary *binary_new(const struct binaries *binaries, const char *path)
 {
 	struct binary *binary = g_new0(struct binary, 1);
@@ -79,6 +63,7 @@ static struct binary *binary_new(const struct binaries *binaries, const char *pa
 	if (g_str_has_suffix(path, DELETED))
 		binary->path[strlen(path) - strlen(DELETED)] = '\0';
 	binary->owner = binaries;
+	binary->root = OUR_ROOT;
 	binary->profile_id = NOT_IN_PROFILE;
 	binary->locations = pair_table_new();
 	return binary;
@@ -109,7 +94,7 @@ static int open_debug_file(void *context, struct unspool_image *image)
 {
 	const struct binary *binary = context;
 
-	return debug_file_open(image, binary->path, binary->owner->debug_directories);
+	return debug_file_open(image, binary->root, binary->path, binary->owner->debug_directories);
 }
 
 /* From `fd`, or from our own vDSO if it is -1. Sets the binary's image or its problem. */
@@ -158,11 +143,19 @@ static bool has_inode(int fd, const struct stat *status, const struct file_ident
 						  filesystem.f_type == BTRFS_SUPER_MAGIC));
 }
 
-static struct binary *try_file(struct binaries *binaries, const struct event *event,
-			       const char *path, const char **problem)
+/* Without a build id to go by. */
+static bool may_be_mapped_file(const struct binaries *binaries, int fd, const struct stat *status,
+			       const struct file_identity *identity)
+{
+	return (!identity->inode || has_inode(fd, status, identity)) &&
+	       (!binaries->recorded_at || status->st_mtime <= binaries->recorded_at);
+}
+
+/* Takes `fd`, which may be -1. */
+static struct binary *try_file(struct binaries *binaries, const struct event *event, int fd,
+			       const char **problem)
 {
 	const struct file_identity *identity = &event->mapping.identity;
-	int fd = open_regular_file(path);
 	g_autofree char *file_key = NULL;
 	struct binary *binary;
 	struct stat status;
@@ -170,7 +163,7 @@ static struct binary *try_file(struct binaries *binaries, const struct event *ev
 	if (fd < 0)
 		return NULL;
 	if (fstat(fd, &status) != 0 ||
-	    (!identity->build_id_size && identity->inode && !has_inode(fd, &status, identity))) {
+	    (!identity->build_id_size && !may_be_mapped_file(binaries, fd, &status, identity))) {
 		*problem = "another file has taken its place";
 		close(fd);
 		return NULL;
@@ -183,6 +176,8 @@ static struct binary *try_file(struct binaries *binaries, const struct event *ev
 		close(fd);
 	} else {
 		binary = binary_new(binaries, event_text(event));
+		if (binaries->is_live)
+			binary->root = root_open(event->tid);
 		open_image(binary, fd);
 		binary = keep(binaries, binary->build_id ? binary->build_id : file_key, binary);
 		g_hash_table_insert(binaries->by_key, g_strdup(file_key), binary);
@@ -194,29 +189,43 @@ static struct binary *try_file(struct binaries *binaries, const struct event *ev
 	return binary;
 }
 
-/* Where the mapped file may be found, the surest place first. */
-static GPtrArray *list_candidates(const struct binaries *binaries, const struct event *event,
-				  const char *build_id)
+/* Tries the places where the mapped file may be found, the surest first. */
+static struct binary *find_live(struct binaries *binaries, const struct event *event,
+				const char **problem)
 {
-	GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-	const char *path = event_text(event);
+	g_autofree char *mapped =
+		g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, event->tid,
+				event->mapping.start, event->mapping.end);
+	g_autofree char *program = g_strdup_printf("/proc/%u/exe", event->tid);
+	struct binary *binary = try_file(binaries, event, open_regular_file(mapped), problem);
+	const char *ignored;
 
-	if (binaries->is_live) {
-		g_ptr_array_add(paths, g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64,
-						       event->tid, event->mapping.start,
-						       event->mapping.end));
-		g_ptr_array_add(paths, g_strdup_printf("/proc/%u/root%s", event->tid, path));
+	if (!binary) {
+		int root = root_open(event->tid);
+
+		binary = try_file(binaries, event, open_in_root(root, event_text(event)), problem);
+		root_close(root);
 	}
-	g_ptr_array_add(paths, g_strdup(path));
-	if (binaries->is_live) {
-		g_ptr_array_add(paths, g_strdup_printf("/proc/%u/exe", event->tid));
-	} else if (build_id) {
-		/* perf record keeps a copy of each binary that it sampled. */
-		g_ptr_array_add(paths, g_strdup_printf("%s/.debug/.build-id/%.2s/%s/%s",
-						       g_get_home_dir(), build_id, build_id + 2,
-						       path[0] == '[' ? "vdso" : "elf"));
-	}
-	return paths;
+	return binary ? binary : try_file(binaries, event, open_regular_file(program), &ignored);
+}
+
+static struct binary *find_recorded(struct binaries *binaries, const struct event *event,
+				    const char *build_id, const char **problem)
+{
+	const char *path = event_text(event), *ignored;
+	struct binary *binary =
+		path[0] == '/' ? try_file(binaries, event, open_regular_file(path), problem) : NULL;
+	g_autofree char *copy = NULL;
+
+	if (binary || !build_id)
+		return binary;
+	/* perf record keeps a copy of each binary that it sampled. */
+	copy = g_strdup_printf("%s/.debug/.build-id/%.2s/%s/%s", g_get_home_dir(), build_id,
+			       build_id + 2, path[0] == '[' ? "vdso" : "elf");
+	binary = try_file(binaries, event, open_regular_file(copy), &ignored);
+	if (binary)
+		binary->stand_in = *problem;
+	return binary;
 }
 
 static struct binary *open_vdso(struct binaries *binaries, const struct file_identity *identity)
@@ -245,7 +254,6 @@ struct binary *binaries_open(struct binaries *binaries, const struct event *even
 	g_autofree char *build_id = hexadecimal(identity->build_id, identity->build_id_size);
 	const char *path = event_text(event), *problem = "it is gone, or this user cannot read it";
 	struct binary *binary = build_id ? g_hash_table_lookup(binaries->by_key, build_id) : NULL;
-	g_autoptr(GPtrArray) candidates = NULL;
 
 	if (!binary && strcmp(path, "[vdso]") == 0 &&
 	    event->mapping.start >= LOWEST_64_BIT_ADDRESS) {
@@ -258,9 +266,8 @@ struct binary *binaries_open(struct binaries *binaries, const struct event *even
 	if (binary)
 		return binary;
 
-	candidates = list_candidates(binaries, event, build_id);
-	for (guint i = 0; !binary && i < candidates->len; i++)
-		binary = try_file(binaries, event, candidates->pdata[i], &problem);
+	binary = binaries->is_live ? find_live(binaries, event, &problem)
+				   : find_recorded(binaries, event, build_id, &problem);
 	if (!binary) {
 		binary = binaries_placeholder(binaries, path);
 		binary->problem = problem;

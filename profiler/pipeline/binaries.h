@@ -2,8 +2,10 @@
  */
 #pragma once
 
+#include "profiler/files.h"
 #include "profiler/source/event.h"
 #include "unwind/unspool.h"
+#include <time.h>
 
 #define NOT_IN_PROFILE UINT32_MAX
 
@@ -15,6 +17,10 @@ struct binary {
 	/* NULL for generated code, and for a file that has a `problem`. */
 	struct unspool_image *image;
 	const char *problem;
+	/* Why perf's copy is used in place of the file, or NULL. */
+	const char *stand_in;
+	/* The root directory that `path` counts from. */
+	int root;
 	bool is_generated;
 	const struct binaries *owner;
 
@@ -26,6 +32,8 @@ struct binary {
 struct binaries {
 	/* The processes run on this machine, now. */
 	bool is_live;
+	/* Of a perf.data, or 0. */
+	time_t recorded_at;
 	/* NULL, or a list that ends in NULL. */
 	char **debug_directories;
 	GHashTable *by_key;
@@ -39,7 +47,5 @@ struct binary *binaries_open(struct binaries *binaries, const struct event *mapp
 /* A binary that is only a name, such as the kernel. */
 struct binary *binaries_placeholder(struct binaries *binaries, const char *path);
 
-/* Opens a regular file for reading, and never blocks on anything else. Returns -1 on failure. */
-int open_regular_file(const char *path);
 /* Free it with g_free. NULL if `size` is 0. */
 char *hexadecimal(const uint8_t *bytes, size_t size);

@@ -54,6 +54,16 @@ void interner_free(struct interner *interner)
 	g_free(interner);
 }
 
+static uint32_t add_binary(struct profile *profile, const struct binary *binary)
+{
+	struct profile_binary added = { .path = binary->path, .build_id = binary->build_id };
+
+	if (binary->image)
+		unspool_image_text(binary->image, &added.text_start, &added.text_end,
+				   &added.text_offset);
+	return profile_add_binary(profile, &added);
+}
+
 static uint32_t location_in(struct interner *interner, struct binary *binary, uint64_t address)
 {
 	enum location_kind kind = binary->is_generated ? LOCATION_GENERATED : LOCATION_NATIVE;
@@ -64,8 +74,7 @@ static uint32_t location_in(struct interner *interner, struct binary *binary, ui
 	if (binary == interner->kernel)
 		kind = LOCATION_KERNEL;
 	if (binary->profile_id == NOT_IN_PROFILE)
-		binary->profile_id =
-			profile_add_binary(interner->profile, binary->path, binary->build_id);
+		binary->profile_id = add_binary(interner->profile, binary);
 	id = profile_add_location(interner->profile, kind, binary->profile_id, address);
 	namer_request(interner->namer, id, kind == LOCATION_KERNEL ? NULL : binary, address);
 	return pair_table_add(binary->locations, address, id);

@@ -112,7 +112,7 @@ static void add_sample(struct pipeline *pipeline, const struct event *event, str
 	sample.stack = interner_push(pipeline->interner, sample.stack, NULL, event->data,
 				     event->sample.kernel_count);
 	profile_add_sample(pipeline->profile, &sample);
-	pipeline->profile->duration_ns = MAX(pipeline->profile->duration_ns, sample.time);
+	pipeline->profile->duration_ns = MAX(pipeline->profile->duration_ns, sample.time + 1);
 	pipeline->counts.samples++;
 	pipeline->counts.by_stop[stack->stop]++;
 }
@@ -181,6 +181,7 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	pipeline->options = *options;
 	order_init(&pipeline->order, handle_in_order, pipeline);
 	pipeline->binaries = binaries_new(options->is_live, options->naming.debug_directories);
+	pipeline->binaries->recorded_at = options->recorded_at;
 	pipeline->processes = processes_new(options->is_live);
 	pipeline->namer = namer_new(&pipeline->options.naming);
 	pipeline->interner = interner_new(profile, pipeline->binaries, pipeline->namer);
@@ -225,6 +226,11 @@ struct event_sink pipeline_sink(struct pipeline *pipeline)
 	return (struct event_sink){ add_event, end_round, pipeline };
 }
 
+void pipeline_wait_for_names(struct pipeline *pipeline)
+{
+	namer_finish(pipeline->namer, pipeline->profile);
+}
+
 void pipeline_finish(struct pipeline *pipeline)
 {
 	order_release_all(&pipeline->order);
@@ -246,6 +252,9 @@ void pipeline_report_binaries(const struct pipeline *pipeline)
 
 		if (binary->problem && binary->profile_id != NOT_IN_PROFILE)
 			say("%s was not used: %s", binary->path, binary->problem);
+		if (binary->stand_in && binary->profile_id != NOT_IN_PROFILE)
+			say("%s was not used: %s. perf's copy in ~/.debug was", binary->path,
+			    binary->stand_in);
 	}
 	namer_report(pipeline->namer);
 }

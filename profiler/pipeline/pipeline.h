@@ -14,6 +14,8 @@ struct pipeline_options {
 	bool is_live;
 	/* Samples' times count from here. 0 means from the first sample. */
 	uint64_t start_time;
+	/* When a perf.data was written. A file that is newer cannot be the one that was mapped. */
+	time_t recorded_at;
 	struct naming_options naming;
 };
 
@@ -32,6 +34,8 @@ struct event_sink pipeline_sink(struct pipeline *pipeline);
 /* Handles the events that are left, and waits for every name. */
 void pipeline_finish(struct pipeline *pipeline);
 
+/* Waits for the names of the samples so far. */
+void pipeline_wait_for_names(struct pipeline *pipeline);
 const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline);
 /* Says which of the sampled binaries could not be used or had no names, and what would help. */
 void pipeline_report_binaries(const struct pipeline *pipeline);

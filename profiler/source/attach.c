@@ -1,4 +1,5 @@
 #include "profiler/source/attach.h"
+#include "profiler/files.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,14 +8,6 @@
 
 /* Threads that start after their creator is followed inherit its events, so rescans die down. */
 #define MAX_SCANS 8
-
-static char *read_proc(int pid, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
-	char *text;
-
-	return g_file_get_contents(path, &text, NULL, NULL) ? text : NULL;
-}
 
 /* A number from the status file, or 0. */
 static int status_field(int pid, const char *label)

@@ -310,6 +310,9 @@ static struct event *parse_side_record(struct fields *fields, const struct perf_
 		event->parent.pid = tid;
 		tid = take_half(fields);
 		event->parent.tid = take_half(fields);
+		/* perf marks the forks that it makes up for processes that were there already. */
+		if (header->type == PERF_RECORD_FORK && (header->misc & PERF_RECORD_MISC_FORK_EXEC))
+			event->parent.tid = UINT32_MAX;
 	} else {
 		event = parse_mapping(fields);
 	}

@@ -56,7 +56,7 @@ static bool fail_to_open(const struct sampler *sampler, int tid, int cause, GErr
 	if (cause == EINVAL && attr->freq && attr->sample_freq > (uint64_t)most_per_second)
 		return fail(error,
 			    "%" PRIu64 " Hz is more than this kernel allows. Use -F %ld or less, "
-				       "or raise kernel.perf_event_max_sample_rate",
+			    "or raise kernel.perf_event_max_sample_rate",
 			    (uint64_t)attr->sample_freq, most_per_second);
 	return fail(error,
 		    "the event '%s' cannot be sampled on this machine (%s). `unspool events` lists "

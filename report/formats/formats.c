@@ -2,10 +2,20 @@
 
 #include <string.h>
 
+#include "report/capture/capture.h"
 #include "report/formats/folded.h"
+#include "report/formats/pprof.h"
+#include "report/formats/speedscope.h"
+#include "report/graphs/graphs.h"
 
 static const struct format formats[] = {
-	{ "folded", ".folded", false, folded_write },
+	{ "unspool", ".unspool", .needs_timeline = true, .holds_lines = true,
+	  .write = capture_write },
+	{ "folded", ".folded", .shows_changes = true, .write = folded_write },
+	{ "svg", ".svg", .shows_changes = true, .write = svg_write },
+	{ "html", ".html", .needs_timeline = true, .shows_changes = true, .write = html_write },
+	{ "pprof", ".pb.gz", .holds_lines = true, .write = pprof_write },
+	{ "speedscope", ".speedscope.json", .needs_timeline = true, .write = speedscope_write },
 };
 
 const struct format *format_by_name(const char *name)

@@ -10,6 +10,9 @@ struct format {
 	const char *ending;
 	/* It shows samples in time order, so the profile must keep each one. */
 	bool needs_timeline;
+	/* It holds source lines whether or not --lines was given. */
+	bool holds_lines;
+	bool shows_changes;
 	/* The caller checks the stream for errors. */
 	void (*write)(const struct profile *profile, const struct view_options *options, FILE *out);
 };

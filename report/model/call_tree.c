@@ -168,7 +168,7 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 	return node;
 }
 
-void call_tree_weigh(struct call_tree *tree, const struct profile *profile)
+static void weigh(struct call_tree *tree, const struct profile *profile)
 {
 	for (guint id = 0; id < tree->nodes->len; id++)
 		tree_node(tree, id)->self = tree_node(tree, id)->total = 0;
@@ -185,6 +185,63 @@ void call_tree_weigh(struct call_tree *tree, const struct profile *profile)
 		if (id != TREE_ROOT)
 			tree_node(tree, node->parent)->total += node->total;
 	}
+}
+
+void call_tree_weigh(struct call_tree *tree, const struct profile *profile)
+{
+	const struct profile *baseline = tree->options.baseline;
+
+	if (baseline) {
+		double scale =
+			(double)profile->total_weight / (double)MAX(baseline->total_weight, 1);
+
+		weigh(tree, baseline);
+		for (guint id = 0; id < tree->nodes->len; id++) {
+			struct tree_node *node = tree_node(tree, id);
+
+			node->self_before = (double)node->self * scale;
+			node->total_before = (double)node->total * scale;
+		}
+	}
+	weigh(tree, profile);
+}
+
+static int compare_names(gconstpointer a, gconstpointer b, gpointer context)
+{
+	const struct call_tree *tree = context;
+
+	return strcmp(tree_label(tree, tree_node(tree, *(const uint32_t *)a)->label)->text,
+		      tree_label(tree, tree_node(tree, *(const uint32_t *)b)->label)->text);
+}
+
+void call_tree_sort(struct call_tree *tree)
+{
+	g_autoptr(GArray) children = g_array_new(false, false, sizeof(uint32_t));
+
+	for (guint parent = 0; parent < tree->nodes->len; parent++) {
+		uint32_t *link = &tree_node(tree, parent)->first_child;
+
+		g_array_set_size(children, 0);
+		for (uint32_t id = *link; id; id = tree_node(tree, id)->next_sibling)
+			g_array_append_val(children, id);
+		g_array_sort_with_data(children, compare_names, tree);
+		for (guint i = 0; i < children->len; i++) {
+			*link = g_array_index(children, uint32_t, i);
+			link = &tree_node(tree, *link)->next_sibling;
+		}
+		*link = 0;
+	}
+}
+
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth)
+{
+	if (enters && tree_node(tree, node)->first_child) {
+		++*depth;
+		return tree_node(tree, node)->first_child;
+	}
+	for (; node != TREE_ROOT && !tree_node(tree, node)->next_sibling; --*depth)
+		node = tree_node(tree, node)->parent;
+	return tree_node(tree, node)->next_sibling;
 }
 
 void call_tree_path(const struct call_tree *tree, uint32_t node, GArray *labels)

@@ -21,6 +21,8 @@ struct view_options {
 	bool annotate;
 	/* A "name/tid" frame under the process. */
 	bool threads;
+	/* If not NULL, the profile is shown as a change from this one. */
+	const struct profile *baseline;
 };
 
 struct label {
@@ -37,6 +39,9 @@ struct tree_node {
 	uint32_t next_sibling;
 	uint64_t self;
 	uint64_t total;
+	/* In the baseline, scaled so that the two profiles weigh the same. */
+	double self_before;
+	double total_before;
 };
 
 /* It stands for the whole profile. */
@@ -73,7 +78,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CallTree, call_tree_free)
 /* The node of a thread's stack, which is added if it is new. */
 uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, uint32_t thread,
 			uint32_t stack);
-/* Sets every node's weights to those of this profile. */
+/* Sets every node's weights to those of this profile, and of the baseline if there is one. */
 void call_tree_weigh(struct call_tree *tree, const struct profile *profile);
+/* Orders every node's children by name. */
+void call_tree_sort(struct call_tree *tree);
+/* The node after `node` in depth-first order, or TREE_ROOT. It keeps `*depth` in step. */
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth);
 /* The labels from the root down to `node`, in place of what `labels` held. */
 void call_tree_path(const struct call_tree *tree, uint32_t node, GArray *labels);

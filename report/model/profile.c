@@ -35,7 +35,7 @@ struct profile *profile_new(void)
 	profile->total_ids = pair_table_new();
 	profile->remark_ids = pair_table_new();
 	profile->event = profile->title = profile_string(profile, NULL);
-	profile_add_binary(profile, NULL, NULL);
+	profile_add_binary(profile, &(struct profile_binary){ 0 });
 	g_array_set_size(profile->stacks, EMPTY_STACK + 1);
 	return profile;
 }
@@ -66,11 +66,12 @@ const char *profile_string(struct profile *profile, const char *text)
 	return g_string_chunk_insert_const(profile->strings, plain);
 }
 
-uint32_t profile_add_binary(struct profile *profile, const char *path, const char *build_id)
+uint32_t profile_add_binary(struct profile *profile, const struct profile_binary *given)
 {
-	struct profile_binary binary = { profile_string(profile, path),
-					 profile_string(profile, build_id) };
+	struct profile_binary binary = *given;
 
+	binary.path = profile_string(profile, given->path);
+	binary.build_id = profile_string(profile, given->build_id);
 	return g_array_append_val(profile->binaries, binary)->len - 1;
 }
 
@@ -146,8 +147,37 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 				    g_array_append_val(profile->totals, total)->len - 1);
 	profile_total(profile, id)->weight += sample->weight;
 	profile->total_weight += sample->weight;
-	if (profile->keeps_timeline)
+	if (profile_has_timeline(profile))
 		g_array_append_vals(profile->timeline, sample, 1);
+}
+
+bool profile_has_timeline(const struct profile *profile)
+{
+	return profile->keeps_timeline && !profile->lacks_times;
+}
+
+size_t profile_sample_count(const struct profile *profile)
+{
+	return profile_has_timeline(profile) ? profile->timeline->len : profile->totals->len;
+}
+
+struct profile_sample profile_sample_at(const struct profile *profile, size_t index)
+{
+	const struct profile_total *total;
+
+	if (profile_has_timeline(profile))
+		return *profile_sample(profile, index);
+	total = profile_total(profile, index);
+	return (struct profile_sample){ 0, total->weight, total->thread, total->stack, 0 };
+}
+
+bool profiles_count_alike(const struct profile *a, const struct profile *b)
+{
+	/* What follows a colon only says where the event counts. */
+	size_t length = strcspn(a->event, ":");
+
+	return !a->event[0] || !b->event[0] || (a->period_ns && b->period_ns) ||
+	       (length == strcspn(b->event, ":") && strncmp(a->event, b->event, length) == 0);
 }
 
 void profile_clear_samples(struct profile *profile)
@@ -156,6 +186,29 @@ void profile_clear_samples(struct profile *profile)
 	g_array_set_size(profile->timeline, 0);
 	g_hash_table_remove_all(profile->total_ids);
 	profile->total_weight = 0;
+}
+
+char *profile_describe(const struct profile *profile)
+{
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, "%" PRIu64 " %s", profile->total_weight,
+			profile_unit_name(profile->unit));
+	if (profile->event[0])
+		g_string_append_printf(text, " of %s", profile->event);
+	if (profile->duration_ns)
+		g_string_append_printf(text, " in %.1f s", (double)profile->duration_ns / 1e9);
+	return g_string_free(text, false);
+}
+
+char *profile_thread_title(const struct profile_thread *thread)
+{
+	if (!thread->tid)
+		return g_strdup(thread->process_name);
+	if (thread->name == thread->process_name)
+		return g_strdup_printf("%s (%" PRIu32 ")", thread->name, thread->tid);
+	return g_strdup_printf("%s (%s, %" PRIu32 ")", thread->name, thread->process_name,
+			       thread->tid);
 }
 
 const char *profile_unit_name(enum profile_unit unit)

@@ -25,6 +25,10 @@ struct profile_binary {
 	const char *path;
 	/* In hexadecimal. */
 	const char *build_id;
+	/* The ELF addresses of its code, and where that begins in the file. 0 if not known. */
+	uint64_t text_start;
+	uint64_t text_end;
+	uint64_t text_offset;
 };
 
 struct profile_line {
@@ -50,6 +54,8 @@ struct profile_stack {
 };
 
 #define EMPTY_STACK 0
+/* No reader takes more weight in all, so sums and percentages cannot overflow. */
+#define MAX_TOTAL_WEIGHT (UINT64_C(1) << 62)
 
 /* A thread that is renamed, or whose process is, counts as another. */
 struct profile_thread {
@@ -125,7 +131,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 const char *profile_string(struct profile *profile, const char *text);
 
 /* These two always add. The caller knows which of its binaries and addresses are the same. */
-uint32_t profile_add_binary(struct profile *profile, const char *path, const char *build_id);
+uint32_t profile_add_binary(struct profile *profile, const struct profile_binary *binary);
 uint32_t profile_add_location(struct profile *profile, enum location_kind kind, uint32_t binary,
 			      uint64_t address);
 void profile_name_location(struct profile *profile, uint32_t location,
@@ -137,9 +143,19 @@ uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t 
 uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *thread);
 
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* Each sample if there is a timeline. Otherwise each total, as a sample at time 0. */
+size_t profile_sample_count(const struct profile *profile);
+struct profile_sample profile_sample_at(const struct profile *profile, size_t index);
+bool profile_has_timeline(const struct profile *profile);
+/* Whether the two are of the same event, as far as they say. */
+bool profiles_count_alike(const struct profile *a, const struct profile *b);
 /* Drops the samples, and keeps what they referred to. */
 void profile_clear_samples(struct profile *profile);
 
+/* "1234 samples of cpu-clock in 10.0 s". Free it with g_free. */
+char *profile_describe(const struct profile *profile);
+/* "worker (redis, 1234)". Free it with g_free. */
+char *profile_thread_title(const struct profile_thread *thread);
 const char *profile_unit_name(enum profile_unit unit);
 /* "BASENAME+0xADDRESS", the name of code that has none. Free it with g_free. */
 char *name_by_address(const char *path, uint64_t address);

@@ -1,6 +1,7 @@
 #include "report/model/text.h"
 
 #include <glib.h>
+#include <jansson.h>
 #include <string.h>
 
 /* XML has no way to write these two. */
@@ -27,4 +28,17 @@ char *plain_text(const char *text)
 	}
 	*to = '\0';
 	return plain;
+}
+
+void write_json_string(const char *text, FILE *out)
+{
+	json_auto_t *string = json_string(text);
+	g_autofree char *json = json_dumps(string, JSON_ENCODE_ANY);
+
+	for (const char *at = json; *at; at++) {
+		if (*at == '<')
+			fputs("\\u003c", out);
+		else
+			putc_unlocked(*at, out);
+	}
 }

@@ -1,4 +1,8 @@
 #pragma once
 
+#include <stdio.h>
+
 /* `text` as valid UTF-8, with spaces for control characters. Free it with g_free. */
 char *plain_text(const char *text);
+/* Valid UTF-8 as a JSON string, which is also safe inside a page's script element. */
+void write_json_string(const char *text, FILE *out);

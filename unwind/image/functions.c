@@ -24,11 +24,17 @@ static bool find_function(struct unspool_image *image, uint64_t address,
 {
 	const struct symbol_table *symbols = image_symbols(image);
 	const struct symbol *symbol = symbol_covering(symbols, address);
+	const struct stub *stub = symbol ? NULL : image_stub(image, address);
 	struct code_range range;
 
 	if (symbol) {
 		*ret = (struct unspool_function){ sizeof(*ret), symbol->start, symbol->end,
 						  symbol->name };
+		return true;
+	}
+	if (stub) {
+		*ret = (struct unspool_function){ sizeof(*ret), stub->start, stub->end,
+						  stub->name };
 		return true;
 	}
 	if (!image_code_range(image, address, &range))

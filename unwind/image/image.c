@@ -83,8 +83,8 @@ void unspool_image_unref(struct unspool_image *image)
 		image->arch->decoder_destroy(image->decoder);
 	for (size_t kind = 0; kind < CODE_MAP_KINDS; kind++)
 		code_map_clear(&image->code_maps[kind]);
-	free(image->symbols.sorted.items);
-	free(image->symbols.aliases.items);
+	symbol_table_clear(&image->symbols);
+	stubs_clear(&image->stubs);
 	free(image->eh_frame.index.items);
 	free(image->debug_frame.index.items);
 	elf_end(image->debug_elf);
@@ -118,6 +118,30 @@ const char *unspool_image_debug_link(const struct unspool_image *image, uint32_t
 {
 	*crc_ret = image->debug_link_crc;
 	return image->debug_link;
+}
+
+void unspool_image_text(const struct unspool_image *image, uint64_t *start_ret, uint64_t *end_ret,
+			uint64_t *offset_ret)
+{
+	*start_ret = *end_ret = *offset_ret = 0;
+	for (size_t i = 0; i < image->segments.count; i++) {
+		const struct segment *segment = &image->segments.items[i];
+
+		if (!(segment->flags & PF_X))
+			continue;
+		if (!*end_ret) {
+			*start_ret = segment->address;
+			*offset_ret = segment->offset;
+		}
+		*end_ret = MAX(*end_ret, segment->address + segment->file_size);
+	}
+}
+
+bool image_has_decoder(struct unspool_image *image)
+{
+	if (!image->decoder && image->arch->decoder_create)
+		image->decoder = image->arch->decoder_create();
+	return image->decoder;
 }
 
 Elf *image_debug_elf(struct unspool_image *image)

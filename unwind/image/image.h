@@ -8,6 +8,7 @@
 #include "unwind/cfi/table.h"
 #include "unwind/image/code_map.h"
 #include "unwind/image/mirror.h"
+#include "unwind/image/stubs.h"
 #include "unwind/image/symbols.h"
 #include "unwind/profile/rule.h"
 
@@ -52,6 +53,7 @@ struct unspool_image {
 	struct cfi_table eh_frame;
 	struct cfi_table debug_frame;
 	struct symbol_table symbols;
+	struct stubs stubs;
 	struct code_map code_maps[CODE_MAP_KINDS];
 	void *decoder;
 
@@ -63,6 +65,8 @@ struct unspool_image {
 const uint8_t *image_load(struct unspool_image *image, uint64_t address, size_t *size);
 /* As image_load, but keeps nothing. Returns how many bytes it copied. */
 size_t image_copy(const struct unspool_image *image, uint64_t address, void *buffer, size_t size);
+/* Creates `image->decoder` on first use. */
+bool image_has_decoder(struct unspool_image *image);
 /* The separate debug file, or NULL. */
 Elf *image_debug_elf(struct unspool_image *image);
 

@@ -1,6 +1,8 @@
 #include "unwind/image/symbols.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "unwind/image/image.h"
 
@@ -106,6 +108,38 @@ const struct symbol_table *image_symbols(struct unspool_image *image)
 	return table;
 }
 
+enum unspool_error unspool_image_add_symbols(struct unspool_image *image, int fd)
+{
+	struct symbol_table *table = &image->symbols;
+	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	enum unspool_error error = elf_kind(elf) == ELF_K_ELF ? UNSPOOL_OK : UNSPOOL_ERROR_NOT_ELF;
+
+	pthread_mutex_lock(&image->lock);
+	if (!error && !vector_push(&table->added_files, elf))
+		error = UNSPOOL_ERROR_NO_MEMORY;
+	if (!error) {
+		image_symbols(image);
+		read_file(image, elf);
+		vector_sort(&table->sorted, compare_symbols);
+		merge_aliases(table);
+		elf_cntl(elf, ELF_C_FDDONE);
+	}
+	pthread_mutex_unlock(&image->lock);
+	if (error)
+		elf_end(elf);
+	close(fd);
+	return error;
+}
+
+void symbol_table_clear(struct symbol_table *table)
+{
+	for (size_t i = 0; i < table->added_files.count; i++)
+		elf_end(table->added_files.items[i]);
+	free(table->added_files.items);
+	free(table->sorted.items);
+	free(table->aliases.items);
+}
+
 const struct symbol *symbol_covering(const struct symbol_table *table, uint64_t address)
 {
 	size_t after = vector_count_up_to(&table->sorted, address);
@@ -156,11 +190,11 @@ enum unspool_error unspool_image_symbol(struct unspool_image *image, const char 
 
 	pthread_mutex_lock(&image->lock);
 	table = image_symbols(image);
-	pthread_mutex_unlock(&image->lock);
 	symbol = find_name(table->sorted.items, table->sorted.count, name);
 	if (!symbol)
 		symbol = find_name(table->aliases.items, table->aliases.count, name);
 	if (symbol)
 		*ret = symbol->start;
+	pthread_mutex_unlock(&image->lock);
 	return symbol ? UNSPOOL_OK : UNSPOOL_ERROR_NOT_FOUND;
 }

@@ -3,6 +3,7 @@
 
 #include "unwind/base/vector.h"
 #include "unwind/unspool.h"
+#include <libelf.h>
 
 struct symbol {
 	uint64_t start;
@@ -23,9 +24,12 @@ struct symbol_table {
 	VECTOR(struct symbol) sorted;
 	/* The other names. */
 	VECTOR(struct symbol) aliases;
+	/* Debug files that came late, which hold some of the names. */
+	VECTOR(Elf *) added_files;
 };
 
 const struct symbol_table *image_symbols(struct unspool_image *image);
+void symbol_table_clear(struct symbol_table *table);
 /* The innermost symbol whose size covers `address`. */
 const struct symbol *symbol_covering(const struct symbol_table *table, uint64_t address);
 const struct symbol *symbol_at(const struct symbol_table *table, uint64_t address);

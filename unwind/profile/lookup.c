@@ -42,13 +42,6 @@ static void find_in_table(struct cfi_table *table, uint64_t address, bool use_ca
 		free(profile);
 }
 
-static bool has_decoder(struct unspool_image *image)
-{
-	if (!image->decoder)
-		image->decoder = image->arch->decoder_create();
-	return image->decoder;
-}
-
 static struct profile *analysed_profile(struct unspool_image *image, uint64_t address,
 					bool use_cache)
 {
@@ -56,7 +49,7 @@ static struct profile *analysed_profile(struct unspool_image *image, uint64_t ad
 	struct profile *profile;
 	uint64_t key;
 
-	if (!has_decoder(image) || !image_code_range(image, address, &range))
+	if (!image_has_decoder(image) || !image_code_range(image, address, &range))
 		return NULL;
 	if (!use_cache)
 		return analyse_range(image, &range);
@@ -134,7 +127,7 @@ const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t
 
 	pthread_mutex_lock(&image->lock);
 	/* A call that ends its function does not return. */
-	if (has_decoder(image) && image_code_range(image, address - is_after_call, &range) &&
+	if (image_has_decoder(image) && image_code_range(image, address - is_after_call, &range) &&
 	    address < range.end) {
 		struct code_source code = { image->arch, image->decoder, read_code, image };
 
@@ -150,7 +143,7 @@ bool image_never_returns(struct unspool_image *image, uint64_t address)
 	bool never_returns;
 
 	pthread_mutex_lock(&image->lock);
-	never_returns = has_decoder(image) && analyse_dead_end(image, address);
+	never_returns = image_has_decoder(image) && analyse_dead_end(image, address);
 	pthread_mutex_unlock(&image->lock);
 	return never_returns;
 }

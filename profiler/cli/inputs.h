@@ -1,0 +1,31 @@
+/* The files that `report` and `diff` read, and the options that filter them. */
+#pragma once
+
+#include "profiler/cli/options.h"
+#include "profiler/cli/summary.h"
+#include "report/model/merge.h"
+
+struct inputs {
+	/* As they were typed. */
+	char **pids;
+	char **tids;
+	char *from;
+	char *to;
+	char *focus;
+	char *ignore;
+	char *event;
+	struct unwind_arguments unwind;
+
+	struct filter filter;
+	struct pipeline_options pipeline;
+	bool needs_timeline;
+	/* Of every perf.data that was unwound. */
+	struct summary summary;
+};
+
+void inputs_add_options(struct inputs *inputs, struct command_line *line);
+void inputs_clear(struct inputs *inputs);
+/* Once the options are parsed. */
+bool inputs_check(struct inputs *inputs, GError **error);
+/* Merges and filters the files. "-" is stdin. */
+struct profile *inputs_read(struct inputs *inputs, char **paths, GError **error);

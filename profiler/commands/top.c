@@ -1,0 +1,116 @@
+#include "config.h"
+
+#include <unistd.h>
+
+#include "profiler/cli/options.h"
+#include "profiler/commands/commands.h"
+#include "profiler/error.h"
+
+#ifdef HAVE_NCURSES
+
+#include "profiler/cli/screen.h"
+
+#define REFRESH_NS UINT64_C(1000000000)
+/* The first view comes sooner. */
+#define FIRST_REFRESH_NS UINT64_C(600000000)
+
+struct top {
+	struct target_arguments target;
+	struct view_arguments view;
+	struct unwind_arguments unwind;
+	char **command;
+	struct recording_options recording_options;
+	struct pipeline_options pipeline_options;
+	struct recording recording;
+};
+
+static bool read_arguments(struct top *top, char **arguments, GError **error)
+{
+	struct command_line line = {
+		.synopsis = "top [OPTIONS] -p PID[,PID...]",
+		.summary = "Shows the hottest functions of a running program, live. The keys are "
+			   "on its last line.",
+		.examples = "  unspool top -p 1234\n",
+		.runs_command = true,
+	};
+
+	target_arguments_add(&top->target, &line);
+	view_arguments_add(&top->view, &line);
+	unwind_arguments_add(&top->unwind, &line);
+	top->command = command_line_parse(&line, arguments, error);
+	if (!top->command ||
+	    !target_arguments_read(&top->target, top->command, &top->recording_options, error) ||
+	    !unwind_arguments_read(&top->unwind, &top->pipeline_options, error))
+		return false;
+	top->pipeline_options.is_live = true;
+	top->pipeline_options.naming.with_inlines = !top->view.no_inline;
+	top->pipeline_options.naming.with_lines = top->view.lines;
+	return (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) ||
+	       fail(error,
+		    "top needs a terminal. In a script, use `unspool record` and `unspool report`");
+}
+
+static void watch(struct top *top, struct profile *profile, struct pipeline *pipeline,
+		  struct screen *screen)
+{
+	struct event_sink sink = pipeline_sink(pipeline);
+	uint64_t due = monotonic_ns() + FIRST_REFRESH_NS;
+
+	while (recording_wait(&top->recording, &sink, STDIN_FILENO) && screen_take_keys(screen)) {
+		if (monotonic_ns() < due)
+			continue;
+		due = monotonic_ns() + REFRESH_NS;
+		pipeline_wait_for_names(pipeline);
+		screen_add(screen, profile, pipeline_counts(pipeline));
+		profile_clear_samples(profile);
+	}
+	recording_stop(&top->recording, &sink);
+}
+
+static bool run(struct top *top, GError **error)
+{
+	g_autoptr(Profile) profile = recording_profile(&top->recording);
+	struct pipeline *pipeline = pipeline_new(profile, &top->pipeline_options);
+	struct view_options view = view_arguments_read(&top->view);
+	struct event_sink sink = pipeline_sink(pipeline);
+	struct screen *screen = NULL;
+
+	if (recording_start(&top->recording, &sink, error))
+		screen = screen_open(profile, &view, error);
+	if (screen) {
+		watch(top, profile, pipeline, screen);
+		screen_close(screen);
+	}
+	pipeline_free(pipeline);
+	/* A started command ends with the view. */
+	top->recording.is_out_of_time = true;
+	return screen;
+}
+
+int command_top(char **arguments)
+{
+	struct top top = { 0 };
+	g_autoptr(GError) error = NULL;
+	int status = EXIT_SUCCESS;
+
+	if (read_arguments(&top, arguments, &error)) {
+		if (recording_open(&top.recording, &top.recording_options, &error))
+			run(&top, &error);
+		status = recording_close(&top.recording);
+	}
+	target_arguments_clear(&top.target);
+	unwind_arguments_clear(&top.unwind);
+	g_strfreev(top.command);
+	return error ? exit_with(error, EXIT_FAILURE) : status;
+}
+
+#else
+
+int command_top(char **arguments G_GNUC_UNUSED)
+{
+	say("top was left out of this build. Install ncurses (Debian: libncurses-dev), and build "
+	    "again");
+	return EXIT_FAILURE;
+}
+
+#endif

@@ -1,0 +1,199 @@
+#include "profiler/names/debug_info.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "profiler/names/debug_file.h"
+
+/* ELFCOMPRESS_ZSTD, which is newer than some headers. */
+#define COMPRESSED_BY_ZSTD 2
+#define LARGEST_SECTION (UINT64_C(4) << 30)
+
+struct dwarf_file {
+	int fd;
+	Elf *elf;
+	Dwarf *dwarf;
+};
+
+struct debug_info {
+	const struct binary *binary;
+	bool with_lines;
+	struct dwarf_file main;
+	/* What dwz moved out, to be shared among a package's files. */
+	struct dwarf_file shared;
+	GPtrArray *unpacked;
+};
+
+static bool is_needed(const struct debug_info *info, const char *section)
+{
+	static const char *const needed[] = { "info",	     "abbrev",	 "str",
+					      "str_offsets", "line_str", "addr",
+					      "ranges",	     "rnglists", NULL };
+	const char *kind = strchr(section, '_') + 1;
+
+	return g_strv_contains(needed, kind) || (info->with_lines && strcmp(kind, "line") == 0);
+}
+
+/* libdw before 0.189 takes such a section to be absent. */
+static void unpack_zstd(struct debug_info *info, Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+{
+	size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
+	GElf_Chdr packing;
+	Elf_Data *data;
+	void *bytes;
+
+	if (!(header->sh_flags & SHF_COMPRESSED) || !gelf_getchdr(section, &packing) ||
+	    packing.ch_type != COMPRESSED_BY_ZSTD || packing.ch_size > LARGEST_SECTION ||
+	    !(data = elf_getdata(section, NULL)) || !(bytes = g_try_malloc(packing.ch_size)))
+		return;
+	g_ptr_array_add(info->unpacked, bytes);
+	if (ZSTD_decompress(bytes, packing.ch_size, (char *)data->d_buf + skipped,
+			    data->d_size - skipped) != packing.ch_size)
+		return;
+	data->d_buf = bytes;
+	data->d_size = packing.ch_size;
+	data->d_type = ELF_T_BYTE;
+	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+}
+
+static void close_file(struct dwarf_file *file)
+{
+	dwarf_end(file->dwarf);
+	elf_end(file->elf);
+	if (file->fd >= 0)
+		close(file->fd);
+	*file = (struct dwarf_file){ .fd = -1 };
+}
+
+/* Takes `fd`, which may be -1. The file is read, not mapped, so that it may shrink. */
+static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
+{
+	*file = (struct dwarf_file){ fd, fd >= 0 ? elf_begin(fd, ELF_C_READ, NULL) : NULL, NULL };
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		GElf_Shdr header;
+		const char *name = section_name(file->elf, section, &header);
+
+		if (!g_str_has_prefix(name, ".debug_") && !g_str_has_prefix(name, ".zdebug_"))
+			continue;
+		/* libdw reads every section that it knows, and most describe variables. */
+		if (is_needed(info, name))
+			unpack_zstd(info, file->elf, section, &header);
+		else
+			header.sh_type = SHT_NOBITS;
+		gelf_update_shdr(section, &header);
+	}
+	if (file == &info->shared || find_section(file->elf, ".debug_info") ||
+	    find_section(file->elf, ".zdebug_info"))
+		file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	if (!file->dwarf)
+		close_file(file);
+	return file->dwarf;
+}
+
+static char *path_beside(int fd, const char *name)
+{
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+	g_autofree char *path = g_file_read_link(link, NULL);
+	g_autofree char *directory = g_path_get_dirname(path ? path : "/");
+
+	return g_canonicalize_filename(name, directory[0] == '/' ? directory : "/");
+}
+
+/* Left to itself, libdw would take any file of that name. */
+static bool open_shared(struct debug_info *info)
+{
+	const struct binary *binary = info->binary;
+	g_autofree char *path = NULL;
+	const char *name;
+	const void *id;
+	ssize_t size = dwelf_dwarf_gnu_debugaltlink(info->main.dwarf, &name, &id);
+	int fd;
+
+	if (size <= 0)
+		return size == 0;
+	path = path_beside(info->main.fd, name);
+	fd = keep_if_build_id(open_in_root(binary->root, path), id, (size_t)size);
+	if (fd < 0)
+		fd = debug_file_open_by_id(id, (size_t)size, binary->root,
+					   binary->owner->debug_directories);
+	if (!open_file(info, &info->shared, fd >= 0 ? fd : debug_file_download(id, (size_t)size)))
+		return false;
+	dwarf_setalt(info->main.dwarf, info->shared.dwarf);
+	return true;
+}
+
+static int download(const struct binary *binary)
+{
+	const uint8_t *id;
+	size_t size = unspool_image_build_id(binary->image, &id);
+	int fd = debug_file_download(id, size);
+
+	if (fd >= 0)
+		unspool_image_add_symbols(binary->image, dup(fd));
+	return fd;
+}
+
+struct debug_info *debug_info_open(const struct binary *binary, bool with_lines)
+{
+	struct debug_info *info = g_new(struct debug_info, 1);
+	int own = unspool_image_fd(binary->image);
+
+	*info = (struct debug_info){ binary,
+				     with_lines,
+				     { .fd = -1 },
+				     { .fd = -1 },
+				     g_ptr_array_new_with_free_func(g_free) };
+	if ((open_file(info, &info->main, own >= 0 ? dup(own) : -1) ||
+	     open_file(info, &info->main,
+		       debug_file_open(binary->image, binary->root, binary->path,
+				       binary->owner->debug_directories)) ||
+	     open_file(info, &info->main, download(binary))) &&
+	    open_shared(info))
+		return info;
+	debug_info_free(info);
+	return NULL;
+}
+
+void debug_info_free(struct debug_info *info)
+{
+	close_file(&info->main);
+	close_file(&info->shared);
+	g_ptr_array_unref(info->unpacked);
+	g_free(info);
+}
+
+Dwarf *debug_info_dwarf(const struct debug_info *info)
+{
+	return info->main.dwarf;
+}
+
+static bool is_special_file(int beside, const char *directory, const char *name)
+{
+	g_autofree char *joined =
+		g_build_filename(name[0] == '/' || !directory ? "" : directory, name, NULL);
+	g_autofree char *path = path_beside(beside, joined);
+	struct stat status;
+
+	return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+}
+
+bool debug_info_full_unit(const struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *ret)
+{
+	Dwarf_Attribute attribute;
+	const char *name = dwarf_formstring(dwarf_attr(unit, DW_AT_dwo_name, &attribute));
+	const char *directory = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+
+	*ret = *unit;
+	if (!name)
+		name = dwarf_formstring(dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
+	if (!name)
+		return true;
+	/* libdw opens these two places itself, in our root, and would wait on a FIFO. */
+	return info->binary->root == OUR_ROOT && !is_special_file(info->main.fd, NULL, name) &&
+	       !is_special_file(info->main.fd, directory, name) &&
+	       dwarf_cu_info(unit->cu, NULL, NULL, NULL, ret, NULL, NULL, NULL) == 0 && ret->addr;
+}

@@ -1,0 +1,224 @@
+#include "profiler/names/source_map.h"
+
+#include <dwarf.h>
+
+#include "profiler/names/by_address.h"
+#include "report/model/profile.h"
+
+#define NO_SCOPE UINT32_MAX
+/* Linkers move the ranges of discarded code to 0, 1, -1 or -2. */
+#define LOWEST_ADDRESS 2
+/* How many ranges may lie inside another before the outer one is overlooked. */
+#define MAX_NESTED_RANGES 32
+
+struct span {
+	uint64_t start;
+	uint64_t end;
+	uint32_t owner;
+};
+
+/* A unit, a function or an inlined call: code that an entry describes. */
+struct scope {
+	Dwarf_Die die;
+	uint32_t parent;
+	/* Where its functions or its inlined calls are. NULL until they are looked for. */
+	GArray *spans;
+};
+
+struct source_map {
+	struct debug_info *info;
+	bool with_lines;
+	GArray *scopes;
+	GArray *units;
+};
+
+#define scope_at(map, id) (&g_array_index((map)->scopes, struct scope, id))
+#define span_at(spans, index) (&g_array_index(spans, struct span, index))
+
+/* Returns NO_SCOPE if the entry has no code. */
+static uint32_t add_scope(struct source_map *map, Dwarf_Die *die, uint32_t parent, GArray *spans)
+{
+	struct span span = { .owner = map->scopes->len };
+	struct scope scope = { *die, parent, NULL };
+	guint count_before = spans->len;
+	Dwarf_Addr base;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &span.start, &span.end)) > 0;) {
+		if (span.start >= LOWEST_ADDRESS && span.start < span.end)
+			g_array_append_val(spans, span);
+	}
+	if (spans->len == count_before)
+		return NO_SCOPE;
+	g_array_append_val(map->scopes, scope);
+	return span.owner;
+}
+
+struct source_map *source_map_new(struct debug_info *info, bool with_lines)
+{
+	struct source_map *map = g_new(struct source_map, 1);
+	Dwarf_Die die;
+
+	*map = (struct source_map){ info, with_lines,
+				    g_array_new(false, false, sizeof(struct scope)),
+				    g_array_new(false, false, sizeof(struct span)) };
+	/* clang writes no .debug_aranges, so the units themselves are asked. */
+	for (Dwarf_CU *unit = NULL;
+	     dwarf_get_units(debug_info_dwarf(info), unit, &unit, NULL, NULL, &die, NULL) == 0;) {
+		if (die.addr)
+			add_scope(map, &die, NO_SCOPE, map->units);
+	}
+	g_array_sort(map->units, compare_starts);
+	return map;
+}
+
+void source_map_free(struct source_map *map)
+{
+	for (guint id = 0; id < map->scopes->len; id++)
+		g_clear_pointer(&scope_at(map, id)->spans, g_array_unref);
+	g_array_unref(map->scopes);
+	g_array_unref(map->units);
+	debug_info_free(map->info);
+	g_free(map);
+}
+
+static bool may_hold_functions(int tag)
+{
+	return tag == DW_TAG_namespace || tag == DW_TAG_subprogram || tag == DW_TAG_class_type ||
+	       tag == DW_TAG_structure_type || tag == DW_TAG_union_type ||
+	       tag == DW_TAG_enumeration_type || tag == DW_TAG_lexical_block ||
+	       tag == DW_TAG_module;
+}
+
+/* Adds a scope for each entry under `top` that has the tag and some code, outer ones first. */
+static void add_descendants(struct source_map *map, Dwarf_Die top, uint32_t parent, int wanted,
+			    GArray *spans)
+{
+	g_autoptr(GArray) path = g_array_new(false, false, sizeof(struct scope));
+	struct scope next = { .parent = parent };
+	bool has_next = dwarf_child(&top, &next.die) == 0;
+
+	while (has_next) {
+		int tag = dwarf_tag(&next.die);
+		uint32_t added =
+			tag == wanted ? add_scope(map, &next.die, next.parent, spans) : NO_SCOPE;
+		bool enters = wanted == DW_TAG_subprogram ? may_hold_functions(tag)
+							  : tag != DW_TAG_subprogram;
+		struct scope child = { .parent = added != NO_SCOPE && wanted != DW_TAG_subprogram
+							 ? added
+							 : next.parent };
+
+		if (enters && dwarf_child(&next.die, &child.die) == 0) {
+			g_array_append_val(path, next);
+			next = child;
+			continue;
+		}
+		while (!(has_next = dwarf_siblingof(&next.die, &next.die) == 0) && path->len) {
+			next = g_array_index(path, struct scope, path->len - 1);
+			g_array_set_size(path, path->len - 1);
+		}
+	}
+}
+
+/* Every unit that used a template claims the one copy that the linker kept. It is the first's. */
+static uint32_t first_owner(GArray *sorted, uint64_t address)
+{
+	guint after = count_starting_by(sorted, address), misses = 0;
+	uint32_t owner = NO_SCOPE;
+
+	for (; after > 0 && misses < MAX_NESTED_RANGES; after--) {
+		if (address < span_at(sorted, after - 1)->end)
+			owner = MIN(owner, span_at(sorted, after - 1)->owner);
+		else
+			misses++;
+	}
+	return owner;
+}
+
+static uint32_t find_function(struct source_map *map, uint32_t unit, uint64_t address)
+{
+	GArray *spans = scope_at(map, unit)->spans;
+	Dwarf_Die full;
+
+	if (!spans) {
+		spans = scope_at(map, unit)->spans = g_array_new(false, false, sizeof(struct span));
+		if (debug_info_full_unit(map->info, &scope_at(map, unit)->die, &full))
+			add_descendants(map, full, NO_SCOPE, DW_TAG_subprogram, spans);
+		g_array_sort(spans, compare_starts);
+	}
+	return first_owner(spans, address);
+}
+
+static uint32_t find_innermost(struct source_map *map, uint32_t function, uint64_t address)
+{
+	GArray *spans = scope_at(map, function)->spans;
+
+	if (!spans) {
+		spans = scope_at(map, function)->spans =
+			g_array_new(false, false, sizeof(struct span));
+		add_descendants(map, scope_at(map, function)->die, function,
+				DW_TAG_inlined_subroutine, spans);
+	}
+	for (guint i = spans->len; i-- > 0;) {
+		if (address >= span_at(spans, i)->start && address < span_at(spans, i)->end)
+			return span_at(spans, i)->owner;
+	}
+	return function;
+}
+
+static const char *name_of(Dwarf_Die *die)
+{
+	static const unsigned best_first[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name,
+					       DW_AT_name };
+	Dwarf_Attribute attribute;
+	const char *name = NULL;
+
+	for (size_t i = 0; !name && i < G_N_ELEMENTS(best_first); i++)
+		name = dwarf_formstring(dwarf_attr_integrate(die, best_first[i], &attribute));
+	return name;
+}
+
+static struct profile_line line_at(Dwarf_Die *unit, uint64_t address)
+{
+	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
+	int number = 0;
+
+	dwarf_lineno(row, &number);
+	return (struct profile_line){ .file = dwarf_linesrc(row, NULL, NULL),
+				      .number = (uint32_t)number };
+}
+
+static struct profile_line line_of_call(Dwarf_Die *unit, Dwarf_Die *call)
+{
+	struct profile_line line = { 0 };
+	Dwarf_Attribute attribute;
+	Dwarf_Files *files;
+	Dwarf_Word value;
+
+	if (dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &value) == 0)
+		line.number = (uint32_t)value;
+	if (dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &value) == 0 &&
+	    dwarf_getsrcfiles(unit, &files, NULL) == 0)
+		line.file = dwarf_filesrc(files, value, NULL, NULL);
+	return line;
+}
+
+void source_map_find(struct source_map *map, uint64_t address, GArray *lines)
+{
+	uint32_t unit = first_owner(map->units, address);
+	uint32_t id = unit == NO_SCOPE ? NO_SCOPE : find_function(map, unit, address);
+	struct profile_line line = { 0 };
+
+	if (unit != NO_SCOPE && map->with_lines)
+		line = line_at(&scope_at(map, unit)->die, address);
+	if (id == NO_SCOPE) {
+		g_array_append_val(lines, line);
+		return;
+	}
+	for (id = find_innermost(map, id, address); id != NO_SCOPE;
+	     id = scope_at(map, id)->parent) {
+		line.function = name_of(&scope_at(map, id)->die);
+		g_array_append_val(lines, line);
+		if (map->with_lines)
+			line = line_of_call(&scope_at(map, unit)->die, &scope_at(map, id)->die);
+	}
+}

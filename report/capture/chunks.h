@@ -1,0 +1,45 @@
+/* The framing of a .unspool file: a header, then chunks of records. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <zstd.h>
+
+#define CAPTURE_MAJOR_VERSION 1
+#define CAPTURE_MINOR_VERSION 0
+/* Before and after compression. */
+#define MAX_CHUNK_SIZE (UINT32_C(32) << 20)
+
+/* These numbers are in files. */
+enum record_kind {
+	RECORD_INFO = 1,
+	RECORD_STRINGS,
+	RECORD_BINARIES,
+	RECORD_LOCATIONS,
+	RECORD_NAMES,
+	RECORD_STACKS,
+	RECORD_THREADS,
+	RECORD_SAMPLES,
+	RECORD_TOTALS,
+	RECORD_END,
+};
+
+void chunks_write_header(FILE *out);
+void chunks_write(FILE *out, ZSTD_CCtx *compressor, const GByteArray *records);
+
+struct chunk_reader {
+	FILE *in;
+	/* Read from the file. The bytes before `start` have been dealt with. */
+	GByteArray *ahead;
+	size_t start;
+	GByteArray *records;
+	uint64_t skipped_bytes;
+};
+
+/* Reads the header. Call chunk_reader_clear after a failure too. */
+bool chunk_reader_init(struct chunk_reader *reader, FILE *in, const char *path, GError **error);
+void chunk_reader_clear(struct chunk_reader *reader);
+/* Puts the next intact chunk in `records`. False at the end of the file. */
+bool chunk_reader_next(struct chunk_reader *reader);

@@ -1,0 +1,276 @@
+#include <errno.h>
+#include <inttypes.h>
+
+#include "report/capture/capture.h"
+#include "report/capture/chunks.h"
+#include "report/model/pair_table.h"
+#include "report/model/varint.h"
+
+/* Stands for whatever a lost chunk defined. */
+#define DAMAGED "[damaged]"
+/* A small file can unpack to any size. */
+#define MAX_DEFINITIONS 100000000
+
+struct capture_reader {
+	struct profile *profile;
+	/* For each kind of definition, from the file's ids to the profile's. */
+	GHashTable *ids[RECORD_END];
+	GPtrArray *strings;
+	GArray *lines;
+	struct number_reader in;
+	/* What the next item of the record is counted from. */
+	uint64_t previous;
+	uint64_t step;
+	uint64_t definitions;
+	bool is_malformed;
+	bool has_ended;
+};
+
+static bool find(const struct capture_reader *reader, enum record_kind kind, uint64_t id,
+		 uint32_t *ret)
+{
+	return pair_table_find(reader->ids[kind], id, ret);
+}
+
+static void define(struct capture_reader *reader, enum record_kind kind, uint64_t id, uint32_t ours)
+{
+	if (!reader->in.overrun)
+		pair_table_add(reader->ids[kind], id, ours);
+	reader->definitions++;
+}
+
+static const char *take_text(struct capture_reader *reader)
+{
+	struct number_reader run = take_run(&reader->in);
+	g_autofree char *text = g_strndup((const char *)run.at, (size_t)(run.end - run.at));
+
+	return profile_string(reader->profile, text);
+}
+
+static const char *take_string(struct capture_reader *reader, const char *if_lost)
+{
+	uint32_t index;
+
+	return find(reader, RECORD_STRINGS, take_number(&reader->in), &index)
+		       ? reader->strings->pdata[index]
+		       : if_lost;
+}
+
+static uint32_t stack_of(struct capture_reader *reader, uint64_t id)
+{
+	uint32_t stack = EMPTY_STACK;
+
+	if (id == EMPTY_STACK || find(reader, RECORD_STACKS, id, &stack))
+		return stack;
+	return profile_push_frame(reader->profile, EMPTY_STACK,
+				  profile_remark(reader->profile, DAMAGED));
+}
+
+static void read_string(struct capture_reader *reader, uint64_t id)
+{
+	g_ptr_array_add(reader->strings, (gpointer)take_text(reader));
+	define(reader, RECORD_STRINGS, id, reader->strings->len - 1);
+}
+
+static void read_binary(struct capture_reader *reader, uint64_t id)
+{
+	struct profile_binary binary = { .path = take_string(reader, DAMAGED) };
+
+	binary.build_id = take_string(reader, "");
+	binary.text_start = take_number(&reader->in);
+	binary.text_end = take_number(&reader->in);
+	binary.text_offset = take_number(&reader->in);
+	define(reader, RECORD_BINARIES, id, profile_add_binary(reader->profile, &binary));
+}
+
+static void read_location(struct capture_reader *reader, uint64_t id)
+{
+	uint64_t kind = take_number(&reader->in);
+	uint32_t binary;
+
+	if (!find(reader, RECORD_BINARIES, take_number(&reader->in), &binary))
+		binary = 0;
+	reader->previous = take_difference(&reader->in, reader->previous);
+	define(reader, RECORD_LOCATIONS, id,
+	       profile_add_location(reader->profile,
+				    kind <= LOCATION_REMARK ? kind : LOCATION_NATIVE, binary,
+				    reader->previous));
+}
+
+static void read_names(struct capture_reader *reader, uint64_t unused G_GNUC_UNUSED)
+{
+	uint32_t location;
+	uint64_t count;
+
+	reader->previous = take_difference(&reader->in, reader->previous);
+	count = take_number(&reader->in);
+	reader->in.overrun |= count > UINT16_MAX;
+	g_array_set_size(reader->lines, 0);
+	for (uint64_t i = 0; i < count && !reader->in.overrun; i++, reader->definitions++) {
+		struct profile_line line = { .function = take_string(reader, DAMAGED) };
+
+		line.file = take_string(reader, "");
+		line.number = (uint32_t)take_number(&reader->in);
+		g_array_append_val(reader->lines, line);
+	}
+	if (!reader->in.overrun && find(reader, RECORD_LOCATIONS, reader->previous, &location))
+		profile_name_location(reader->profile, location, (const void *)reader->lines->data,
+				      count);
+}
+
+static void read_stack(struct capture_reader *reader, uint64_t id)
+{
+	uint32_t callers = stack_of(reader, id - take_number(&reader->in)), location;
+
+	if (!find(reader, RECORD_LOCATIONS, take_number(&reader->in), &location))
+		location = profile_remark(reader->profile, DAMAGED);
+	define(reader, RECORD_STACKS, id, profile_push_frame(reader->profile, callers, location));
+}
+
+static void read_thread(struct capture_reader *reader, uint64_t id)
+{
+	struct profile_thread thread = { .pid = (uint32_t)take_number(&reader->in) };
+
+	thread.tid = (uint32_t)take_number(&reader->in);
+	thread.process_name = take_string(reader, DAMAGED);
+	thread.name = take_string(reader, DAMAGED);
+	define(reader, RECORD_THREADS, id, profile_add_thread(reader->profile, &thread));
+}
+
+static void finish_sample(struct capture_reader *reader, struct profile_sample sample)
+{
+	struct profile *profile = reader->profile;
+
+	if (!find(reader, RECORD_THREADS, take_number(&reader->in), &sample.thread))
+		sample.thread = profile_add_thread(
+			profile, &(struct profile_thread){ .process_name = DAMAGED });
+	sample.stack = stack_of(reader, take_number(&reader->in));
+	sample.weight = take_number(&reader->in);
+	reader->in.overrun |= sample.weight > MAX_TOTAL_WEIGHT - profile->total_weight ||
+			      sample.time > MAX_TOTAL_WEIGHT;
+	if (reader->in.overrun)
+		return;
+	profile_add_sample(profile, &sample);
+	profile->duration_ns = MAX(profile->duration_ns, sample.time + 1);
+}
+
+static void read_total(struct capture_reader *reader, uint64_t unused G_GNUC_UNUSED)
+{
+	reader->profile->lacks_times = true;
+	finish_sample(reader, (struct profile_sample){ 0 });
+}
+
+static void read_sample(struct capture_reader *reader, uint64_t unused G_GNUC_UNUSED)
+{
+	struct profile_sample sample = { .time = take_difference(&reader->in,
+								 reader->previous + reader->step) };
+
+	reader->step = sample.time - reader->previous;
+	reader->previous = sample.time;
+	sample.cpu = (uint32_t)take_number(&reader->in);
+	finish_sample(reader, sample);
+}
+
+static void read_info(struct capture_reader *reader)
+{
+	struct profile *profile = reader->profile;
+
+	profile->unit =
+		take_number(&reader->in) == UNIT_MICROSECONDS ? UNIT_MICROSECONDS : UNIT_SAMPLES;
+	profile->period_ns = take_number(&reader->in);
+	profile->start_time = take_number(&reader->in);
+	profile->event = take_text(reader);
+	profile->title = take_text(reader);
+}
+
+static void read_end(struct capture_reader *reader)
+{
+	uint64_t duration = take_number(&reader->in);
+
+	reader->profile->duration_ns = MAX(reader->profile->duration_ns, duration);
+	reader->profile->lost = take_number(&reader->in);
+	reader->has_ended = true;
+}
+
+static void read_record(struct capture_reader *reader, uint64_t kind)
+{
+	static void (*const item_readers[RECORD_END])(struct capture_reader *, uint64_t) = {
+		[RECORD_STRINGS] = read_string,	    [RECORD_BINARIES] = read_binary,
+		[RECORD_LOCATIONS] = read_location, [RECORD_NAMES] = read_names,
+		[RECORD_STACKS] = read_stack,	    [RECORD_THREADS] = read_thread,
+		[RECORD_SAMPLES] = read_sample,	    [RECORD_TOTALS] = read_total,
+	};
+	struct number_reader *in = &reader->in;
+
+	reader->previous = reader->step = 0;
+	if (kind == RECORD_INFO) {
+		read_info(reader);
+	} else if (kind == RECORD_END) {
+		read_end(reader);
+	} else if (kind < RECORD_END && item_readers[kind]) {
+		for (uint64_t id = kind == RECORD_NAMES ? 0 : take_number(in);
+		     in->at < in->end && !in->overrun; id++)
+			item_readers[kind](reader, id);
+	}
+	reader->is_malformed |= in->overrun;
+}
+
+static void read_chunks(struct capture_reader *reader, struct chunk_reader *chunks)
+{
+	while (reader->definitions <= MAX_DEFINITIONS && chunk_reader_next(chunks)) {
+		struct number_reader records = { chunks->records->data, chunks->records->data,
+						 false };
+
+		if (chunks->records->len)
+			records.end += chunks->records->len;
+		while (records.at < records.end && !records.overrun) {
+			uint64_t kind = take_number(&records);
+
+			reader->in = take_run(&records);
+			read_record(reader, records.overrun ? 0 : kind);
+		}
+	}
+}
+
+static char *describe_damage(const struct capture_reader *reader, uint64_t skipped_bytes,
+			     const char *path)
+{
+	if (!reader->has_ended)
+		return g_strdup_printf(
+			"%s is cut short, or still being written. What is intact was read", path);
+	if (skipped_bytes)
+		return g_strdup_printf("%s is damaged: %" PRIu64
+				       " bytes were skipped. What is intact was read",
+				       path, skipped_bytes);
+	return reader->is_malformed
+		       ? g_strdup_printf("%s is damaged: some records were skipped", path)
+		       : NULL;
+}
+
+bool capture_read(FILE *in, const char *path, struct profile *profile, char **warning_ret,
+		  GError **error)
+{
+	g_autoptr(GPtrArray) strings = g_ptr_array_new();
+	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct profile_line));
+	struct capture_reader reader = { .profile = profile, .strings = strings, .lines = lines };
+	struct chunk_reader chunks;
+	bool is_read = chunk_reader_init(&chunks, in, path, error);
+
+	for (size_t kind = 0; kind < RECORD_END; kind++)
+		reader.ids[kind] = pair_table_new();
+	if (is_read) {
+		read_chunks(&reader, &chunks);
+		is_read = !ferror(in) && reader.definitions <= MAX_DEFINITIONS;
+		if (is_read)
+			*warning_ret = describe_damage(&reader, chunks.skipped_bytes, path);
+		else
+			g_set_error(error, PROFILE_ERROR, 0, "cannot read %s: %s", path,
+				    ferror(in)
+					    ? g_strerror(errno)
+					    : "it defines more than 100 million frames and stacks");
+	}
+	for (size_t kind = 0; kind < RECORD_END; kind++)
+		g_hash_table_unref(reader.ids[kind]);
+	chunk_reader_clear(&chunks);
+	return is_read;
+}

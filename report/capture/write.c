@@ -1,0 +1,280 @@
+#include <string.h>
+
+#include "report/capture/capture.h"
+#include "report/capture/chunks.h"
+#include "report/model/pair_table.h"
+#include "report/model/varint.h"
+
+/* A damaged chunk should cost little, so a large update is split. */
+#define USUAL_CHUNK_SIZE (256 << 10)
+#define LONGEST_STRING (1 << 20)
+
+struct capture_writer {
+	const struct profile *profile;
+	FILE *out;
+	ZSTD_CCtx *compressor;
+	GByteArray *chunk;
+	/* The record being built, and the strings that it is the first to use. */
+	GByteArray *record;
+	GByteArray *strings;
+	GHashTable *string_ids;
+	/* How many of each kind are in the file. */
+	size_t written[RECORD_END];
+	/* Locations that were written before they had names. */
+	GArray *unnamed;
+	/* What the next item of the record is counted from. */
+	struct {
+		uint64_t value;
+		uint64_t step;
+	} previous;
+};
+
+struct capture_writer *capture_writer_new(const struct profile *profile, FILE *out)
+{
+	struct capture_writer *writer = g_new0(struct capture_writer, 1);
+
+	writer->profile = profile;
+	writer->out = out;
+	writer->compressor = ZSTD_createCCtx();
+	writer->chunk = g_byte_array_new();
+	writer->record = g_byte_array_new();
+	writer->strings = g_byte_array_new();
+	writer->string_ids = pair_table_new();
+	writer->unnamed = g_array_new(false, false, sizeof(uint32_t));
+	chunks_write_header(out);
+	return writer;
+}
+
+void capture_writer_free(struct capture_writer *writer)
+{
+	ZSTD_freeCCtx(writer->compressor);
+	g_byte_array_unref(writer->chunk);
+	g_byte_array_unref(writer->record);
+	g_byte_array_unref(writer->strings);
+	g_hash_table_unref(writer->string_ids);
+	g_array_unref(writer->unnamed);
+	g_free(writer);
+}
+
+static void put_text(GByteArray *out, const char *text)
+{
+	size_t length = strnlen(text, LONGEST_STRING);
+
+	put_number(out, length);
+	g_byte_array_append(out, (const uint8_t *)text, (guint)length);
+}
+
+/* The profile holds each string once, so its address tells it. */
+static void put_string(struct capture_writer *writer, const char *text)
+{
+	uint32_t id;
+
+	if (!pair_table_find(writer->string_ids, (uintptr_t)text, &id)) {
+		id = pair_table_add(writer->string_ids, (uintptr_t)text,
+				    g_hash_table_size(writer->string_ids));
+		if (!writer->strings->len)
+			put_number(writer->strings, id);
+		put_text(writer->strings, text);
+	}
+	put_number(writer->record, id);
+}
+
+static void move_to_chunk(struct capture_writer *writer, enum record_kind kind, GByteArray *body)
+{
+	if (!body->len)
+		return;
+	put_number(writer->chunk, kind);
+	put_number(writer->chunk, body->len);
+	g_byte_array_append(writer->chunk, body->data, body->len);
+	g_byte_array_set_size(body, 0);
+}
+
+static void end_chunk(struct capture_writer *writer)
+{
+	if (writer->chunk->len)
+		chunks_write(writer->out, writer->compressor, writer->chunk);
+	g_byte_array_set_size(writer->chunk, 0);
+}
+
+static void end_record(struct capture_writer *writer, enum record_kind kind)
+{
+	move_to_chunk(writer, RECORD_STRINGS, writer->strings);
+	move_to_chunk(writer, kind, writer->record);
+	writer->previous.value = writer->previous.step = 0;
+	if (writer->chunk->len >= USUAL_CHUNK_SIZE)
+		end_chunk(writer);
+}
+
+static void end_record_if_full(struct capture_writer *writer, enum record_kind kind)
+{
+	if (writer->record->len + writer->strings->len >= USUAL_CHUNK_SIZE)
+		end_record(writer, kind);
+}
+
+static void put_binary(struct capture_writer *writer, size_t id)
+{
+	const struct profile_binary *binary = profile_binary(writer->profile, id);
+
+	put_string(writer, binary->path);
+	put_string(writer, binary->build_id);
+	put_number(writer->record, binary->text_start);
+	put_number(writer->record, binary->text_end);
+	put_number(writer->record, binary->text_offset);
+}
+
+static void put_location(struct capture_writer *writer, size_t id)
+{
+	const struct profile_location *location = profile_location(writer->profile, id);
+
+	put_number(writer->record, location->kind);
+	put_number(writer->record, location->binary);
+	put_difference(writer->record, location->address, writer->previous.value);
+	writer->previous.value = location->address;
+	g_array_append_val(writer->unnamed, (uint32_t){ (uint32_t)id });
+}
+
+static void put_stack(struct capture_writer *writer, size_t id)
+{
+	const struct profile_stack *stack = profile_stack(writer->profile, id);
+
+	put_number(writer->record, id - stack->callers);
+	put_number(writer->record, stack->location);
+}
+
+static void put_thread(struct capture_writer *writer, size_t id)
+{
+	const struct profile_thread *thread = profile_thread(writer->profile, id);
+
+	put_number(writer->record, thread->pid);
+	put_number(writer->record, thread->tid);
+	put_string(writer, thread->process_name);
+	put_string(writer, thread->name);
+}
+
+static void put_total(struct capture_writer *writer, size_t id)
+{
+	struct profile_sample sample = profile_sample_at(writer->profile, id);
+
+	put_number(writer->record, sample.thread);
+	put_number(writer->record, sample.stack);
+	put_number(writer->record, sample.weight);
+}
+
+static void put_sample(struct capture_writer *writer, size_t id)
+{
+	const struct profile_sample *sample = profile_sample(writer->profile, id);
+
+	/* Samples come at a steady pace, so only the change of pace is written. */
+	put_difference(writer->record, sample->time,
+		       writer->previous.value + writer->previous.step);
+	writer->previous.step = sample->time - writer->previous.value;
+	writer->previous.value = sample->time;
+	put_number(writer->record, sample->cpu);
+	put_total(writer, id);
+}
+
+static void put_new(struct capture_writer *writer, enum record_kind kind, size_t count,
+		    void (*put)(struct capture_writer *writer, size_t id))
+{
+	for (size_t *id = &writer->written[kind]; *id < count; ++*id) {
+		if (!writer->record->len)
+			put_number(writer->record, *id);
+		put(writer, *id);
+		end_record_if_full(writer, kind);
+	}
+	end_record(writer, kind);
+}
+
+static void put_new_names(struct capture_writer *writer)
+{
+	uint32_t *ids = (void *)writer->unnamed->data;
+	guint still_unnamed = 0;
+
+	for (guint i = 0; i < writer->unnamed->len; i++) {
+		const struct profile_location *location = profile_location(writer->profile, ids[i]);
+
+		if (!location->line_count) {
+			ids[still_unnamed++] = ids[i];
+			continue;
+		}
+		put_difference(writer->record, ids[i], writer->previous.value);
+		writer->previous.value = ids[i];
+		put_number(writer->record, location->line_count);
+		for (uint32_t k = 0; k < location->line_count; k++) {
+			const struct profile_line *line =
+				profile_line(writer->profile, location->first_line + k);
+
+			put_string(writer, line->function);
+			put_string(writer, line->file);
+			put_number(writer->record, line->number);
+		}
+		end_record_if_full(writer, RECORD_NAMES);
+	}
+	g_array_set_size(writer->unnamed, still_unnamed);
+	end_record(writer, RECORD_NAMES);
+}
+
+static void put_info(struct capture_writer *writer)
+{
+	const struct profile *profile = writer->profile;
+
+	put_number(writer->record, profile->unit);
+	put_number(writer->record, profile->period_ns);
+	put_number(writer->record, profile->start_time);
+	put_text(writer->record, profile->event);
+	put_text(writer->record, profile->title);
+	end_record(writer, RECORD_INFO);
+}
+
+static void put_updates(struct capture_writer *writer)
+{
+	const struct profile *profile = writer->profile;
+
+	if (!writer->written[RECORD_INFO]++) {
+		put_info(writer);
+		writer->written[RECORD_BINARIES] = writer->written[RECORD_STACKS] = 1;
+	}
+	put_new(writer, RECORD_BINARIES, profile->binaries->len, put_binary);
+	put_new(writer, RECORD_LOCATIONS, profile->locations->len, put_location);
+	put_new_names(writer);
+	put_new(writer, RECORD_STACKS, profile->stacks->len, put_stack);
+	put_new(writer, RECORD_THREADS, profile->threads->len, put_thread);
+	if (profile_has_timeline(profile))
+		put_new(writer, RECORD_SAMPLES, profile->timeline->len, put_sample);
+}
+
+void capture_writer_update(struct capture_writer *writer)
+{
+	put_updates(writer);
+	end_chunk(writer);
+}
+
+void capture_writer_rewind(struct capture_writer *writer)
+{
+	writer->written[RECORD_SAMPLES] = 0;
+}
+
+void capture_writer_finish(struct capture_writer *writer)
+{
+	const struct profile *profile = writer->profile;
+
+	put_updates(writer);
+	if (!profile_has_timeline(profile))
+		put_new(writer, RECORD_TOTALS, profile->totals->len, put_total);
+	end_chunk(writer);
+	/* Again, in case the first chunk is damaged. */
+	put_info(writer);
+	put_number(writer->record, profile->duration_ns);
+	put_number(writer->record, profile->lost);
+	end_record(writer, RECORD_END);
+	end_chunk(writer);
+}
+
+void capture_write(const struct profile *profile, const struct view_options *options G_GNUC_UNUSED,
+		   FILE *out)
+{
+	struct capture_writer *writer = capture_writer_new(profile, out);
+
+	capture_writer_finish(writer);
+	capture_writer_free(writer);
+}

@@ -1,0 +1,9 @@
+/* Flame graphs that need no other tool: a picture, and a page to explore. */
+#pragma once
+
+#include <stdio.h>
+
+#include "report/model/call_tree.h"
+
+void svg_write(const struct profile *profile, const struct view_options *options, FILE *out);
+void html_write(const struct profile *profile, const struct view_options *options, FILE *out);

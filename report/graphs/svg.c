@@ -1,0 +1,214 @@
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "report/graphs/graphs.h"
+
+/* In pixels. svg/zoom.js reads what it needs from the picture. */
+#define WIDTH 1200
+#define MARGIN 10
+#define HEADING_HEIGHT 62
+#define FOOTER_HEIGHT 32
+#define ROW_HEIGHT 17
+#define CHARACTER_WIDTH 6.7
+#define NARROWEST_FRAME 0.1
+#define LONGEST_TITLE 110
+
+static const unsigned char style[] = {
+#include "report/graphs/svg/style.css.inc"
+	0
+};
+
+static const unsigned char script[] = {
+#include "report/graphs/svg/zoom.js.inc"
+	0
+};
+
+struct box {
+	uint32_t node;
+	uint32_t depth;
+	double x;
+	double width;
+};
+
+struct picture {
+	const struct profile *profile;
+	struct call_tree *tree;
+	GArray *boxes;
+	uint32_t deepest;
+	double largest_change;
+	FILE *out;
+};
+
+/* Against a baseline, both profiles count, so that code which vanished is still seen. */
+static double size_of(const struct picture *picture, uint32_t id)
+{
+	const struct tree_node *node = tree_node(picture->tree, id);
+
+	return (double)node->total + node->total_before;
+}
+
+static void lay_out(struct picture *picture)
+{
+	double scale = (WIDTH - 2 * MARGIN) / MAX(size_of(picture, TREE_ROOT), 1);
+	/* For each depth, where the next box begins. */
+	g_autoptr(GArray) edges = g_array_new(false, true, sizeof(double));
+	struct box box = { TREE_ROOT };
+	bool is_shown;
+
+	do {
+		const struct tree_node *node = tree_node(picture->tree, box.node);
+		double *edge =
+			&g_array_index(g_array_set_size(edges, box.depth + 2), double, box.depth);
+
+		box.width = size_of(picture, box.node) * scale;
+		box.x = edge[1] = edge[0];
+		edge[0] += box.width;
+		is_shown = box.width >= NARROWEST_FRAME;
+		if (is_shown) {
+			g_array_append_val(picture->boxes, box);
+			picture->deepest = MAX(picture->deepest, box.depth);
+			picture->largest_change =
+				MAX(picture->largest_change,
+				    fabs((double)node->total - node->total_before));
+		}
+		box.node = call_tree_next(picture->tree, box.node, is_shown, &box.depth);
+	} while (box.node != TREE_ROOT);
+}
+
+/* Part of the way from one colour to another. */
+static uint32_t blend(uint32_t from, uint32_t to, double part)
+{
+	uint32_t colour = 0;
+
+	for (unsigned shift = 0; shift < 24; shift += 8)
+		colour |= (uint32_t)((from >> shift & 0xff) * (1 - part) +
+				     (to >> shift & 0xff) * part)
+			  << shift;
+	return colour;
+}
+
+static const struct {
+	const char *legend;
+	uint32_t colours[2];
+} kinds[] = {
+	[LABEL_NATIVE] = { "native", { 0xf39a6b, 0xf9d776 } },
+	[LABEL_KERNEL] = { "kernel", { 0x8fb4ee, 0xb4d0f7 } },
+	[LABEL_GENERATED] = { "generated", { 0x8ccf86, 0xbce3a0 } },
+	[LABEL_REMARK] = { "incomplete", { 0xf0a0c8, 0xf0a0c8 } },
+	[LABEL_INLINED] = { "inlined", { 0x8fd6cf, 0xbde9e0 } },
+	[LABEL_PROCESS] = { NULL, { 0xd5d8de, 0xd5d8de } },
+	[LABEL_THREAD] = { NULL, { 0xe2e4e9, 0xe2e4e9 } },
+};
+
+#define UNCHANGED 0xe9e9ec
+#define GREW 0xff5a4f
+#define SHRANK 0x4f8dff
+
+static uint32_t colour_of(const struct picture *picture, const struct tree_node *node)
+{
+	const struct label *label = tree_label(picture->tree, node->label);
+	double change = (double)node->total - node->total_before;
+
+	if (picture->tree->options.baseline)
+		return blend(UNCHANGED, change > 0 ? GREW : SHRANK,
+			     sqrt(fabs(change) / MAX(picture->largest_change, 1e-6)));
+	return blend(kinds[label->kind].colours[0], kinds[label->kind].colours[1],
+		     g_str_hash(label->text) % 97 / 96.0);
+}
+
+/* At most `room` characters of it. */
+static void write_text(const char *text, long room, FILE *out)
+{
+	bool is_cut = g_utf8_strlen(text, -1) > room;
+	g_autofree char *escaped = NULL;
+
+	if (room < 3)
+		return;
+	escaped = g_markup_escape_text(
+		text, is_cut ? g_utf8_offset_to_pointer(text, room - 1) - text : -1);
+	fprintf(out, "%s%s", escaped, is_cut ? "…" : "");
+}
+
+static void write_box(const struct picture *picture, const struct box *box)
+{
+	const struct tree_node *node = tree_node(picture->tree, box->node);
+	const char *name = tree_label(picture->tree, node->label)->text;
+	uint32_t y = HEADING_HEIGHT + (picture->deepest - box->depth) * ROW_HEIGHT;
+	double percent = 100 / (double)MAX(picture->profile->total_weight, 1);
+	FILE *out = picture->out;
+
+	fputs("<g><title>", out);
+	write_text(name, LONG_MAX, out);
+	fprintf(out, " (%" PRIu64 " %s, %.2f%%", node->total,
+		profile_unit_name(picture->profile->unit), (double)node->total * percent);
+	if (picture->tree->options.baseline)
+		fprintf(out, "; %+.2f%%", ((double)node->total - node->total_before) * percent);
+	fprintf(out,
+		")</title><rect x=\"%.3f\" y=\"%" PRIu32
+		"\" width=\"%.3f\" height=\"%d\" fill=\"#%06" PRIx32
+		"\"/><text x=\"%.1f\" y=\"%" PRIu32 "\">",
+		MARGIN + box->x, y, box->width, ROW_HEIGHT - 1, colour_of(picture, node),
+		MARGIN + box->x + 3, y + 12);
+	write_text(name, (long)((box->width - 4) / CHARACTER_WIDTH), out);
+	fputs("</text></g>\n", out);
+}
+
+static void write_key(FILE *out, int *x, uint32_t colour, const char *meaning)
+{
+	*x -= 26 + (int)((double)strlen(meaning) * CHARACTER_WIDTH);
+	fprintf(out,
+		"<rect x=\"%d\" y=\"37\" width=\"10\" height=\"10\" fill=\"#%06" PRIx32
+		"\"/><text class=\"note\" x=\"%d\" y=\"46\">%s</text>\n",
+		*x + 12, colour, *x + 26, meaning);
+}
+
+static void write_heading(const struct picture *picture)
+{
+	g_autofree char *description = profile_describe(picture->profile);
+	bool has_baseline = picture->tree->options.baseline;
+	FILE *out = picture->out;
+	int x = WIDTH - MARGIN;
+
+	fprintf(out, "<text id=\"heading\" x=\"%d\" y=\"25\">", MARGIN);
+	write_text(picture->profile->title[0] ? picture->profile->title : "Flame graph",
+		   LONGEST_TITLE, out);
+	fprintf(out, "</text><text class=\"note\" x=\"%d\" y=\"46\">", MARGIN);
+	write_text(has_baseline ? "A frame's width is the mean of its shares before and after"
+				: description,
+		   LONGEST_TITLE, out);
+	fputs("</text>\n", out);
+	if (has_baseline) {
+		write_key(out, &x, SHRANK, "shrank");
+		write_key(out, &x, GREW, "grew");
+	}
+	for (size_t kind = LABEL_INLINED + 1; !has_baseline && kind-- > 0;)
+		write_key(out, &x, kinds[kind].colours[0], kinds[kind].legend);
+}
+
+void svg_write(const struct profile *profile, const struct view_options *options, FILE *out)
+{
+	g_autoptr(CallTree) tree = call_tree_new(options, NULL);
+	g_autoptr(GArray) boxes = g_array_new(false, false, sizeof(struct box));
+	struct picture picture = { .profile = profile, .tree = tree, .boxes = boxes, .out = out };
+	uint32_t height;
+
+	call_tree_weigh(tree, profile);
+	call_tree_sort(tree);
+	lay_out(&picture);
+	height = HEADING_HEIGHT + (picture.deepest + 1) * ROW_HEIGHT + FOOTER_HEIGHT;
+	fprintf(out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg "
+		"xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%" PRIu32
+		"\" viewBox=\"0 0 %d %" PRIu32
+		"\">\n<style>%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+		WIDTH, height, WIDTH, height, style);
+	write_heading(&picture);
+	fprintf(out,
+		"<text id=\"search\" x=\"%d\" y=\"25\"></text>\n<text id=\"details\" x=\"%d\" "
+		"y=\"%" PRIu32 "\"></text>\n<g id=\"frames\">\n",
+		WIDTH - MARGIN, MARGIN, height - 12);
+	for (guint i = 0; i < boxes->len; i++)
+		write_box(&picture, &g_array_index(boxes, struct box, i));
+	fprintf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+}

@@ -1,0 +1,101 @@
+#include "report/tables/functions.h"
+
+#include <math.h>
+#include <string.h>
+
+struct ordering {
+	const struct call_tree *tree;
+	enum function_order order;
+};
+
+static int compare_rows(gconstpointer a, gconstpointer b, gpointer context)
+{
+	const struct ordering *ordering = context;
+	const struct function_row *left = a, *right = b;
+	double by_self = fabs((double)right->self - right->self_before) -
+			 fabs((double)left->self - left->self_before);
+	double by_total = fabs((double)right->total - right->total_before) -
+			  fabs((double)left->total - left->total_before);
+	double first = ordering->order == ORDER_BY_SELF ? by_self : by_total;
+	double difference = first != 0 ? first : by_self + by_total;
+
+	if (difference != 0)
+		return difference > 0 ? 1 : -1;
+	return strcmp(tree_label(ordering->tree, left->label)->text,
+		      tree_label(ordering->tree, right->label)->text);
+}
+
+static GArray *row_for_each_label(const struct call_tree *tree)
+{
+	return g_array_set_size(g_array_new(false, true, sizeof(struct function_row)),
+				tree->labels->len);
+}
+
+static GArray *finish(const struct call_tree *tree, GArray *rows, enum function_order order)
+{
+	guint kept = 0;
+
+	for (guint label = 0; label < rows->len; label++) {
+		struct function_row row = *function_row(rows, label);
+
+		row.label = label;
+		if (row.total || row.total_before > 0)
+			*function_row(rows, kept++) = row;
+	}
+	g_array_set_size(rows, kept);
+	g_array_sort_with_data(rows, compare_rows, &(struct ordering){ tree, order });
+	return rows;
+}
+
+GArray *functions_list(const struct call_tree *tree, enum function_order order)
+{
+	GArray *rows = row_for_each_label(tree);
+	g_autofree uint32_t *times_on_path = g_new0(uint32_t, tree->labels->len);
+	g_autoptr(GArray) path = g_array_new(false, false, sizeof(uint32_t));
+	uint32_t depth = 0;
+
+	for (uint32_t id = TREE_ROOT; (id = call_tree_next(tree, id, true, &depth)) != TREE_ROOT;) {
+		const struct tree_node *node = tree_node(tree, id);
+		struct function_row *row = function_row(rows, node->label);
+
+		for (; path->len >= depth; g_array_set_size(path, path->len - 1))
+			times_on_path[g_array_index(path, uint32_t, path->len - 1)]--;
+		g_array_append_vals(path, &node->label, 1);
+		row->self += node->self;
+		row->self_before += node->self_before;
+		if (times_on_path[node->label]++ == 0) {
+			row->total += node->total;
+			row->total_before += node->total_before;
+		}
+	}
+	for (guint label = 0; label < rows->len; label++) {
+		struct function_row *row = function_row(rows, label);
+
+		/* In other tools' folded stacks, what stands for the process may be a function. */
+		if (tree_label(tree, label)->kind >= LABEL_PROCESS && !row->self &&
+		    row->self_before == 0)
+			*row = (struct function_row){ 0 };
+	}
+	return finish(tree, rows, order);
+}
+
+GArray *functions_callers(const struct call_tree *tree, uint32_t label)
+{
+	GArray *rows = row_for_each_label(tree);
+	uint32_t depth = 0;
+	bool enters = true;
+
+	/* Only its outermost calls count, so that the rows add up to its total. */
+	for (uint32_t id = TREE_ROOT;
+	     (id = call_tree_next(tree, id, enters, &depth)) != TREE_ROOT;) {
+		const struct tree_node *node = tree_node(tree, id);
+		struct function_row *row = function_row(rows, tree_node(tree, node->parent)->label);
+
+		enters = node->label != label;
+		if (!enters) {
+			row->total += node->total;
+			row->total_before += node->total_before;
+		}
+	}
+	return finish(tree, rows, ORDER_BY_TOTAL);
+}

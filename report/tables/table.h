@@ -1,0 +1,18 @@
+/* The hottest functions, or those that changed most, as plain text. */
+#pragma once
+
+#include <stdio.h>
+
+#include "report/tables/functions.h"
+
+struct table_options {
+	enum function_order order;
+	/* 0 for every function. */
+	uint64_t limit;
+	bool shows_callers;
+};
+
+void table_write(const struct profile *profile, const struct view_options *view,
+		 const struct table_options *options, FILE *out);
+/* Makes one label of a function, wherever it is inlined. */
+struct call_tree *table_tree_new(const struct view_options *view);

@@ -1,0 +1,167 @@
+#include "unwind/image/stubs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "unwind/image/image.h"
+
+/* A word that the loader fills in, and the stub that jumps through it. */
+struct jump_slot {
+	uint64_t address;
+	size_t stub;
+};
+
+struct jump_slots {
+	VECTOR(struct jump_slot) sorted;
+};
+
+/* Runs one instruction of a stub. Returns the address that it loads from, or 0. */
+static uint64_t loaded_address(const struct instruction *instruction, uint64_t *registers,
+			       uint64_t table)
+{
+	uint64_t address = 0;
+
+	for (size_t i = 0; i < instruction->operation_count; i++) {
+		const struct operation *operation = &instruction->operations[i];
+		uint64_t base = operation->base == NO_REGISTER ? 0 : registers[operation->base];
+
+		/* A register that the stub did not set holds the table's address. */
+		if (operation->base != NO_REGISTER && !base)
+			base = table;
+		if (operation->kind == OPERATION_LOAD)
+			address = base + (uint64_t)operation->constant;
+		else if (operation->kind == OPERATION_ADD)
+			registers[operation->value] = base + (uint64_t)operation->constant;
+	}
+	return address;
+}
+
+static void scan_section(struct unspool_image *image, const struct code_section *section,
+			 uint64_t table, struct jump_slots *slots)
+{
+	uint64_t registers[MAX_REGISTERS + 1] = { 0 }, start = section->start, slot = 0;
+	struct stubs *stubs = &image->stubs;
+	struct instruction instruction;
+	const struct outline *outline = &instruction.outline;
+
+	for (uint64_t at = start; at < section->end; at += outline->length) {
+		size_t size = DECODE_WINDOW;
+		const uint8_t *code = image_load(image, at, &size);
+		uint64_t loaded;
+
+		if (!code || !image->arch->decode(image->decoder, code, size, at, &instruction))
+			return;
+		loaded = arch_truncate(image->arch, loaded_address(&instruction, registers, table));
+		slot = loaded ? loaded : slot;
+		if (runs_on(outline) && !(outline->is_padding && at == start))
+			continue;
+		if (outline->flow == FLOW_JUMP_INDIRECT &&
+		    vector_push(&stubs->sorted, (struct stub){ start, at + outline->length, NULL }))
+			(void)vector_push(&slots->sorted,
+					  (struct jump_slot){ slot, stubs->sorted.count - 1 });
+		/* The way to the loader's resolver belongs to the stub before it. */
+		else if (stubs->sorted.count &&
+			 stubs->sorted.items[stubs->sorted.count - 1].end == start)
+			stubs->sorted.items[stubs->sorted.count - 1].end = at + outline->length;
+		start = at + outline->length;
+	}
+}
+
+static const char *relocated_name(struct unspool_image *image, const GElf_Shdr *relocations,
+				  const GElf_Rela *relocation)
+{
+	Elf_Scn *symbols = elf_getscn(image->elf, relocations->sh_link);
+	const struct symbol *resolver;
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	if (!GELF_R_SYM(relocation->r_info)) {
+		resolver = symbol_at(image_symbols(image), (uint64_t)relocation->r_addend);
+		return resolver ? resolver->name : NULL;
+	}
+	if (!gelf_getshdr(symbols, &header) ||
+	    !gelf_getsym(elf_getdata(symbols, NULL), (int)GELF_R_SYM(relocation->r_info), &symbol))
+		return NULL;
+	return elf_strptr(image->elf, header.sh_link, symbol.st_name);
+}
+
+static bool read_relocation(Elf_Data *data, int index, GElf_Rela *ret)
+{
+	GElf_Rel plain;
+
+	if (data->d_type == ELF_T_RELA)
+		return gelf_getrela(data, index, ret);
+	if (!gelf_getrel(data, index, &plain))
+		return false;
+	*ret = (GElf_Rela){ plain.r_offset, plain.r_info, 0 };
+	return true;
+}
+
+static void name_stubs(struct unspool_image *image, Elf_Scn *section,
+		       const struct jump_slots *slots)
+{
+	GElf_Rela relocation;
+	GElf_Shdr header;
+	Elf_Data *data;
+
+	if (!gelf_getshdr(section, &header) ||
+	    (header.sh_type != SHT_RELA && header.sh_type != SHT_REL) ||
+	    !(header.sh_flags & SHF_ALLOC) || !(data = elf_getdata(section, NULL)))
+		return;
+	for (int i = 0; read_relocation(data, i, &relocation); i++) {
+		size_t after = vector_count_up_to(&slots->sorted, relocation.r_offset);
+		struct stub *stub;
+		const char *name;
+
+		if (!after || slots->sorted.items[after - 1].address != relocation.r_offset)
+			continue;
+		stub = &image->stubs.sorted.items[slots->sorted.items[after - 1].stub];
+		name = stub->name ? NULL : relocated_name(image, &header, &relocation);
+		if (name && asprintf(&stub->name, "%.*s@plt", (int)strcspn(name, "@"), name) < 0)
+			stub->name = NULL;
+	}
+}
+
+static void load_stubs(struct unspool_image *image)
+{
+	struct jump_slots slots = { 0 };
+	uint64_t table = image->eh_frame.data_base;
+	GElf_Shdr header;
+
+	image->stubs.loaded = true;
+	if (!image_has_decoder(image) || !mirror_is_current(&image->file))
+		return;
+	if (elf_section_by_name(image->elf, ".got.plt", &header))
+		table = header.sh_addr;
+	for (size_t i = 0; i < image->code.count; i++) {
+		if (image->code.items[i].holds_stubs)
+			scan_section(image, &image->code.items[i], table, &slots);
+	}
+	vector_sort(&slots.sorted, compare_keys);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
+		name_stubs(image, section, &slots);
+	free(slots.sorted.items);
+}
+
+const struct stub *image_stub(struct unspool_image *image, uint64_t address)
+{
+	const struct code_section *section = image_code_section(image, address);
+	const struct stub *stub;
+	size_t after;
+
+	if (!section || !section->holds_stubs)
+		return NULL;
+	if (!image->stubs.loaded)
+		load_stubs(image);
+	after = vector_count_up_to(&image->stubs.sorted, address);
+	stub = after ? &image->stubs.sorted.items[after - 1] : NULL;
+	return stub && stub->name && address < stub->end ? stub : NULL;
+}
+
+void stubs_clear(struct stubs *stubs)
+{
+	for (size_t i = 0; i < stubs->sorted.count; i++)
+		free(stubs->sorted.items[i].name);
+	free(stubs->sorted.items);
+}
