@@ -18,4 +18,5 @@ EXTRA_DIST = LICENSE README.md docs scripts
 include unwind/sources.am
 include report/sources.am
 include profiler/sources.am
+include bench/sources.am
 include tests/sources.am

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <linux/openat2.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -38,6 +39,16 @@ int open_in_root(int root, const char *path)
 	if (root == OUR_ROOT)
 		return open_regular_file(path);
 	return reopen_if_regular((int)syscall(SYS_openat2, root, path, &how, sizeof(how)));
+}
+
+int file_from_bytes(const void *bytes, size_t size)
+{
+	int fd = memfd_create("unspool", MFD_CLOEXEC);
+
+	if (fd < 0 || write(fd, bytes, size) == (ssize_t)size)
+		return fd;
+	close(fd);
+	return -1;
 }
 
 int root_open(unsigned tid)

@@ -97,21 +97,15 @@ static int open_debug_file(void *context, struct unspool_image *image)
 	return debug_file_open(image, binary->root, binary->path, binary->owner->debug_directories);
 }
 
-/* From `fd`, or from our own vDSO if it is -1. Sets the binary's image or its problem. */
+/* Takes `fd`. Sets the binary's image or its problem. */
 static void open_image(struct binary *binary, int fd)
 {
 	struct unspool_image_options options = { sizeof(options), open_debug_file, binary };
-	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	enum unspool_error error = UNSPOOL_ERROR_NOT_FOUND;
+
+	enum unspool_error error = unspool_image_open_fd(fd, &options, &binary->image);
 	const uint8_t *id;
 	size_t id_size;
 
-	if (fd >= 0)
-		error = unspool_image_open_fd(fd, &options, &binary->image);
-	else if (vdso)
-		error = unspool_image_open_memory(
-			vdso, vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize, &options,
-			&binary->image);
 	if (error) {
 		binary->problem = unspool_error_text(error);
 		return;
@@ -228,13 +222,21 @@ static struct binary *find_recorded(struct binaries *binaries, const struct even
 	return binary;
 }
 
+static int copy_own_vdso(void)
+{
+	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+
+	return file_from_bytes(
+		vdso, vdso ? vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize : 0);
+}
+
 static struct binary *open_vdso(struct binaries *binaries, const struct file_identity *identity)
 {
 	struct binary *binary = g_hash_table_lookup(binaries->by_key, "vdso");
 
 	if (!binary) {
 		binary = keep(binaries, "vdso", binary_new(binaries, "[vdso]"));
-		open_image(binary, -1);
+		open_image(binary, copy_own_vdso());
 	}
 	return !identity->build_id_size || (binary->image && has_build_id(binary, identity))
 		       ? binary

@@ -5,9 +5,6 @@
 #include "profiler/pipeline/order.h"
 #include "profiler/pipeline/processes.h"
 
-/* Past this, a batch's stacks would fall out of the CPU's cache while they wait. */
-#define MAX_BATCH_BYTES ((size_t)2 << 20)
-
 struct pipeline {
 	struct profile *profile;
 	struct pipeline_options options;

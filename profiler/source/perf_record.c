@@ -6,13 +6,13 @@
 #define WORD sizeof(uint64_t)
 #define NOT_SAMPLED (-1)
 #define PC_REGISTER (-2)
-#define DWARF_SP 7
+
 #define MAX_CHAIN (UINT16_MAX / WORD)
 
 /* The DWARF number of each register, in the kernel's order. The flags and segments have none. */
 static const int dwarf_numbers[] = {
 	0,	     3,		  2,	       1,	    4,		 5,
-	6,	     DWARF_SP,	  PC_REGISTER, NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED,
+	6,	     SAMPLED_SP,  PC_REGISTER, NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED,
 	NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED, 8,		 9,
 	10,	     11,	  12,	       13,	    14,		 15,
 };
@@ -127,7 +127,7 @@ static void take_registers(struct fields *fields, uint64_t mask, struct sample_e
 		}
 		next++;
 	}
-	sample->stack_address = sample->registers[DWARF_SP];
+	sample->stack_address = sample->registers[SAMPLED_SP];
 }
 
 /* Moves the kernel's frames, then the user's, to the front of `chain`, as addresses in calls. */

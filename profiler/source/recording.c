@@ -51,8 +51,9 @@ bool recording_open(struct recording *recording, const struct recording_options 
 	if (options->command && !child_fork(&recording->child, options->command, &mask_before,
 					    options->command_stdout_to_stderr, error))
 		return false;
-	/* After the fork: the command must not inherit this. */
+	/* After the fork: the command must not inherit these. */
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	for (guint i = 0; !options->command && i < options->pids->len; i++) {
 		int pid = g_array_index(options->pids, int, i), fd;
 
@@ -112,7 +113,7 @@ static int wait_limit_ms(struct recording *recording)
 	uint64_t duration = recording->options.duration_ns;
 	uint64_t left = duration - MIN(duration, monotonic_ns() - recording->start_time);
 
-	recording->is_out_of_time = duration && !left;
+	recording->is_out_of_time |= duration && !left;
 	return duration ? (int)MIN((left + NS_PER_MS - 1) / NS_PER_MS, LONGEST_WAIT_MS)
 			: LONGEST_WAIT_MS;
 }
@@ -162,12 +163,14 @@ static int wait_for_command(struct recording *recording)
 {
 	struct child *child = &recording->child;
 	struct pollfd signals = { .fd = recording->signal_fd, .events = POLLIN };
-	bool is_ended_by_us = recording->is_out_of_time && !child_poll(child);
+	bool is_ended_by_us = false;
 
-	if (is_ended_by_us)
-		kill(child->pid, SIGTERM);
 	while (!child_poll(child)) {
-		poll(&signals, 1, -1);
+		int limit = wait_limit_ms(recording);
+
+		if (recording->is_out_of_time && !is_ended_by_us)
+			is_ended_by_us = kill(child->pid, SIGTERM) == 0;
+		poll(&signals, 1, is_ended_by_us ? -1 : limit);
 		handle_signals(recording);
 	}
 	return is_ended_by_us && child->status == 128 + SIGTERM ? 0 : child->status;

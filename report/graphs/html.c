@@ -24,10 +24,12 @@ static const unsigned char style[] = {
 static const unsigned char script[] = {
 #include "report/graphs/page/frames.js.inc"
 #include "report/graphs/page/graph.js.inc"
-#include "report/graphs/page/main.js.inc"
+
 #include "report/graphs/page/profile.js.inc"
 #include "report/graphs/page/table.js.inc"
 #include "report/graphs/page/timeline.js.inc"
+/* Last, as it uses the others at once. */
+#include "report/graphs/page/main.js.inc"
 	0
 };
 

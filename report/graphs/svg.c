@@ -7,8 +7,8 @@
 /* In pixels. svg/zoom.js reads what it needs from the picture. */
 #define WIDTH 1200
 #define MARGIN 10
-#define HEADING_HEIGHT 62
-#define FOOTER_HEIGHT 32
+#define HEADING_HEIGHT 74
+#define FOOTER_HEIGHT 10
 #define ROW_HEIGHT 17
 #define CHARACTER_WIDTH 6.7
 #define NARROWEST_FRAME 0.1
@@ -134,7 +134,8 @@ static void write_box(const struct picture *picture, const struct box *box)
 {
 	const struct tree_node *node = tree_node(picture->tree, box->node);
 	const char *name = tree_label(picture->tree, node->label)->text;
-	uint32_t y = HEADING_HEIGHT + (picture->deepest - box->depth) * ROW_HEIGHT;
+	/* Callers are on top, so that one deep stack cannot push the rest out of sight. */
+	uint32_t y = HEADING_HEIGHT + box->depth * ROW_HEIGHT;
 	double percent = 100 / (double)MAX(picture->profile->total_weight, 1);
 	FILE *out = picture->out;
 
@@ -207,7 +208,7 @@ void svg_write(const struct profile *profile, const struct view_options *options
 	fprintf(out,
 		"<text id=\"search\" x=\"%d\" y=\"25\"></text>\n<text id=\"details\" x=\"%d\" "
 		"y=\"%" PRIu32 "\"></text>\n<g id=\"frames\">\n",
-		WIDTH - MARGIN, MARGIN, height - 12);
+		WIDTH - MARGIN, MARGIN, HEADING_HEIGHT - 9);
 	for (guint i = 0; i < boxes->len; i++)
 		write_box(&picture, &g_array_index(boxes, struct box, i));
 	fprintf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", script);

@@ -86,3 +86,12 @@ assert_json() {
 flamegraph() {
 	perl "$(dpkg -L libdevel-nytprof-perl | grep 'flamegraph\.pl$' | head -n 1)" "$@"
 }
+
+# tests/browser/check_page.py CHECK FILE [ARGUMENT]
+check_page() {
+	timeout 120 /usr/bin/python3 -B "$BATS_TEST_DIRNAME/../browser/check_page.py" "$@" 3>&-
+}
+
+pprof() {
+	go tool pprof -symbolize=none "$@"
+}

@@ -39,7 +39,9 @@ static bool find_function(struct unspool_image *image, uint64_t address,
 	}
 	if (!image_code_range(image, address, &range))
 		return false;
-	if (range.kind == RANGE_UNBOUNDED)
+	if (range.holds_stubs)
+		image_narrow_by_stubs(image, address, &range);
+	else if (range.kind == RANGE_UNBOUNDED)
 		narrow_to_entry(image, address, &range);
 	symbol = symbol_at(symbols, range.start);
 	/* The FDE of a signal trampoline begins a byte early. */

@@ -159,6 +159,19 @@ const struct stub *image_stub(struct unspool_image *image, uint64_t address)
 	return stub && stub->name && address < stub->end ? stub : NULL;
 }
 
+void image_narrow_by_stubs(const struct unspool_image *image, uint64_t address,
+			   struct code_range *range)
+{
+	for (size_t i = 0; i < image->stubs.sorted.count; i++) {
+		const struct stub *stub = &image->stubs.sorted.items[i];
+
+		if (stub->name && stub->end <= address)
+			range->start = MAX(range->start, stub->end);
+		else if (stub->name)
+			range->end = MIN(range->end, stub->start);
+	}
+}
+
 void stubs_clear(struct stubs *stubs)
 {
 	for (size_t i = 0; i < stubs->sorted.count; i++)

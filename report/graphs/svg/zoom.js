@@ -20,7 +20,7 @@
   function zoom(target) {
     const scale = root.width / target.width;
     for (const box of boxes) {
-      const isAbove = box.y > target.y;
+      const isAbove = box.y < target.y;
       const [inner, outer] = isAbove ? [target, box] : [box, target];
       const isShown = inner.x >= outer.x - ROUNDING &&
           inner.x + inner.width <= outer.x + outer.width + ROUNDING;

@@ -1,0 +1,194 @@
+#include "bench/measure.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#include "profiler/files.h"
+#include "profiler/source/recording.h"
+
+#define ROUNDS 25
+/* An unwinder that has had this long sits out the remaining rounds. */
+#define ENOUGH_NS UINT64_C(1500000000)
+#define CACHE_LINE 64
+
+/* Takes the samples from `first` on, as the pipeline would group them. False at the end. */
+static bool fill_batch(const struct corpus *corpus, size_t first, struct batch *batch)
+{
+	size_t bytes = 0;
+
+	batch->events = (struct event **)corpus->samples->pdata + first;
+	batch->worlds = (struct world **)corpus->sample_worlds->pdata + first;
+	for (batch->count = 0; first + batch->count < corpus->samples->len &&
+			       batch->count < WALK_BATCH && bytes <= MAX_BATCH_BYTES;
+	     batch->count++) {
+		const struct event *event = batch->events[batch->count];
+
+		batch->snapshots[batch->count] =
+			event_snapshot(event, NULL, &batch->ranges[batch->count]);
+		bytes += event->size;
+	}
+	return batch->count;
+}
+
+static void evict(const struct batch *batch)
+{
+	for (size_t i = 0; i < batch->count; i++) {
+		const char *bytes = (const char *)batch->events[i];
+		size_t size = batch->events[i]->size;
+
+		for (size_t at = 0; at < size + CACHE_LINE; at += CACHE_LINE) {
+#ifdef __aarch64__
+			__asm__ volatile("dc civac, %0"
+					 :
+					 : "r"(bytes + MIN(at, size - 1))
+					 : "memory");
+#else
+			__asm__ volatile("clflushopt (%0)"
+					 :
+					 : "r"(bytes + MIN(at, size - 1))
+					 : "memory");
+#endif
+		}
+	}
+	__sync_synchronize();
+}
+
+static uint64_t timed_walk(struct result *result, struct batch *batch)
+{
+	uint64_t start = monotonic_ns();
+
+	result->unwinder->walk(result->state, batch);
+	return monotonic_ns() - start;
+}
+
+static void prepare(struct result *result, struct batch *batch)
+{
+	if (result->unwinder->prepare)
+		result->unwinder->prepare(result->state, batch);
+}
+
+/* Resident pages that no file backs. */
+static uint64_t private_bytes(void)
+{
+	g_autofree char *text = NULL;
+	uint64_t resident;
+	char *rest;
+
+	malloc_trim(0);
+	text = read_proc(getpid(), "statm");
+	if (!text)
+		return 0;
+	resident = strtoull(strchr(text, ' '), &rest, 10);
+	return (resident - strtoull(rest, NULL, 10)) * (uint64_t)getpagesize();
+}
+
+static void make_first_pass(const struct corpus *corpus, struct result *result, struct batch *batch)
+{
+	uint64_t bytes_before = private_bytes(), start = monotonic_ns();
+
+	result->state = result->unwinder->create(corpus);
+	result->first_pass_ns = monotonic_ns() - start;
+	for (size_t first = 0; fill_batch(corpus, first, batch); first += batch->count) {
+		prepare(result, batch);
+		result->first_pass_ns += timed_walk(result, batch);
+	}
+	result->memory_bytes = MAX(private_bytes(), bytes_before) - bytes_before;
+}
+
+static void compare(struct result *result, const struct unspool_stack *ours,
+		    const struct unspool_stack *theirs, size_t sample, FILE *differences)
+{
+	uint32_t same = 0;
+
+	/* Around a signal frame, only one side takes 1 off the address. */
+	while (same < MIN(ours->frame_count, theirs->frame_count) &&
+	       ours->frames[same] - theirs->frames[same] <= 1)
+		same++;
+	result->frames += theirs->frame_count;
+	if (same == ours->frame_count && same == theirs->frame_count) {
+		result->equal++;
+		return;
+	}
+	*(same == theirs->frame_count ? &result->shorter : &result->different) += 1;
+	if (differences && result->unwinder != &unwinder_frame_pointer)
+		fprintf(differences,
+			"sample %zu: %s gives %" PRIu32 " frames, and unspool %" PRIu32
+			" (%s). They part after frame %" PRIu32 ", at 0x%" PRIx64 "\n",
+			sample, result->unwinder->name, theirs->frame_count, ours->frame_count,
+			unspool_stop_text(ours->stop), same, same ? ours->frames[same - 1] : 0);
+}
+
+static void compare_all(const struct corpus *corpus, struct result *results, size_t count,
+			struct batch *batch, FILE *differences)
+{
+	struct unspool_stack reference[WALK_BATCH];
+
+	for (size_t first = 0; fill_batch(corpus, first, batch); first += batch->count) {
+		for (struct result *result = results; result < results + count; result++) {
+			prepare(result, batch);
+			timed_walk(result, batch);
+			if (result == results)
+				memcpy(reference, batch->stacks, sizeof(reference));
+			for (size_t i = 0; i < batch->count; i++)
+				compare(result, &reference[i], &batch->stacks[i], first + i,
+					differences);
+		}
+	}
+}
+
+/* Returns the time that it spent walking. */
+static uint64_t make_pass(const struct corpus *corpus, struct result *result, enum memory memory,
+			  struct batch *batch)
+{
+	GArray *best = result->best_ns[memory];
+	uint64_t spent = 0;
+
+	result->total_ns[memory] = 0;
+	for (size_t first = 0, index = 0; fill_batch(corpus, first, batch);
+	     first += batch->count, index++) {
+		uint64_t time;
+
+		prepare(result, batch);
+		if (memory == MEMORY_HOT)
+			spent += timed_walk(result, batch);
+		else
+			evict(batch);
+		time = timed_walk(result, batch);
+		if (index == best->len)
+			g_array_append_val(best, time);
+		g_array_index(best, uint64_t, index) =
+			MIN(g_array_index(best, uint64_t, index), time);
+		result->total_ns[memory] += g_array_index(best, uint64_t, index);
+		spent += time;
+	}
+	return spent;
+}
+
+void measure(const struct corpus *corpus, struct result *results, size_t count, FILE *differences)
+{
+	g_autofree struct batch *batch = g_new0(struct batch, 1);
+	g_autofree uint64_t *frames = g_new(uint64_t, WALK_BATCH * MAX_PEER_FRAMES);
+	g_autofree uint64_t *spent = g_new0(uint64_t, count);
+
+	batch->frames = memset(frames, 1, WALK_BATCH * MAX_PEER_FRAMES * sizeof(*frames));
+	for (size_t i = 0; i < count; i++) {
+		make_first_pass(corpus, &results[i], batch);
+		for (enum memory memory = 0; memory < MEMORY_KINDS; memory++)
+			results[i].best_ns[memory] = g_array_new(false, false, sizeof(uint64_t));
+	}
+	compare_all(corpus, results, count, batch, differences);
+	/* They take turns, so that a busy spell of the machine falls on all alike. */
+	for (unsigned round = 0; round < ROUNDS; round++) {
+		for (size_t i = 0; i < count; i++) {
+			if (spent[i] < ENOUGH_NS)
+				spent[i] += make_pass(corpus, &results[i], MEMORY_HOT, batch) +
+					    make_pass(corpus, &results[i], MEMORY_COLD, batch);
+		}
+	}
+	for (size_t i = 0; i < count; i++) {
+		results[i].unwinder->destroy(results[i].state);
+		for (enum memory memory = 0; memory < MEMORY_KINDS; memory++)
+			g_array_unref(results[i].best_ns[memory]);
+	}
+}

@@ -1,0 +1,32 @@
+/* What the benchmark asks of each unwinder. */
+#pragma once
+
+#include "bench/corpus.h"
+#include "profiler/pipeline/pipeline.h"
+
+struct batch {
+	size_t count;
+	struct event **events;
+	struct world **worlds;
+	struct unspool_range ranges[WALK_BATCH];
+	struct unspool_snapshot snapshots[WALK_BATCH];
+	struct unspool_stack stacks[WALK_BATCH];
+	/* For an unwinder that has no buffers of its own: frames_for gives each stack its place. */
+	uint64_t *frames;
+};
+
+#define MAX_PEER_FRAMES 4104
+#define frames_for(batch, index) ((batch)->frames + (index)*MAX_PEER_FRAMES)
+
+struct unwinder {
+	const char *name;
+	void *(*create)(const struct corpus *corpus);
+	void (*destroy)(void *state);
+	/* Not timed. It may be NULL. */
+	void (*prepare)(void *state, struct batch *batch);
+	/* Fills in the stacks' frames, as libunspool gives them. */
+	void (*walk)(void *state, struct batch *batch);
+};
+
+extern const struct unwinder unwinder_unspool, unwinder_uncached, unwinder_prologue;
+extern const struct unwinder unwinder_libunwind, unwinder_libdw, unwinder_frame_pointer;

@@ -1,0 +1,26 @@
+/* For the peers: a world's files in memory, where any read is one copy. */
+#pragma once
+
+#include <elf.h>
+
+#include "bench/unwinder.h"
+
+struct module {
+	/* Of all its segments. */
+	uint64_t start;
+	uint64_t end;
+	uint64_t bias;
+	int fd;
+	GMappedFile *file;
+	const Elf64_Phdr *headers;
+	size_t header_count;
+};
+
+/* An array of modules, for g_array_unref. */
+GArray *modules_load(const struct world *world);
+const struct module *modules_find(const GArray *modules, uint64_t address);
+/* NULL if the file does not hold `size` bytes for that address. */
+const void *module_bytes(const struct module *module, uint64_t address, size_t size);
+/* From the snapshot, or else from a file. */
+bool modules_read_word(const GArray *modules, const struct unspool_snapshot *snapshot,
+		       uint64_t address, uint64_t *ret);

@@ -1,0 +1,72 @@
+#!/usr/bin/env bats
+# What the real perf writes.
+
+load helpers
+
+DWARF=(--call-graph 'dwarf,16384')
+
+perf_record() {
+	HOME=$PWD perf record -q -e cpu-clock -F 999 "$@"
+}
+
+assert_chain() {
+	unspool report --annotate -o out.folded "$@"
+	assert_leaf_stack out.folded "chains;$TO_MAIN;outer;middle"
+}
+
+@test "perf.data: snapshots, with as many samples as perf counts" {
+	build chains gcc -O2
+	perf_record "${DWARF[@]}" ./chains plain
+	assert_chain perf.data
+	[ "$(weight out.folded .)" = "$(perf script -G -F tid | wc -l)" ]
+}
+
+@test "perf.data: a pipe, and compression" {
+	build chains gcc -O2
+	perf_record "${DWARF[@]}" -o - ./chains plain | assert_chain -
+	perf_record "${DWARF[@]}" -z ./chains plain
+	assert_chain perf.data
+	perf_record "${DWARF[@]}" -z -o - ./chains plain | assert_chain -
+}
+
+@test "perf.data: frame pointers" {
+	build chains gcc -O0
+	perf_record -g ./chains plain
+	unspool report perf.data -o - | grep -q ';main;outer;middle;leaf '
+}
+
+@test "perf.data: an attached process" {
+	build chains gcc -O2
+	start ./chains plain 30
+	wait_until grep -q libc "/proc/$!/maps"
+	perf_record "${DWARF[@]}" -p $! sleep 0.5
+	assert_chain perf.data
+}
+
+@test "perf.data: several events" {
+	build chains gcc -O2
+	perf_record "${DWARF[@]}" -e page-faults/period=1/ ./chains plain
+	assert_chain perf.data
+	unspool report perf.data -e page-faults -o faults.folded
+	[ "$(weight faults.folded .)" = "$(perf script -G -F event | grep -c page-faults)" ]
+	run -1 unspool report perf.data -e cycles
+	[[ $output == *page-faults* ]]
+}
+
+@test "perf.data: a rebuilt binary is reported, not used" {
+	build chains gcc -O2
+	perf_record "${DWARF[@]}" -N ./chains plain
+	build chains gcc -O0
+	HOME=$PWD run -0 unspool report perf.data -o out.folded
+	[[ $output == *'chains was not used: its build id'* ]]
+	run ! grep -q leaf out.folded
+}
+
+@test "perf.data: cut short" {
+	build chains gcc -O2
+	perf_record "${DWARF[@]}" ./chains plain
+	head -c $(($(stat -c %s perf.data) / 2)) perf.data >half.data
+	run -0 unspool report half.data -o out.folded
+	[[ $output == *'cut short'* ]]
+	grep -q ';outer;middle;leaf ' out.folded
+}
