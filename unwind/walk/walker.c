@@ -8,7 +8,8 @@
 #include "unwind/walk/cursor.h"
 #include "unwind/walk/rule_cache.h"
 
-#define LANE_COUNT 16
+#define LANE_COUNT 32
+#define STARTS_AHEAD 16
 #define WORD 8
 /* Frames that need no stack of their own, such as an interrupted leaf's caller. */
 #define SPARE_FRAMES 16
@@ -108,6 +109,7 @@ static inline bool step(struct lane *lane, const struct packed_rule *rule)
 		return false;
 	copy = copy_of(lane, cfa);
 	__builtin_prefetch(copy - WORD);
+	__builtin_prefetch(copy - 2 * WORD);
 	lane->fp_slot = rule->fp_offset ? copy + rule->fp_offset : fp_slot;
 	lane->sp = cfa;
 	return true;
@@ -289,28 +291,28 @@ static inline bool start(struct unspool_walker *walker, struct lane *lane, size_
 	return true;
 }
 
-/* Asks for what `start` will read, in two stages, as the second needs what the first brings. */
-static inline void prefetch_ahead(const struct unspool_walker *walker, size_t index)
+/* Asks for what `start` will read. gcc drops a call to a function that only prefetches. */
+static inline __attribute__((always_inline)) void
+prefetch_start(const struct unspool_walker *walker, size_t index)
 {
-	if (index + 8 < walker->count)
-		__builtin_prefetch(&walker->snapshots[index + 8]);
-	if (index + 4 < walker->count) {
-		const struct unspool_snapshot *snapshot = &walker->snapshots[index + 4];
-		uint64_t key = site_key(snapshot->space, snapshot->pc, false);
+	const struct unspool_snapshot *snapshot;
+	uint64_t key;
 
-		__builtin_prefetch(snapshot->ranges);
-		if (snapshot->registers)
-			__builtin_prefetch(&snapshot->registers[snapshot->space->arch->sp]);
-		__builtin_prefetch(
-			&walker->leaves.entries[rule_cache_home(walker->leaves.bits, key)]);
-	}
+	if (index >= walker->count || !walker->snapshots[index].registers)
+		return;
+	snapshot = &walker->snapshots[index];
+	key = site_key(snapshot->space, snapshot->pc, false);
+	__builtin_prefetch(snapshot->ranges);
+	__builtin_prefetch(&snapshot->registers[snapshot->space->arch->sp]);
+	__builtin_prefetch(&snapshot->registers[snapshot->space->arch->fp]);
+	__builtin_prefetch(&walker->leaves.entries[rule_cache_home(walker->leaves.bits, key)]);
 }
 
 /* Puts the next snapshot that needs a lane into this one. */
 static inline bool refill(struct unspool_walker *walker, struct lane *lane)
 {
 	while (walker->started < walker->count) {
-		prefetch_ahead(walker, walker->started);
+		prefetch_start(walker, walker->started + STARTS_AHEAD);
 		if (start(walker, lane, walker->started++))
 			return true;
 	}
@@ -342,6 +344,8 @@ static void walk_batch(struct unspool_walker *walker)
 {
 	struct lane *first = walker->lanes, *end = first, *lane = first;
 
+	for (size_t index = 0; index < STARTS_AHEAD; index++)
+		prefetch_start(walker, index);
 	while (end < first + LANE_COUNT && refill(walker, end))
 		end++;
 	while (end > first) {
