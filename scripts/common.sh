@@ -9,7 +9,8 @@ BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev 
 	liblzma-dev libprotobuf-c-dev protobuf-c-compiler libncurses-dev libunwind-dev)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(bats libcmocka-dev jq clang lld python3 redis-server redis-tools openssl libgmp-dev
-	libdevel-nytprof-perl)
+	libdevel-nytprof-perl llvm chromium golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
+	iproute2 curl libclang-rt-dev)
 
 as_root() {
 	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -30,10 +31,19 @@ install_packages() {
 		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+perf_package() {
+	if grep -qi '^id=ubuntu' /etc/os-release; then
+		echo "linux-tools-$(uname -r)"
+	else
+		echo linux-perf
+	fi
+}
+
 install_test_packages() {
 	local more=()
 
 	command -v rustc >/dev/null || more+=(rustc)
+	perf --version >/dev/null 2>&1 || more+=("$(perf_package)")
 	install_packages "${TEST_PACKAGES[@]}" "${more[@]}" "$@"
 }
 

@@ -27,18 +27,16 @@ static inline uint64_t next_random(void)
 			locals[0] += 3;                                  \
 	}
 #define LIST(number) functions[0##number] = function##number;
+/* clang-format off */
 #define EIGHT(each, p) \
 	each(p##0) each(p##1) each(p##2) each(p##3) each(p##4) each(p##5) each(p##6) each(p##7)
-#define SIXTY_FOUR(each, p)                                                                       \
-	EIGHT(each, p##0)                                                                         \
-	EIGHT(each, p##1)                                                                         \
-	EIGHT(each, p##2) EIGHT(each, p##3) EIGHT(each, p##4) EIGHT(each, p##5) EIGHT(each, p##6) \
-		EIGHT(each, p##7)
-#define ALL(each)                                                                       \
-	SIXTY_FOUR(each, 0)                                                             \
-	SIXTY_FOUR(each, 1)                                                             \
-	SIXTY_FOUR(each, 2) SIXTY_FOUR(each, 3) SIXTY_FOUR(each, 4) SIXTY_FOUR(each, 5) \
-		SIXTY_FOUR(each, 6) SIXTY_FOUR(each, 7)
+#define SIXTY_FOUR(each, p) \
+	EIGHT(each, p##0) EIGHT(each, p##1) EIGHT(each, p##2) EIGHT(each, p##3) \
+	EIGHT(each, p##4) EIGHT(each, p##5) EIGHT(each, p##6) EIGHT(each, p##7)
+#define ALL(each) \
+	SIXTY_FOUR(each, 0) SIXTY_FOUR(each, 1) SIXTY_FOUR(each, 2) SIXTY_FOUR(each, 3) \
+	SIXTY_FOUR(each, 4) SIXTY_FOUR(each, 5) SIXTY_FOUR(each, 6) SIXTY_FOUR(each, 7)
+/* clang-format on */
 
 ALL(DEFINE)
 

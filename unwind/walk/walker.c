@@ -8,7 +8,7 @@
 #include "unwind/walk/cursor.h"
 #include "unwind/walk/rule_cache.h"
 
-#define LANE_COUNT 32
+#define LANE_COUNT 22
 #define STARTS_AHEAD 16
 #define WORD 8
 /* Frames that need no stack of their own, such as an interrupted leaf's caller. */
