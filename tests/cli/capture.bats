@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The .unspool file.
+# shellcheck disable=SC2154 # bats sets $stderr
 
 load helpers
 

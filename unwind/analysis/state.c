@@ -214,6 +214,8 @@ static void apply_operation(struct state *state, const struct unspool_arch *arch
 	default:
 		value = system_call_result(arch, value, base);
 	}
+	if (operation->value == NO_REGISTER)
+		return;
 	state->registers[operation->value] = value;
 	if (copies_checked_index(state, operation))
 		state->checked_indexes |= REGISTER_BIT(operation->value);

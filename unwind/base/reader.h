@@ -28,7 +28,7 @@ static inline uint64_t load_unsigned(const uint8_t *bytes, size_t size, bool big
 
 static inline int64_t sign_extend(uint64_t value, size_t size)
 {
-	size_t spare_bits = 64 - 8 * size;
+	size_t spare_bits = (64 - 8 * size) % 64;
 
 	return (int64_t)(value << spare_bits) >> spare_bits;
 }

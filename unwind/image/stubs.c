@@ -114,7 +114,8 @@ static void name_stubs(struct unspool_image *image, Elf_Scn *section,
 		struct stub *stub;
 		const char *name;
 
-		if (!after || slots->sorted.items[after - 1].address != relocation.r_offset)
+		if (!after || !slots->sorted.items ||
+		    slots->sorted.items[after - 1].address != relocation.r_offset)
 			continue;
 		stub = &image->stubs.sorted.items[slots->sorted.items[after - 1].stub];
 		name = stub->name ? NULL : relocated_name(image, &header, &relocation);

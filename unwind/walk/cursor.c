@@ -370,6 +370,7 @@ bool cursor_step(struct cursor *cursor)
 	attempt.cursor = cursor;
 	attempt.arch = cursor->snapshot->space->arch;
 	attempt.callee = &cursor->frame;
+	attempt.cfa = 0;
 	attempt.stop = UNSPOOL_STOP_NO_RULE;
 	if (site->kind == SITE_FIBER_END)
 		attempt.stop = UNSPOOL_STOP_WHOLE;
