@@ -36,6 +36,15 @@ AC_DEFUN([UNSPOOL_OPTIONAL], [
 UNSPOOL_OPTIONAL([NCURSES], [ncurses], [ncursesw], [unspool top])
 UNSPOOL_OPTIONAL([LIBUNWIND], [libunwind], [libunwind-generic], [libunwind as a benchmark peer])
 
+# The BPF program knows the registers of x86-64 alone, and only clang compiles it.
+AC_CHECK_PROGS([CLANG], [clang])
+AS_IF([test "$host_cpu" != x86_64 || test -z "$CLANG"], [
+  AS_IF([test "$with_libbpf" = yes], [AC_MSG_ERROR([--capture bpf takes x86-64 and clang])])
+  AC_MSG_WARN([leaving out --capture bpf, which takes x86-64 and clang])
+  with_libbpf=no])
+UNSPOOL_OPTIONAL([LIBBPF], [libbpf], [libbpf >= 1.0], [--capture bpf])
+AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null`])
+
 # These two ship no pkg-config file.
 AC_CHECK_LIB([pfm], [pfm_initialize], [PROFILER_LIBS="$PROFILER_LIBS -lpfm"],
   [AC_MSG_ERROR([libpfm4 is missing (Debian: libpfm4-dev)])])

@@ -31,14 +31,24 @@ int open_regular_file(const char *path)
 	return reopen_if_regular(open(path, O_PATH | O_CLOEXEC));
 }
 
-int open_in_root(int root, const char *path)
+static int open_with_flags(int root, const char *path, int flags)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
 
 	if (root == OUR_ROOT)
-		return open_regular_file(path);
+		return reopen_if_regular(open(path, (int)how.flags));
 	return reopen_if_regular((int)syscall(SYS_openat2, root, path, &how, sizeof(how)));
+}
+
+int open_in_root(int root, const char *path)
+{
+	return open_with_flags(root, path, 0);
+}
+
+int open_no_link_in_root(int root, const char *path)
+{
+	return open_with_flags(root, path, O_NOFOLLOW);
 }
 
 int file_from_bytes(const void *bytes, size_t size)

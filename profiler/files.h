@@ -11,6 +11,8 @@ int open_regular_file(const char *path);
 /* The same, as a process with that root sees it. No link leads out of the root. */
 int open_in_root(int root, const char *path);
 
+/* The same, for a place where anyone can write: the file must not be a link. */
+int open_no_link_in_root(int root, const char *path);
 /* A file in memory, or -1. */
 int file_from_bytes(const void *bytes, size_t size);
 

@@ -38,6 +38,9 @@ enum unspool_error {
 /* A static phrase, such as "not an ELF file". */
 const char *unspool_error_text(enum unspool_error error);
 
+/* Reads the target's memory, and returns how many of the leading bytes it read. */
+typedef size_t unspool_read_function(void *context, uint64_t address, void *buffer, size_t size);
+
 /* Architectures. Descriptors are static. Registers go by their DWARF numbers. */
 
 struct unspool_arch;
@@ -73,6 +76,17 @@ enum unspool_error unspool_image_open_fd(int fd, const struct unspool_image_opti
 enum unspool_error unspool_image_open_memory(const void *bytes, size_t size,
 					     const struct unspool_image_options *options,
 					     struct unspool_image **ret);
+/*
+ * For an image whose file cannot be had: `address` is where its ELF header lies in the target.
+ * Its tables are searched in place, so `read` must work until the image is freed or detached, and
+ * may be called from any thread that uses the image.
+ */
+enum unspool_error unspool_image_open_loaded(uint64_t address, unspool_read_function *read,
+					     void *context,
+					     const struct unspool_image_options *options,
+					     struct unspool_image **ret);
+/* Copies what is still only in the target's memory. `read` is not called after that. */
+void unspool_image_detach(struct unspool_image *image);
 struct unspool_image *unspool_image_ref(struct unspool_image *image);
 /* Accepts NULL. */
 void unspool_image_unref(struct unspool_image *image);
@@ -111,6 +125,22 @@ enum unspool_error unspool_image_next_function(struct unspool_image *image, uint
 enum unspool_error unspool_image_symbol(struct unspool_image *image, const char *name,
 					uint64_t *ret);
 
+/* The strings last as long as the image. Either may be NULL. */
+struct unspool_source {
+	const char *function;
+	const char *file;
+	uint32_t line;
+};
+
+/*
+ * For Go code, from its own table: calls `visit` for each function that is inlined at `address`,
+ * innermost first, and last for the function that holds them.
+ */
+enum unspool_error unspool_image_source(struct unspool_image *image, uint64_t address,
+					void (*visit)(void *context,
+						      const struct unspool_source *source),
+					void *context);
+
 /* Unwind profiles. */
 
 enum unspool_method {
@@ -128,7 +158,8 @@ enum unspool_method {
 struct unspool_row {
 	uint64_t start;
 	uint64_t end;
-	/* ".eh_frame", ".debug_frame", "analysis", "frame pointer" or "none". */
+	/* ".eh_frame", ".debug_frame", ".sframe", ".gopclntab", "analysis", "frame pointer" or
+	 * "none". */
 	const char *source;
 	/* Such as "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]". */
 	const char *rule;
@@ -242,6 +273,8 @@ struct unspool_stack {
 	const uint64_t *frames;
 	uint32_t frame_count;
 	enum unspool_stop stop;
+	/* The stack pointer of the outermost frame. */
+	uint64_t outer_sp;
 };
 
 struct unspool_walker;

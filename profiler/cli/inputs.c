@@ -87,7 +87,7 @@ static bool read_perf_data(struct inputs *inputs, FILE *in, const char *path,
 	sink = pipeline_sink(pipeline);
 	is_read = perf_data_read(data, &sink, error);
 	if (is_read) {
-		pipeline_finish(pipeline);
+		pipeline_finish(pipeline, 0);
 		perf_data_describe(data, profile);
 		pipeline_report_binaries(pipeline);
 		summary_add(&inputs->summary, pipeline_counts(pipeline), profile);

@@ -198,6 +198,8 @@ void unwind_arguments_add(struct unwind_arguments *arguments, struct command_lin
 			    "auto (the default), cfi, prologue or fp"),
 		LIST_OPTION("debug-dir", 0, &arguments->debug_directories, "DIR",
 			    "Look for debug files here too"),
+		FLAG_OPTION("stitch", 0, &arguments->stitch,
+			    "Complete cut stacks from their thread's earlier ones"),
 	};
 
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
@@ -213,6 +215,7 @@ bool unwind_arguments_read(const struct unwind_arguments *arguments, struct pipe
 				    *directory);
 	}
 	ret->naming.debug_directories = arguments->debug_directories;
+	ret->stitches = arguments->stitch;
 	return parse_method(arguments->method, &ret->method, error);
 }
 
@@ -227,6 +230,11 @@ void target_arguments_add(struct target_arguments *arguments, struct command_lin
 	const GOptionEntry entries[] = {
 		LIST_OPTION("pid", 'p', &arguments->pid_lists, "PID[,PID...]",
 			    "Attach to these processes and their children"),
+		LIST_OPTION("tid", 't', &arguments->tid_lists, "TID[,TID...]",
+			    "Attach to these threads alone"),
+		TEXT_OPTION("cgroup", 0, &arguments->cgroup, "PATH",
+			    "Sample this cgroup, and those below it"),
+		FLAG_OPTION("all-cpus", 'a', &arguments->all_cpus, "Sample the whole machine"),
 		TEXT_OPTION("duration", 'd', &arguments->duration, "TIME",
 			    "Stop after this long: 10, 1.5, 500ms, 2m"),
 		TEXT_OPTION("event", 'e', &arguments->event, "EVENT",
@@ -235,10 +243,14 @@ void target_arguments_add(struct target_arguments *arguments, struct command_lin
 			    "Samples a second (default: " G_STRINGIFY(DEFAULT_FREQUENCY) ")"),
 		TEXT_OPTION("period", 'c', &arguments->period, "PERIOD",
 			    "One sample for so many events"),
-		TEXT_OPTION(
-			"stack-size", 0, &arguments->stack_size, "BYTES",
-			"The most stack to copy (default: " G_STRINGIFY(MAX_PERF_STACK_SIZE) ")"),
-		TEXT_OPTION("capture", 0, &arguments->capture, "HOW", "auto (the default) or perf"),
+		FLAG_OPTION("wall", 0, &arguments->wall,
+			    "Count waiting time as well, in microseconds"),
+		FLAG_OPTION("off-cpu", 0, &arguments->off_cpu,
+			    "Count waiting time alone, in microseconds"),
+		TEXT_OPTION("capture", 0, &arguments->capture, "HOW",
+			    "auto (the default), perf or bpf"),
+		TEXT_OPTION("stack-size", 0, &arguments->stack_size, "BYTES",
+			    "The most stack to copy (default: 65528 with perf, 1 MiB with BPF)"),
 		FLAG_OPTION("call-graph", 'g', &arguments->call_graph,
 			    "Changes nothing: stacks are always recorded"),
 	};
@@ -246,56 +258,88 @@ void target_arguments_add(struct target_arguments *arguments, struct command_lin
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
 }
 
-static bool read_sampling(const struct target_arguments *arguments, struct sampler_options *ret,
+static bool read_sampling(const struct target_arguments *arguments, struct sampling *ret,
 			  GError **error)
 {
-	uint64_t stack_size = MAX_PERF_STACK_SIZE;
+	static const char *const captures[] = {
+		[CAPTURE_AUTO] = "auto", [CAPTURE_PERF] = "perf", [CAPTURE_BPF] = "bpf"
+	};
+	uint64_t stack_size = 0;
 
 	ret->event = arguments->event ? arguments->event : DEFAULT_EVENT;
 	ret->frequency = arguments->period ? 0 : DEFAULT_FREQUENCY;
+	ret->counts_running = !arguments->off_cpu;
+	ret->counts_waiting = arguments->wall || arguments->off_cpu;
 	if (arguments->frequency && arguments->period)
 		return fail_usage(error, "give -F or -c, not both");
-	if (arguments->capture && strcmp(arguments->capture, "auto") != 0 &&
-	    strcmp(arguments->capture, "perf") != 0)
-		return fail_usage(error, "--capture takes auto or perf, not '%s'",
-				  arguments->capture);
+	if (arguments->wall && arguments->off_cpu)
+		return fail_usage(error, "give --wall or --off-cpu, not both");
+	while (arguments->capture && strcmp(arguments->capture, captures[ret->capture]) != 0) {
+		if (++ret->capture == G_N_ELEMENTS(captures))
+			return fail_usage(error, "--capture takes auto, perf or bpf, not '%s'",
+					  arguments->capture);
+	}
 	if (!parse_number("-F", arguments->frequency, 1, INT_MAX, &ret->frequency, error) ||
 	    !parse_number("-c", arguments->period, 1, INT64_MAX, &ret->period, error) ||
-	    !parse_number("--stack-size", arguments->stack_size, 8, MAX_PERF_STACK_SIZE + 8,
+	    !parse_number("--stack-size", arguments->stack_size, 8,
+			  ret->capture == CAPTURE_PERF ? MAX_PERF_STACK_SIZE + 8
+						       : MAX_BPF_STACK_SIZE,
 			  &stack_size, error))
 		return false;
-	ret->stack_size = (uint32_t)MIN(stack_size, MAX_PERF_STACK_SIZE) & ~7U;
+	ret->stack_size = (uint32_t)stack_size;
+	return true;
+}
+
+static bool read_scope(const struct target_arguments *arguments, struct recording_options *ret,
+		       GError **error)
+{
+	enum scope *scope = &ret->sampling.scope;
+
+	if (!!arguments->pid_lists + !!arguments->tid_lists + !!arguments->cgroup +
+		    arguments->all_cpus >
+	    1)
+		return fail_usage(error, "give only one of -p, -t, --cgroup and -a");
+	if (arguments->cgroup || arguments->all_cpus)
+		*scope = arguments->cgroup ? SCOPE_CGROUP : SCOPE_SYSTEM;
+	else if (ret->ids->len)
+		*scope = arguments->pid_lists ? SCOPE_PROCESSES : SCOPE_THREADS;
+	if (ret->command && ret->ids->len)
+		return fail_usage(error,
+				  "give -p PID or a command, not both. To limit the time, use -d");
+	if (!ret->command && *scope == SCOPE_COMMAND)
+		return fail_usage(error, "nothing to profile: give `-- COMMAND` or `-p PID`");
+	if (ret->sampling.counts_waiting && *scope >= SCOPE_CGROUP)
+		return fail_usage(error, "--wall and --off-cpu need -p, -t or a command");
 	return true;
 }
 
 bool target_arguments_read(struct target_arguments *arguments, char **command,
 			   struct recording_options *ret, GError **error)
 {
-	arguments->pids = g_array_new(false, false, sizeof(int));
+	arguments->ids = g_array_new(false, false, sizeof(int));
 	*ret = (struct recording_options){ .command = *command ? command : NULL,
-					   .pids = arguments->pids };
-	if (!parse_ids("-p", arguments->pid_lists, ret->pids, error) ||
+					   .ids = arguments->ids,
+					   .cgroup = arguments->cgroup };
+	if (!parse_ids("-p", arguments->pid_lists, ret->ids, error) ||
+	    !parse_ids("-t", arguments->tid_lists, ret->ids, error) ||
 	    !parse_time("-d", arguments->duration, &ret->duration_ns, error) ||
-	    !read_sampling(arguments, &ret->sampler, error))
+	    !read_sampling(arguments, &ret->sampling, error))
 		return false;
 	if (arguments->duration && !ret->duration_ns)
 		return fail_usage(error, "-d takes a time above 0");
-	if (ret->command && ret->pids->len)
-		return fail_usage(error,
-				  "give -p PID or a command, not both. To limit the time, use -d");
-	if (!ret->command && !ret->pids->len)
-		return fail_usage(error, "nothing to profile: give `-- COMMAND` or `-p PID`");
-	return true;
+	return read_scope(arguments, ret, error);
 }
 
 void target_arguments_clear(struct target_arguments *arguments)
 {
 	g_strfreev(arguments->pid_lists);
+	g_strfreev(arguments->tid_lists);
+	g_free(arguments->cgroup);
 	g_free(arguments->duration);
 	g_free(arguments->event);
 	g_free(arguments->frequency);
 	g_free(arguments->period);
 	g_free(arguments->stack_size);
 	g_free(arguments->capture);
-	g_clear_pointer(&arguments->pids, g_array_unref);
+	g_clear_pointer(&arguments->ids, g_array_unref);
 }

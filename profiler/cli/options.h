@@ -69,6 +69,7 @@ struct view_options view_arguments_read(const struct view_arguments *arguments);
 struct unwind_arguments {
 	char *method;
 	char **debug_directories;
+	gboolean stitch;
 };
 
 void unwind_arguments_add(struct unwind_arguments *arguments, struct command_line *line);
@@ -79,6 +80,11 @@ void unwind_arguments_clear(struct unwind_arguments *arguments);
 /* What is sampled, and for how long. */
 struct target_arguments {
 	char **pid_lists;
+	char **tid_lists;
+	char *cgroup;
+	gboolean all_cpus;
+	gboolean wall;
+	gboolean off_cpu;
 	char *duration;
 	char *event;
 	char *frequency;
@@ -86,7 +92,7 @@ struct target_arguments {
 	char *stack_size;
 	char *capture;
 	gboolean call_graph;
-	GArray *pids;
+	GArray *ids;
 };
 
 void target_arguments_add(struct target_arguments *arguments, struct command_line *line);

@@ -7,6 +7,9 @@
 #include "profiler/cli/output_file.h"
 
 #define ERASE_LINE "\r\033[K"
+/* Smaller differences between CPU time and samples come by chance. */
+#define NOTABLE_SHARE 0.05
+#define NOTABLE_SECONDS 0.03
 
 /* Rounded down, so that 100% means all. */
 static double percent_whole(const struct pipeline_counts *counts)
@@ -73,10 +76,11 @@ void summary_add(struct summary *summary, const struct pipeline_counts *counts,
 		 const struct profile *profile)
 {
 	summary->counts.samples += counts->samples;
+	summary->counts.stitched += counts->stitched;
 	for (enum unspool_stop stop = 0; stop < STOP_COUNT; stop++)
 		summary->counts.by_stop[stop] += counts->by_stop[stop];
 	summary->duration_ns += profile->duration_ns;
-	summary->lost += profile->lost;
+	summary->totals.lost_samples += profile->lost;
 }
 
 static enum unspool_stop stop_of(const struct profile *profile, uint32_t outermost)
@@ -99,7 +103,7 @@ struct summary summary_of_profile(const struct profile *profile)
 				   .event = profile->event,
 				   .capture = "file",
 				   .duration_ns = profile->duration_ns,
-				   .lost = profile->lost };
+				   .totals.lost_samples = profile->lost };
 	g_autofree uint8_t *stops = g_new0(uint8_t, profile->stacks->len);
 
 	for (guint id = EMPTY_STACK + 1; id < profile->stacks->len; id++) {
@@ -114,28 +118,94 @@ struct summary summary_of_profile(const struct profile *profile)
 	return summary;
 }
 
+struct summary summary_of_recording(const struct recording *recording,
+				    const struct pipeline_counts *counts,
+				    const struct profile *profile)
+{
+	const struct sampler *sampler = recording->sampler;
+
+	return (struct summary){
+		.counts = *counts,
+		.event = profile->event,
+		.capture = sampler->bpf ? "bpf" : "perf",
+		.duration_ns = recording->stop_time - recording->start_time,
+		.totals = recording->totals,
+		.period_ns = sampler->sampling.counts_running ? profile->period_ns : 0,
+		.cpu = recording->cpu_used,
+		.kernel_is_hidden = sampler->attributes.kernel_is_hidden,
+		.why_not_bpf = sampler->why_not_bpf,
+	};
+}
+
+/* The scheduler's accounts of a process that has been reaped by another are gone. */
+static double target_cpu_seconds(const struct summary *summary)
+{
+	uint64_t accounted = summary->cpu.user_ns + summary->cpu.system_ns;
+
+	return (double)(accounted > summary->totals.clock_ns / 2 ? accounted
+								 : summary->totals.clock_ns) /
+	       1e9;
+}
+
+static double sampled_seconds(const struct summary *summary, uint64_t samples)
+{
+	return (double)samples * (double)summary->period_ns / 1e9;
+}
+
+static void print_unseen(const struct summary *summary)
+{
+	double used = target_cpu_seconds(summary),
+	       seen = sampled_seconds(summary, summary->counts.running);
+	double hidden = summary->kernel_is_hidden ? (double)summary->cpu.system_ns / 1e9 : 0;
+	double lost = sampled_seconds(summary, summary->totals.lost_samples),
+	       rest = used - seen - hidden - lost;
+
+	if (summary->period_ns && used > seen * (1 + NOTABLE_SHARE) + NOTABLE_SECONDS)
+		say("the samples stand for %.2f s of the %.2f s of CPU time that the target used",
+		    seen, used);
+	if (summary->kernel_is_hidden)
+		say("time in the kernel (%.2f s) was not sampled: that takes root, or "
+		    "kernel.perf_event_paranoid=1",
+		    hidden);
+	if (summary->totals.throttles)
+		say("the kernel throttled sampling %" PRIu64 " times. Lower -F",
+		    summary->totals.throttles);
+	else if (summary->period_ns && rest > used * NOTABLE_SHARE + NOTABLE_SECONDS &&
+		 strcmp(summary->capture, "perf") == 0)
+		say("%.2f s went unseen, as time does in threads that run too briefly for their "
+		    "own timers to fire. --capture bpf sees them",
+		    rest);
+}
+
 void summary_print(const struct summary *summary)
 {
 	const struct pipeline_counts *counts = &summary->counts;
+	bool is_live = summary->totals.ring_bytes;
 
-	say("%" PRIu64 " samples in %.1f s, %.2f%% whole stacks, %" PRIu64
+	say("%" PRIu64 " samples in %.1f s%s%s, %.2f%% whole stacks, %" PRIu64
 	    " lost; the profiler used %.2f s of CPU",
-	    counts->samples, (double)summary->duration_ns / 1e9, percent_whole(counts),
-	    summary->lost, own_cpu_seconds());
+	    counts->samples, (double)summary->duration_ns / 1e9, is_live ? " by " : "",
+	    is_live ? summary->capture : "", percent_whole(counts), summary->totals.lost_samples,
+	    own_cpu_seconds());
 	print_reasons(counts);
+	if (counts->stitched)
+		say("%" PRIu64 " of those were completed by inference, and are marked [stitched]",
+		    counts->stitched);
+	if (summary->why_not_bpf &&
+	    counts->by_stop[UNSPOOL_STOP_SNAPSHOT_ENDED] > counts->samples / 100)
+		say("deeper stacks take BPF, which was not used: %s%s", summary->why_not_bpf,
+		    counts->stitched ? "" : ". Without it, try --stitch");
 	if (!counts->samples)
 		say("no samples: the target was idle, or ended too soon for '%s' to fire",
 		    summary->event);
-	if (summary->lost && summary->ring_bytes)
+	if (summary->totals.lost_samples && is_live)
 		say("to lose fewer, lower -F or --stack-size, or allow larger buffers with `ulimit "
 		    "-l`");
-	if (summary->lost_tracking)
+	if (summary->totals.lost_tracking)
 		say("%" PRIu64
 		    " records of mappings and threads were lost, so some stacks are cut short",
-		    summary->lost_tracking);
-	if (summary->kernel_is_hidden)
-		say("time in the kernel was not sampled: that takes root, or "
-		    "kernel.perf_event_paranoid=1");
+		    summary->totals.lost_tracking);
+	print_unseen(summary);
 }
 
 bool summary_write_json(const struct summary *summary, const char *path, GError **error)
@@ -153,11 +223,18 @@ bool summary_write_json(const struct summary *summary, const char *path, GError 
 	root = json_pack("{sI sI so sI sI ss ss sf sf sI sI}", "samples",
 			 (json_int_t)counts->samples, "whole",
 			 (json_int_t)counts->by_stop[UNSPOOL_STOP_WHOLE], "incomplete", incomplete,
-			 "lost", (json_int_t)summary->lost, "lost_tracking",
-			 (json_int_t)summary->lost_tracking, "capture", summary->capture, "event",
-			 event, "duration_seconds", (double)summary->duration_ns / 1e9,
+			 "lost", (json_int_t)summary->totals.lost_samples, "lost_tracking",
+			 (json_int_t)summary->totals.lost_tracking, "capture", summary->capture,
+			 "event", event, "duration_seconds", (double)summary->duration_ns / 1e9,
 			 "profiler_cpu_seconds", own_cpu_seconds(), "profiler_peak_bytes",
-			 own_peak_memory(), "ring_bytes", (json_int_t)summary->ring_bytes);
+			 own_peak_memory(), "ring_bytes", (json_int_t)summary->totals.ring_bytes);
+	json_object_update_new(
+		root, json_pack("{sI sI sI sf sf sf}", "stitched", (json_int_t)counts->stitched,
+				"throttles", (json_int_t)summary->totals.throttles, "sample_bytes",
+				(json_int_t)summary->totals.sample_bytes, "sampled_cpu_seconds",
+				sampled_seconds(summary, counts->running), "target_cpu_seconds",
+				target_cpu_seconds(summary), "target_system_seconds",
+				(double)summary->cpu.system_ns / 1e9));
 	if (output_file_open(&file, path, error)) {
 		json_dumpf(root, file.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
 		fputc('\n', file.stream);

@@ -3,6 +3,7 @@
 
 #include "profiler/error.h"
 #include "profiler/pipeline/pipeline.h"
+#include "profiler/source/recording.h"
 
 struct summary {
 	struct pipeline_counts counts;
@@ -10,12 +11,18 @@ struct summary {
 	/* How the stacks were taken. */
 	const char *capture;
 	uint64_t duration_ns;
-	uint64_t lost;
-	/* Records of mappings, forks and names. */
-	uint64_t lost_tracking;
-	uint64_t ring_bytes;
+	struct sampler_totals totals;
+	/* The rest is of a live recording. The time that a running sample stands for, or 0. */
+	uint64_t period_ns;
+	struct cpu_time cpu;
 	bool kernel_is_hidden;
+	const char *why_not_bpf;
 };
+
+/* Of a recording that has stopped. It points into the recording and the profile. */
+struct summary summary_of_recording(const struct recording *recording,
+				    const struct pipeline_counts *counts,
+				    const struct profile *profile);
 
 /* Redraws one line on stderr, which must be a terminal. */
 void progress_show(const struct pipeline_counts *counts, uint64_t elapsed_ns);

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "profiler/cli/live.h"
 #include "profiler/cli/output_file.h"
 #include "profiler/cli/outputs.h"
 #include "profiler/cli/summary.h"
@@ -74,7 +75,7 @@ static void sample_until_done(struct record *record, struct profile *profile,
 			break;
 	}
 	recording_stop(recording, &sink);
-	pipeline_finish(pipeline);
+	pipeline_finish(pipeline, recording->stop_time);
 	if (shows_progress && shown_at)
 		progress_erase();
 }
@@ -84,22 +85,14 @@ static bool write_results(struct record *record, struct profile *profile,
 {
 	const struct recording *recording = &record->recording;
 	struct view_options view = view_arguments_read(&record->view);
-	struct summary summary = {
-		.counts = *pipeline_counts(pipeline),
-		.event = profile->event,
-		.capture = "perf",
-		.duration_ns = recording->stop_time - recording->start_time,
-		.lost = recording->lost_samples,
-		.lost_tracking = recording->lost_tracking,
-		.ring_bytes = sampler_ring_bytes(recording->sampler),
-		.kernel_is_hidden = recording->sampler->kernel_is_hidden,
-	};
+	struct summary summary =
+		summary_of_recording(recording, pipeline_counts(pipeline), profile);
 	g_autofree char *paths = outputs_list(&record->outputs);
 	g_autoptr(GError) error = NULL;
 	bool is_written;
 
 	profile->duration_ns = MAX(profile->duration_ns, summary.duration_ns);
-	profile->lost = summary.lost;
+	profile->lost = summary.totals.lost_samples;
 	is_written = outputs_write(&record->outputs, profile, &view);
 	summary_print(&summary);
 	pipeline_report_binaries(pipeline);
@@ -120,9 +113,7 @@ static bool run(struct record *record, GError **error)
 
 	if (!outputs_begin(&record->outputs, profile, error))
 		return false;
-	record->pipeline_options.is_live = true;
-	record->pipeline_options.start_time = monotonic_ns();
-	pipeline = pipeline_new(profile, &record->pipeline_options);
+	pipeline = live_pipeline(&record->recording, profile, record->pipeline_options);
 	sink = pipeline_sink(pipeline);
 	succeeded = recording_start(&record->recording, &sink, error);
 	if (succeeded) {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "profiler/cli/live.h"
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"
 #include "profiler/error.h"
@@ -42,7 +43,7 @@ static bool read_arguments(struct top *top, char **arguments, GError **error)
 	    !target_arguments_read(&top->target, top->command, &top->recording_options, error) ||
 	    !unwind_arguments_read(&top->unwind, &top->pipeline_options, error))
 		return false;
-	top->pipeline_options.is_live = true;
+
 	top->pipeline_options.naming.with_inlines = !top->view.no_inline;
 	top->pipeline_options.naming.with_lines = top->view.lines;
 	return (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) ||
@@ -70,7 +71,7 @@ static void watch(struct top *top, struct profile *profile, struct pipeline *pip
 static bool run(struct top *top, GError **error)
 {
 	g_autoptr(Profile) profile = recording_profile(&top->recording);
-	struct pipeline *pipeline = pipeline_new(profile, &top->pipeline_options);
+	struct pipeline *pipeline = live_pipeline(&top->recording, profile, top->pipeline_options);
 	struct view_options view = view_arguments_read(&top->view);
 	struct event_sink sink = pipeline_sink(pipeline);
 	struct screen *screen = NULL;

@@ -8,7 +8,8 @@
 #include "profiler/error.h"
 #include "profiler/perf_data/header.h"
 #include "profiler/perf_data/input.h"
-#include "profiler/source/sampler.h"
+
+#include "profiler/source/perf_names.h"
 #include "report/model/pair_table.h"
 
 #define MAGIC "PERFILE2"

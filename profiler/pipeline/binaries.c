@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 #include "profiler/names/debug_file.h"
+#include "profiler/pipeline/odd_files.h"
+#include "profiler/target/describe.h"
+#include "profiler/target/proc.h"
 #include "report/model/pair_table.h"
 
 #define DELETED " (deleted)"
@@ -97,21 +100,26 @@ static int open_debug_file(void *context, struct unspool_image *image)
 	return debug_file_open(image, binary->root, binary->path, binary->owner->debug_directories);
 }
 
-/* Takes `fd`. Sets the binary's image or its problem. */
-static void open_image(struct binary *binary, int fd)
+static void take_image(struct binary *binary, enum unspool_error error)
 {
-	struct unspool_image_options options = { sizeof(options), open_debug_file, binary };
-
-	enum unspool_error error = unspool_image_open_fd(fd, &options, &binary->image);
 	const uint8_t *id;
 	size_t id_size;
 
+	/* Some runtimes map one file twice: to write code, and to run it. */
+	binary->is_generated = error == UNSPOOL_ERROR_NOT_ELF;
 	if (error) {
-		binary->problem = unspool_error_text(error);
+		binary->problem = binary->is_generated ? NULL : unspool_error_text(error);
 		return;
 	}
 	id_size = unspool_image_build_id(binary->image, &id);
 	binary->build_id = hexadecimal(id, id_size);
+}
+
+static void open_image(struct binary *binary, int fd)
+{
+	struct unspool_image_options options = { sizeof(options), open_debug_file, binary };
+
+	take_image(binary, unspool_image_open_fd(fd, &options, &binary->image));
 }
 
 /* perf pads short build ids with zeros, and cuts long ones. */
@@ -146,13 +154,14 @@ static bool may_be_mapped_file(const struct binaries *binaries, int fd, const st
 }
 
 /* Takes `fd`, which may be -1. */
-static struct binary *try_file(struct binaries *binaries, const struct event *event, int fd,
+static struct binary *try_file(struct binaries *binaries, struct event *event, int fd,
 			       const char **problem)
 {
 	const struct file_identity *identity = &event->mapping.identity;
 	g_autofree char *file_key = NULL;
 	struct binary *binary;
 	struct stat status;
+	uint64_t member;
 
 	if (fd < 0)
 		return NULL;
@@ -162,9 +171,11 @@ static struct binary *try_file(struct binaries *binaries, const struct event *ev
 		close(fd);
 		return NULL;
 	}
-	file_key = g_strdup_printf("file %ju %ju %jd.%ld", (uintmax_t)status.st_dev,
-				   (uintmax_t)status.st_ino, (intmax_t)status.st_ctim.tv_sec,
-				   status.st_ctim.tv_nsec);
+	member = find_in_archive(fd, event->mapping.offset);
+	event->mapping.offset -= member;
+	file_key = g_strdup_printf("file %ju %ju %ju %jd.%ld", (uintmax_t)member,
+				   (uintmax_t)status.st_dev, (uintmax_t)status.st_ino,
+				   (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 	binary = g_hash_table_lookup(binaries->by_key, file_key);
 	if (binary) {
 		close(fd);
@@ -172,19 +183,51 @@ static struct binary *try_file(struct binaries *binaries, const struct event *ev
 		binary = binary_new(binaries, event_text(event));
 		if (binaries->is_live)
 			binary->root = root_open(event->tid);
-		open_image(binary, fd);
+		open_image(binary, member ? copy_from_archive(fd, member) : fd);
+		if (member)
+			close(fd);
 		binary = keep(binaries, binary->build_id ? binary->build_id : file_key, binary);
 		g_hash_table_insert(binaries->by_key, g_strdup(file_key), binary);
 	}
-	if (binary->image && identity->build_id_size && !has_build_id(binary, identity)) {
+	if (identity->build_id_size &&
+	    (binary->image ? !has_build_id(binary, identity) : binary->is_generated)) {
 		*problem = "its build id no longer matches the recording";
 		return NULL;
 	}
 	return binary;
 }
 
+static size_t read_target(void *event, uint64_t address, void *buffer, size_t size)
+{
+	return process_read((int)((struct event *)event)->tid, address, buffer, size);
+}
+
+/* What was loaded has the unwind tables and the exported names. */
+static struct binary *copy_from_memory(struct binaries *binaries, struct event *event)
+{
+	const struct file_identity *identity = &event->mapping.identity;
+	g_autofree char *key = g_strdup_printf("loaded %ju %ju %s", (uintmax_t)identity->device,
+					       (uintmax_t)identity->inode, event_text(event));
+	struct binary *binary =
+		identity->build_id_size ? NULL : g_hash_table_lookup(binaries->by_key, key);
+	uint64_t address = binary ? 0 : find_load_address((int)event->tid, event->mapping.start);
+	struct unspool_image_options options = { sizeof(options), open_debug_file };
+
+	if (!address)
+		return binary;
+	options.context = binary = binary_new(binaries, event_text(event));
+	take_image(binary, unspool_image_open_loaded(address, read_target, event, &options,
+						     &binary->image));
+	if (!binary->image || (identity->build_id_size && !has_build_id(binary, identity))) {
+		binary_free(binary);
+		return NULL;
+	}
+	unspool_image_detach(binary->image);
+	return keep(binaries, identity->build_id_size ? binary->build_id : key, binary);
+}
+
 /* Tries the places where the mapped file may be found, the surest first. */
-static struct binary *find_live(struct binaries *binaries, const struct event *event,
+static struct binary *find_live(struct binaries *binaries, struct event *event,
 				const char **problem)
 {
 	g_autofree char *mapped =
@@ -200,10 +243,12 @@ static struct binary *find_live(struct binaries *binaries, const struct event *e
 		binary = try_file(binaries, event, open_in_root(root, event_text(event)), problem);
 		root_close(root);
 	}
-	return binary ? binary : try_file(binaries, event, open_regular_file(program), &ignored);
+	binary = binary ?: try_file(binaries, event, open_regular_file(program), &ignored);
+	binary = binary ?: try_file(binaries, event, open_by_descriptor(event), &ignored);
+	return binary ?: copy_from_memory(binaries, event);
 }
 
-static struct binary *find_recorded(struct binaries *binaries, const struct event *event,
+static struct binary *find_recorded(struct binaries *binaries, struct event *event,
 				    const char *build_id, const char **problem)
 {
 	const char *path = event_text(event), *ignored;
@@ -250,7 +295,7 @@ static bool is_anonymous(const char *path)
 	       g_str_has_prefix(path, "/SYSV");
 }
 
-struct binary *binaries_open(struct binaries *binaries, const struct event *event)
+struct binary *binaries_open(struct binaries *binaries, struct event *event)
 {
 	const struct file_identity *identity = &event->mapping.identity;
 	g_autofree char *build_id = hexadecimal(identity->build_id, identity->build_id_size);
@@ -261,6 +306,9 @@ struct binary *binaries_open(struct binaries *binaries, const struct event *even
 	    event->mapping.start >= LOWEST_64_BIT_ADDRESS) {
 		binary = open_vdso(binaries, identity);
 		problem = "it is another kernel's";
+	} else if (!binary && strcmp(path, "[vdso]") == 0) {
+		binary = binaries->is_live ? copy_from_memory(binaries, event) : NULL;
+		problem = "it is a 32-bit process's";
 	} else if (!binary && is_anonymous(path)) {
 		binary = binaries_placeholder(binaries, path[0] == '[' ? path : "[anonymous]");
 		binary->is_generated = true;
@@ -272,7 +320,8 @@ struct binary *binaries_open(struct binaries *binaries, const struct event *even
 				   : find_recorded(binaries, event, build_id, &problem);
 	if (!binary) {
 		binary = binaries_placeholder(binaries, path);
-		binary->problem = problem;
+		binary->is_generated = g_str_has_prefix(path, "/memfd:");
+		binary->problem = binary->is_generated ? NULL : problem;
 	}
 	return binary;
 }

@@ -42,8 +42,8 @@ struct binaries {
 
 struct binaries *binaries_new(bool is_live, char **debug_directories);
 void binaries_free(struct binaries *binaries);
-/* Never NULL. It lives as long as `binaries`. */
-struct binary *binaries_open(struct binaries *binaries, const struct event *mapping);
+/* Never NULL. It lives as long as `binaries`. In an archive, the offset becomes the member's. */
+struct binary *binaries_open(struct binaries *binaries, struct event *mapping);
 /* A binary that is only a name, such as the kernel. */
 struct binary *binaries_placeholder(struct binaries *binaries, const char *path);
 

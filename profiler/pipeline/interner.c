@@ -28,6 +28,12 @@ struct known_address {
 struct interner {
 	struct profile *profile;
 	struct namer *namer;
+	struct jits *jits;
+	/* Of the frames being pushed. */
+	const struct process *process;
+	uint64_t time;
+	/* Some frame's address may mean something else next time. */
+	bool saw_volatile;
 	struct binary *kernel;
 	struct binary *nowhere;
 	uint64_t arena_position;
@@ -37,12 +43,13 @@ struct interner {
 };
 
 struct interner *interner_new(struct profile *profile, struct binaries *binaries,
-			      struct namer *namer)
+			      struct namer *namer, struct jits *jits)
 {
 	struct interner *interner = g_new0(struct interner, 1);
 
 	interner->profile = profile;
 	interner->namer = namer;
+	interner->jits = jits;
 	interner->kernel = binaries_placeholder(binaries, "[kernel]");
 	interner->nowhere = binaries_placeholder(binaries, "");
 	interner->nowhere->profile_id = 0;
@@ -66,31 +73,37 @@ static uint32_t add_binary(struct profile *profile, const struct binary *binary)
 
 static uint32_t location_in(struct interner *interner, struct binary *binary, uint64_t address)
 {
-	enum location_kind kind = binary->is_generated ? LOCATION_GENERATED : LOCATION_NATIVE;
+	enum location_kind kind = binary == interner->kernel ? LOCATION_KERNEL : LOCATION_NATIVE;
 	uint32_t id;
 
 	if (pair_table_find(binary->locations, address, &id))
 		return id;
-	if (binary == interner->kernel)
-		kind = LOCATION_KERNEL;
+
 	if (binary->profile_id == NOT_IN_PROFILE)
 		binary->profile_id = add_binary(interner->profile, binary);
+	if (binary->is_generated)
+		return jits_locate(interner->jits, interner->profile, interner->process->pid,
+				   binary->profile_id, address, interner->time);
 	id = profile_add_location(interner->profile, kind, binary->profile_id, address);
 	namer_request(interner->namer, id, kind == LOCATION_KERNEL ? NULL : binary, address);
 	return pair_table_add(binary->locations, address, id);
 }
 
 static uint32_t locate(struct interner *interner, const struct unspool_space *space,
-		       uint64_t address)
+		       uint64_t address, bool *is_volatile)
 {
 	struct unspool_location location = { .size = sizeof(location) };
+	struct binary *binary;
 
 	if (!space)
 		return location_in(interner, interner->kernel, address);
-	if (unspool_space_locate(space, address, &location) != UNSPOOL_OK)
-		return location_in(interner, interner->nowhere, 0);
-	/* Without an image, an address tells nothing that would hold in another process. */
-	return location_in(interner, location.tag, location.image ? location.address : 0);
+	/* A gap can be mapped later without a new version. */
+	binary = unspool_space_locate(space, address, &location) == UNSPOOL_OK ? location.tag
+									       : interner->nowhere;
+	*is_volatile = binary == interner->nowhere || binary->is_generated;
+	/* Without its file, an address tells nothing that would hold in another process. */
+	return location_in(interner, binary,
+			   location.image || binary->is_generated ? location.address : 0);
 }
 
 static uint32_t push_one(struct interner *interner, uint32_t callers,
@@ -98,15 +111,15 @@ static uint32_t push_one(struct interner *interner, uint32_t callers,
 {
 	struct known_address *known =
 		&interner->addresses[(address + version) * MULTIPLIER >> (64 - ADDRESS_BITS)];
-	struct unspool_location location = { .size = sizeof(location) };
 	uint32_t id = known->location - 1;
+	bool is_volatile = false;
 
 	if (!known->location || known->address != address || known->version != version) {
-		id = locate(interner, space, address);
-		/* A gap can be mapped later without a new version. */
-		if (!space || unspool_space_locate(space, address, &location) == UNSPOOL_OK)
+		id = locate(interner, space, address, &is_volatile);
+		if (!is_volatile)
 			*known = (struct known_address){ version, address, id + 1 };
 	}
+	interner->saw_volatile |= is_volatile;
 	return profile_push_frame(interner->profile, callers, id);
 }
 
@@ -127,9 +140,10 @@ static uint32_t push_run(struct interner *interner, uint32_t callers,
 		   count * sizeof(*frames)) == 0)
 		return known->stack;
 
+	interner->saw_volatile = false;
 	for (size_t i = count; i-- > 0;)
 		stack = push_one(interner, stack, space, version, frames[i]);
-	if (count > ARENA_FRAMES / 8)
+	if (count > ARENA_FRAMES / 8 || interner->saw_volatile)
 		return stack;
 	if (interner->arena_position % ARENA_FRAMES + count > ARENA_FRAMES)
 		interner->arena_position += ARENA_FRAMES - interner->arena_position % ARENA_FRAMES;
@@ -140,11 +154,14 @@ static uint32_t push_run(struct interner *interner, uint32_t callers,
 	return stack;
 }
 
-uint32_t interner_push(struct interner *interner, uint32_t callers,
-		       const struct unspool_space *space, const uint64_t *frames, size_t count)
+uint32_t interner_push(struct interner *interner, uint32_t callers, const struct process *process,
+		       uint64_t time, const uint64_t *frames, size_t count)
 {
+	const struct unspool_space *space = process ? process->space : NULL;
 	uint64_t version = space ? unspool_space_version(space) : 0;
 
+	interner->process = process;
+	interner->time = time;
 	/* The innermost address varies far more than the rest. */
 	if (count > 1)
 		callers = push_run(interner, callers, space, version, frames + 1, count - 1);

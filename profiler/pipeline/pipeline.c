@@ -1,9 +1,19 @@
 #include "profiler/pipeline/pipeline.h"
 
+#include "profiler/clock.h"
 #include "profiler/error.h"
 #include "profiler/pipeline/interner.h"
 #include "profiler/pipeline/order.h"
 #include "profiler/pipeline/processes.h"
+#include "profiler/pipeline/tally.h"
+#include "profiler/source/perf_record.h"
+#include "profiler/target/describe.h"
+
+#define WAIT_INTERVAL_NS NS_PER_SECOND
+#define FIRST_RESYNC_NS (100 * NS_PER_MS)
+#define MAX_RESYNC_DOUBLINGS 8
+/* How long a copy of generated code is trusted. */
+#define CODE_LIFE_NS (10 * NS_PER_MS)
 
 struct pipeline {
 	struct profile *profile;
@@ -15,6 +25,14 @@ struct pipeline {
 	struct unspool_walker *walker;
 	struct namer *namer;
 	struct interner *interner;
+	struct jits *jits;
+	struct tally tally;
+	/* Of the last event that was handled. */
+	uint64_t time;
+	uint64_t waits_counted_at;
+	uint64_t code_read_at;
+	/* The pids of processes whose mappings are to be read anew. */
+	GHashTable *stale;
 	/* For each reason, the stack that holds only its remark. 0 until it is needed. */
 	uint32_t remarks[STOP_COUNT];
 
@@ -23,26 +41,42 @@ struct pipeline {
 	size_t batch_bytes;
 	struct event *events[WALK_BATCH];
 	struct thread *threads[WALK_BATCH];
-	struct unspool_range ranges[WALK_BATCH];
+	size_t range_count;
+	struct unspool_range ranges[2 * WALK_BATCH + MAX_EVENT_RANGES];
 	struct unspool_snapshot snapshots[WALK_BATCH];
 	struct unspool_stack stacks[WALK_BATCH];
 };
 
 struct unspool_snapshot event_snapshot(const struct event *event, const struct unspool_space *space,
-				       struct unspool_range *range)
+				       struct unspool_range *ranges)
 {
 	const struct sample_event *sample = &event->sample;
+	const struct event_range *others = event_other_ranges(event);
 
-	*range = (struct unspool_range){ sample->stack_address, sample->stack_size,
-					 event_stack(event) };
+	ranges[0] = (struct unspool_range){ sample->stack_address, sample->stack_size,
+					    event_stack(event) };
+	for (size_t i = 0; i < sample->other_range_count; i++)
+		ranges[i + 1] =
+			(struct unspool_range){ others[i].address, others[i].size,
+						(const char *)ranges[i].bytes + ranges[i].size };
+	/* The walk is fastest if it begins in the first. */
+	for (size_t i = sample->other_range_count; i > 0; i--) {
+		struct unspool_range range = ranges[i];
+
+		if (sample->registers[SAMPLED_SP] - range.address < range.size) {
+			ranges[i] = ranges[0];
+			ranges[0] = range;
+			break;
+		}
+	}
 	return (struct unspool_snapshot){
 		.space = space,
 		.pc = sample->pc,
 		.registers = sample->registers,
 		.known_registers =
 			sample->user_state == USER_STATE_SNAPSHOT ? sample->known_registers : 0,
-		.ranges = range,
-		.range_count = 1,
+		.ranges = ranges,
+		.range_count = 1 + sample->other_range_count,
 	};
 }
 
@@ -77,40 +111,54 @@ static uint32_t stack_of_stop(struct pipeline *pipeline, enum unspool_stop stop)
 	return pipeline->remarks[stop];
 }
 
-static uint32_t thread_id(struct pipeline *pipeline, struct thread *thread)
+/* Some changes of mapping are never reported, such as mremap's, and some reports are lost. */
+static void suspect_mappings(struct pipeline *pipeline, struct process *process)
 {
-	const struct process *process = thread->process;
+	if (!pipeline->options.is_live || pipeline->time < process->next_resync)
+		return;
+	process->next_resync =
+		pipeline->time + (FIRST_RESYNC_NS << MIN(process->resyncs, MAX_RESYNC_DOUBLINGS));
+	process->resyncs++;
+	g_hash_table_add(pipeline->stale, GUINT_TO_POINTER(process->pid));
+}
 
-	if (thread->profile_id == NOT_IN_PROFILE ||
-	    strcmp(thread->profiled_process_name, process->name) != 0) {
-		struct profile_thread named = { process->pid, thread->tid, process->name,
-						thread->name };
+static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
+			   struct thread *thread, struct unspool_stack *stack)
+{
+	const struct pipeline_options *options = &pipeline->options;
+	struct process *process = thread->process;
 
-		thread->profile_id = profile_add_thread(pipeline->profile, &named);
-		g_strlcpy(thread->profiled_process_name, process->name, NAME_SIZE);
+	complete_stack(pipeline, event, process->space, stack);
+	if (thread->last_stack &&
+	    (stack->stop == UNSPOOL_STOP_NO_USER_STACK || !event->sample.stack_size)) {
+		stack->stop = thread->last_stop;
+		return thread->last_stack;
 	}
-	return thread->profile_id;
+	if (stack->stop == UNSPOOL_STOP_NO_MAPPING)
+		suspect_mappings(pipeline, process);
+	if (event->sample.is_extent_guessed && options->set_reach &&
+	    reach_learn(&process->reach, stack->outer_sp - event->sample.registers[SAMPLED_SP],
+			stack->stop == UNSPOOL_STOP_SNAPSHOT_ENDED))
+		options->set_reach(options->context, process->pid, process->reach.bytes);
+	return interner_push(pipeline->interner, stack_of_stop(pipeline, stack->stop), process,
+			     event->time, stack->frames, stack->frame_count);
 }
 
 static void add_sample(struct pipeline *pipeline, const struct event *event, struct thread *thread,
 		       struct unspool_stack *stack)
 {
-	const struct unspool_space *space = thread->process->space;
-	struct pipeline_options *options = &pipeline->options;
-	struct profile_sample sample = { .weight = 1, .cpu = event->sample.cpu };
+	uint32_t id = user_stack(pipeline, event, thread, stack);
 
-	complete_stack(pipeline, event, space, stack);
-	if (!options->start_time)
-		options->start_time = event->time;
-	sample.time = event->time - MIN(event->time, options->start_time);
-	sample.thread = thread_id(pipeline, thread);
-	sample.stack = interner_push(pipeline->interner, stack_of_stop(pipeline, stack->stop),
-				     space, stack->frames, stack->frame_count);
-	sample.stack = interner_push(pipeline->interner, sample.stack, NULL, event->data,
-				     event->sample.kernel_count);
-	profile_add_sample(pipeline->profile, &sample);
-	pipeline->profile->duration_ns = MAX(pipeline->profile->duration_ns, sample.time + 1);
+	if (event->sample.role == ROLE_EXITING) {
+		thread->last_stack = id;
+		thread->last_stop = stack->stop;
+		return;
+	}
+	tally_sample(&pipeline->tally, thread, event,
+		     interner_push(pipeline->interner, id, NULL, 0, event->data,
+				   event->sample.kernel_count));
 	pipeline->counts.samples++;
+	pipeline->counts.running += event->sample.role == ROLE_RUNNING;
 	pipeline->counts.by_stop[stack->stop]++;
 }
 
@@ -126,7 +174,7 @@ static void walk_batch(struct pipeline *pipeline)
 			   &pipeline->stacks[i]);
 		g_free(pipeline->events[i]);
 	}
-	pipeline->batch_count = pipeline->batch_bytes = 0;
+	pipeline->batch_count = pipeline->batch_bytes = pipeline->range_count = 0;
 }
 
 static void queue_sample(struct pipeline *pipeline, struct event *event)
@@ -145,22 +193,41 @@ static void queue_sample(struct pipeline *pipeline, struct event *event)
 	at = pipeline->batch_count++;
 	pipeline->events[at] = event;
 	pipeline->threads[at] = thread;
-	pipeline->snapshots[at] =
-		event_snapshot(event, thread->process->space, &pipeline->ranges[at]);
+	pipeline->snapshots[at] = event_snapshot(event, thread->process->space,
+						 &pipeline->ranges[pipeline->range_count]);
+	pipeline->range_count += pipeline->snapshots[at].range_count;
 	pipeline->batch_bytes += event->size;
-	if (pipeline->batch_count == WALK_BATCH || pipeline->batch_bytes > MAX_BATCH_BYTES)
+	if (pipeline->batch_count == WALK_BATCH || pipeline->batch_bytes > MAX_BATCH_BYTES ||
+	    pipeline->range_count > 2 * WALK_BATCH)
 		walk_batch(pipeline);
+}
+
+static void suspect_everyone(struct pipeline *pipeline)
+{
+	GHashTableIter at;
+	gpointer pid;
+
+	for (g_hash_table_iter_init(&at, pipeline->processes->by_pid);
+	     g_hash_table_iter_next(&at, &pid, NULL);)
+		g_hash_table_add(pipeline->stale, pid);
 }
 
 static void handle_in_order(void *context, struct event *event)
 {
 	struct pipeline *pipeline = context;
 
+	pipeline->time = MAX(pipeline->time, event->time);
 	if (event->kind == EVENT_SAMPLE) {
 		queue_sample(pipeline, event);
 		return;
 	}
-	walk_batch(pipeline);
+	if (event->kind != EVENT_TICK)
+		walk_batch(pipeline);
+	if (event->kind == EVENT_RESUME || event->kind == EVENT_EXIT)
+		tally_end_wait(&pipeline->tally, processes_thread(pipeline->processes, event),
+			       event->time);
+	if (event->kind == EVENT_GAP)
+		suspect_everyone(pipeline);
 	processes_apply(pipeline->processes, event);
 	g_free(event);
 }
@@ -181,7 +248,11 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	pipeline->binaries->recorded_at = options->recorded_at;
 	pipeline->processes = processes_new(options->is_live);
 	pipeline->namer = namer_new(&pipeline->options.naming);
-	pipeline->interner = interner_new(profile, pipeline->binaries, pipeline->namer);
+	pipeline->jits = jits_new(options->is_live);
+	pipeline->interner =
+		interner_new(profile, pipeline->binaries, pipeline->namer, pipeline->jits);
+	pipeline->tally = (struct tally){ profile, options->start_time };
+	pipeline->stale = g_hash_table_new(NULL, NULL);
 	return pipeline;
 }
 
@@ -190,6 +261,8 @@ void pipeline_free(struct pipeline *pipeline)
 	for (size_t i = 0; i < pipeline->batch_count; i++)
 		g_free(pipeline->events[i]);
 	interner_free(pipeline->interner);
+	jits_free(pipeline->jits);
+	g_hash_table_unref(pipeline->stale);
 	namer_free(pipeline->namer);
 	order_clear(&pipeline->order);
 	unspool_walker_destroy(pipeline->walker);
@@ -202,20 +275,60 @@ static void add_event(void *context, struct event *event)
 {
 	struct pipeline *pipeline = context;
 
-	if (event->kind == EVENT_MAPPING)
+	if (event->kind == EVENT_MAPPING) {
 		event->mapping.binary = binaries_open(pipeline->binaries, event);
+		jits_note_mapping(pipeline->jits, event, event->mapping.binary->is_generated);
+	}
 	order_add(&pipeline->order, event);
+}
+
+static void resync(struct pipeline *pipeline)
+{
+	GHashTableIter at;
+	gpointer pid;
+
+	for (g_hash_table_iter_init(&at, pipeline->stale); g_hash_table_iter_next(&at, &pid, NULL);
+	     g_hash_table_iter_remove(&at)) {
+		g_autoptr(GPtrArray) events = g_ptr_array_new();
+		uint64_t now = monotonic_ns();
+
+		describe_process(GPOINTER_TO_INT(pid), events);
+		for (guint i = 0; i < events->len; i++) {
+			((struct event *)events->pdata[i])->time = now;
+			add_event(pipeline, events->pdata[i]);
+		}
+	}
+}
+
+static void end_live_round(struct pipeline *pipeline)
+{
+	uint64_t now = monotonic_ns();
+
+	if (now - pipeline->code_read_at > CODE_LIFE_NS) {
+		pipeline->code_read_at = now;
+		pipeline->processes->code_epoch++;
+	}
+	jits_update(pipeline->jits, pipeline->profile, pipeline->processes->by_pid);
+	order_end_round(&pipeline->order);
+	walk_batch(pipeline);
+	processes_reap(pipeline->processes, pipeline->time);
+	if (pipeline->profile->unit == UNIT_MICROSECONDS &&
+	    pipeline->time - pipeline->waits_counted_at > WAIT_INTERVAL_NS) {
+		tally_all_waits(&pipeline->tally, pipeline->processes, pipeline->time);
+		pipeline->waits_counted_at = pipeline->time;
+	}
+	resync(pipeline);
+	namer_exchange(pipeline->namer, pipeline->profile);
 }
 
 static void end_round(void *context)
 {
 	struct pipeline *pipeline = context;
 
-	order_end_round(&pipeline->order);
-	if (!pipeline->options.is_live)
-		return;
-	walk_batch(pipeline);
-	namer_exchange(pipeline->namer, pipeline->profile);
+	if (pipeline->options.is_live)
+		end_live_round(pipeline);
+	else
+		order_end_round(&pipeline->order);
 }
 
 struct event_sink pipeline_sink(struct pipeline *pipeline)
@@ -225,14 +338,16 @@ struct event_sink pipeline_sink(struct pipeline *pipeline)
 
 void pipeline_wait_for_names(struct pipeline *pipeline)
 {
+	jits_settle(pipeline->jits, pipeline->profile);
 	namer_finish(pipeline->namer, pipeline->profile);
 }
 
-void pipeline_finish(struct pipeline *pipeline)
+void pipeline_finish(struct pipeline *pipeline, uint64_t end_time)
 {
 	order_release_all(&pipeline->order);
 	walk_batch(pipeline);
-	namer_finish(pipeline->namer, pipeline->profile);
+	tally_all_waits(&pipeline->tally, pipeline->processes, end_time);
+	pipeline_wait_for_names(pipeline);
 }
 
 const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline)
@@ -254,4 +369,6 @@ void pipeline_report_binaries(const struct pipeline *pipeline)
 			    binary->stand_in);
 	}
 	namer_report(pipeline->namer);
+	jits_report(pipeline->jits, pipeline->counts.by_stop[UNSPOOL_STOP_WHOLE] <
+					    pipeline->counts.samples * 99 / 100);
 }

@@ -19,11 +19,19 @@ struct pipeline_options {
 	/* When a perf.data was written. A file that is newer cannot be the one that was mapped. */
 	time_t recorded_at;
 	struct naming_options naming;
+	bool stitches;
+	/* If not NULL, is told how much to copy of stacks whose ends are not known: see reach.h. */
+	void (*set_reach)(void *context, uint32_t pid, uint32_t bytes);
+	void *context;
 };
 
 struct pipeline_counts {
 	uint64_t samples;
 	uint64_t by_stop[STOP_COUNT];
+	/* Of all samples, those of a thread on a CPU. */
+	uint64_t running;
+	/* Of those whose snapshot ended. */
+	uint64_t stitched;
 };
 
 struct pipeline;
@@ -33,8 +41,8 @@ void pipeline_free(struct pipeline *pipeline);
 
 /* A mapping's file is opened as soon as its event is added, while it is still there. */
 struct event_sink pipeline_sink(struct pipeline *pipeline);
-/* Handles the events that are left, and waits for every name. */
-void pipeline_finish(struct pipeline *pipeline);
+/* Handles the events that are left, and waits for every name. Waits count up to `end_time`. */
+void pipeline_finish(struct pipeline *pipeline, uint64_t end_time);
 
 /* Waits for the names of the samples so far. */
 void pipeline_wait_for_names(struct pipeline *pipeline);
@@ -42,6 +50,6 @@ const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline);
 /* Says which of the sampled binaries could not be used or had no names, and what would help. */
 void pipeline_report_binaries(const struct pipeline *pipeline);
 
-/* The snapshot of a sample, which points into `event` and at `range`. */
+/* The snapshot of a sample, which points into `event` and at `ranges`, one for each of its own. */
 struct unspool_snapshot event_snapshot(const struct event *event, const struct unspool_space *space,
-				       struct unspool_range *range);
+				       struct unspool_range *ranges);

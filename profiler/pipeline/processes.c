@@ -1,8 +1,6 @@
 #include "profiler/pipeline/processes.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
-
+#include "profiler/pipeline/loads.h"
 #include "profiler/source/perf_record.h"
 
 #define LINGER_NS UINT64_C(2000000000)
@@ -10,15 +8,19 @@
 
 static size_t read_live_code(void *context, uint64_t address, void *buffer, size_t size)
 {
-	const struct process *process = context;
-	size_t page = (size_t)getpagesize(), first = MIN(size, page - address % page);
-	struct iovec local = { buffer, size };
-	/* In two pieces, as the call gives all of a piece or none. */
-	struct iovec remote[] = { { (void *)(uintptr_t)address, first },
-				  { (void *)(uintptr_t)(address + first), size - first } };
-	ssize_t copied = process_vm_readv((pid_t)process->live_tid, &local, 1, remote, 2, 0);
+	struct process *process = context;
 
-	return copied < 0 ? 0 : (size_t)copied;
+	return live_code_read(&process->code, (int)process->live_tid, process->owner->code_epoch,
+			      address, buffer, size);
+}
+
+static void forget_program(struct process *process)
+{
+	unspool_space_destroy(process->space);
+	live_code_clear(&process->code);
+	g_clear_pointer(&process->loads, g_array_unref);
+	process->reach = (struct reach){ 0 };
+	process->next_resync = process->resyncs = 0;
 }
 
 static void set_space(const struct processes *processes, struct process *process,
@@ -29,7 +31,9 @@ static void set_space(const struct processes *processes, struct process *process
 						 process };
 	enum unspool_error error;
 
-	unspool_space_destroy(process->space);
+	forget_program(process);
+	process->loads = parent ? g_array_copy(parent->loads)
+				: g_array_new(false, false, sizeof(struct load));
 	if (parent)
 		error = unspool_space_fork(parent->space, &options, &process->space);
 	else
@@ -45,6 +49,7 @@ static struct process *add_process(struct processes *processes, uint32_t pid,
 	struct process *process = g_new0(struct process, 1);
 
 	process->pid = process->live_tid = pid;
+	process->owner = processes;
 	if (pid == 0)
 		g_strlcpy(process->name, "swapper", NAME_SIZE);
 	set_space(processes, process, parent);
@@ -61,12 +66,13 @@ static void remove_thread(struct processes *processes, uint32_t tid)
 		return;
 	g_hash_table_remove(processes->threads, GUINT_TO_POINTER(tid));
 	g_array_unref(thread->streams);
+	g_clear_pointer(&thread->callers, g_hash_table_unref);
 	g_free(thread);
 	if (--process->references)
 		return;
 	if (g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(process->pid)) == process)
 		g_hash_table_remove(processes->by_pid, GUINT_TO_POINTER(process->pid));
-	unspool_space_destroy(process->space);
+	forget_program(process);
 	g_free(process);
 }
 
@@ -157,6 +163,8 @@ static void apply_name(struct processes *processes, const struct event *event)
 	if (event->is_exec) {
 		/* Another thread's exec ends the first thread, and takes over its id. */
 		thread->exit_time = 0;
+		thread->last_stack = 0;
+		g_clear_pointer(&thread->callers, g_hash_table_unref);
 		g_array_set_size(thread->streams, 0);
 		set_space(processes, thread->process, NULL);
 	}
@@ -164,29 +172,37 @@ static void apply_name(struct processes *processes, const struct event *event)
 
 static void apply_mapping(struct processes *processes, const struct event *event)
 {
-	struct unspool_space *space = processes_thread(processes, event)->process->space;
-	struct unspool_mapping mapping = {
-		.size = sizeof(mapping),
-		.start = event->mapping.start,
-		.end = event->mapping.end,
-		.offset = event->mapping.offset,
-		.image = event->mapping.binary->image,
-		.tag = event->mapping.binary,
-	};
+	struct process *process = processes_thread(processes, event)->process;
+	struct mapping_event seen = event->mapping;
+	struct unspool_mapping mapping = { sizeof(mapping), seen.start, seen.end };
 
+	if (!seen.binary->is_generated)
+		loads_note(process->loads, &seen);
+	else if (processes->is_live)
+		loads_find_original(process->loads, (int)process->live_tid, &seen);
+	processes->code_epoch += seen.binary->is_generated;
+	mapping.offset = seen.offset;
+	mapping.image = seen.binary->image;
+	mapping.tag = seen.binary;
 	/* A failure leaves a hole, and stacks that reach it say so. */
-	unspool_space_map(space, &mapping);
+	if (!seen.is_hint)
+		unspool_space_map(process->space, &mapping);
 }
 
 static void apply_exit(struct processes *processes, const struct event *event)
 {
 	find_thread(processes, event->pid, event->tid)->exit_time = MAX(event->time, 1);
 	g_queue_push_tail(&processes->exited, GUINT_TO_POINTER(event->tid));
+	processes_reap(processes, event->time);
+}
+
+void processes_reap(struct processes *processes, uint64_t time)
+{
 	while (processes->exited.length) {
 		const struct thread *oldest = g_hash_table_lookup(
 			processes->threads, g_queue_peek_head(&processes->exited));
 
-		if (oldest && oldest->exit_time && oldest->exit_time + LINGER_NS > event->time)
+		if (oldest && oldest->exit_time && oldest->exit_time + LINGER_NS > time)
 			break;
 		g_queue_pop_head(&processes->exited);
 		if (oldest && oldest->exit_time)
@@ -209,7 +225,7 @@ void processes_apply(struct processes *processes, const struct event *event)
 	case EVENT_EXIT:
 		apply_exit(processes, event);
 		break;
-	case EVENT_SAMPLE:
+	default:
 		break;
 	}
 }
@@ -218,7 +234,7 @@ bool thread_is_sampled_twice(struct thread *thread, const struct sample_event *s
 {
 	uint64_t *stream;
 
-	if (sample->cpu >= MAX_CPUS)
+	if (sample->cpu >= MAX_CPUS || sample->role != ROLE_RUNNING)
 		return false;
 	if (sample->cpu >= thread->streams->len)
 		g_array_set_size(thread->streams, sample->cpu + 1);

@@ -1,7 +1,9 @@
 /* The target's processes and threads, as they stood at the time of the last event applied. */
 #pragma once
 
+#include "profiler/jit/live_code.h"
 #include "profiler/pipeline/binaries.h"
+#include "profiler/pipeline/reach.h"
 
 #define NAME_SIZE 16
 
@@ -13,6 +15,14 @@ struct process {
 	unsigned references;
 	/* Some thread that is alive: the first may have exited. */
 	uint32_t live_tid;
+	const struct processes *owner;
+	struct live_code code;
+	/* Of struct load: where its files are, in case their code is copied to anonymous memory. */
+	GArray *loads;
+	struct reach reach;
+	/* For whoever reads its mappings anew: when that may next happen, and how often it has. */
+	uint64_t next_resync;
+	unsigned resyncs;
 };
 
 struct thread {
@@ -26,6 +36,16 @@ struct thread {
 	/* For whoever turns samples into a profile: its id there, under this process name. */
 	uint32_t profile_id;
 	char profiled_process_name[NAME_SIZE];
+	/* Its waiting has been counted up to this time. */
+	uint64_t counted_until;
+	bool is_waiting;
+	uint32_t waiting_cpu;
+	uint32_t waiting_stack;
+	/* The stack that it had when it began to exit, or 0. */
+	uint32_t last_stack;
+	enum unspool_stop last_stop;
+	/* For --stitch, or NULL. */
+	GHashTable *callers;
 };
 
 struct processes {
@@ -34,12 +54,16 @@ struct processes {
 	GHashTable *threads;
 	/* Tids, oldest exit first. */
 	GQueue exited;
+	/* Generated code is read anew when this changes. */
+	uint64_t code_epoch;
 };
 
 struct processes *processes_new(bool is_live);
 void processes_free(struct processes *processes);
 /* For every kind of event but a sample. */
 void processes_apply(struct processes *processes, const struct event *event);
+/* Frees the threads that exited well before `time`. */
+void processes_reap(struct processes *processes, uint64_t time);
 /* The event's thread, which is made up if nothing has told of it. */
 struct thread *processes_thread(struct processes *processes, const struct event *event);
 /* A thread that started during an attach may be followed twice. Says whether a sample is a twin. */

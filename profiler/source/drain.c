@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "profiler/clock.h"
+
 /* Samples past this are dropped and counted. Other events are small, and are always kept. */
 #define MAX_QUEUED_BYTES ((size_t)256 << 20)
 /* Waking the consumer costs more than a sample does, so it is woken for many at once. */
@@ -65,7 +67,7 @@ static void take_event(void *context, struct event *event)
 
 static void make_pass(struct drain *drain)
 {
-	struct sampler *sampler = drain->sampler;
+	struct event *tick = event_new(EVENT_TICK, 0);
 	bool is_worth_waking;
 
 	g_mutex_lock(&drain->lock);
@@ -73,13 +75,9 @@ static void make_pass(struct drain *drain)
 	g_mutex_unlock(&drain->lock);
 	drain->pass_bytes = 0;
 	drain->saw_mapping = false;
-	for (guint i = 0; i < sampler->cpus->len; i++) {
-		struct sampler_cpu *cpu = &g_array_index(sampler->cpus, struct sampler_cpu, i);
-
-		ring_read(&cpu->samples, &sampler->sample_attr, take_event, drain);
-		ring_read(&cpu->tracking, &sampler->tracking_attr, take_event, drain);
-	}
-
+	tick->time = monotonic_ns();
+	take_event(drain, tick);
+	sampler_read(drain->sampler, take_event, drain);
 	g_mutex_lock(&drain->lock);
 	g_ptr_array_extend(drain->queue, drain->pass, NULL, NULL);
 	drain->queued_bytes += drain->pass_bytes;
@@ -94,26 +92,21 @@ static void make_pass(struct drain *drain)
 static gpointer run(gpointer context)
 {
 	struct drain *drain = context;
-	size_t cpu_count = drain->sampler->cpus->len;
 	/* The stop descriptor, the sample rings, then the tracking rings. */
-	g_autofree struct pollfd *fds = g_new0(struct pollfd, 1 + 2 * cpu_count);
+	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct pollfd));
+	struct pollfd *fds;
+	guint before_tracking;
 
 	ask_for_prompt_wakeups();
-	fds[0] = (struct pollfd){ .fd = drain->stop_fd, .events = POLLIN };
-	for (size_t i = 0; i < cpu_count; i++) {
-		const struct sampler_cpu *cpu =
-			&g_array_index(drain->sampler->cpus, struct sampler_cpu, i);
-
-		fds[1 + i] = (struct pollfd){ .fd = cpu->samples.fd, .events = POLLIN };
-		fds[1 + cpu_count + i] =
-			(struct pollfd){ .fd = cpu->tracking.fd, .events = POLLIN };
-	}
-	while (!fds[0].revents) {
+	g_array_append_val(list, ((struct pollfd){ drain->stop_fd, POLLIN, 0 }));
+	sampler_list_rings(drain->sampler, true, list);
+	before_tracking = list->len;
+	sampler_list_rings(drain->sampler, false, list);
+	for (fds = (void *)list->data; !fds[0].revents; make_pass(drain)) {
 		if (drain->saw_mapping)
-			poll(fds, 1 + cpu_count, TRACKING_REST_MS);
+			poll(fds, before_tracking, TRACKING_REST_MS);
 		else
-			poll(fds, 1 + 2 * cpu_count, IDLE_PASS_MS);
-		make_pass(drain);
+			poll(fds, list->len, IDLE_PASS_MS);
 	}
 	return NULL;
 }

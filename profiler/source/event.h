@@ -9,7 +9,38 @@
 #define EVENT_REGISTERS 16
 #define MAX_BUILD_ID_SIZE 20
 
-enum event_kind { EVENT_SAMPLE, EVENT_MAPPING, EVENT_NAME, EVENT_FORK, EVENT_EXIT };
+/* The most ranges in one snapshot. */
+#define MAX_EVENT_RANGES 64
+
+enum event_kind {
+	EVENT_SAMPLE,
+	EVENT_MAPPING,
+	EVENT_NAME,
+	EVENT_FORK,
+	EVENT_EXIT,
+	/* The thread has a CPU again. */
+	EVENT_RESUME,
+	/* Some events other than samples were lost. */
+	EVENT_GAP,
+	/* Nothing happened but that time has passed. */
+	EVENT_TICK,
+};
+
+/* Why a thread's stack was taken. */
+enum sample_role {
+	ROLE_RUNNING,
+	/* It is off its CPU, and has been for `wait_ns`. */
+	ROLE_WAITING,
+	/* It has just ended a wait, which stands for `wait_ns`. */
+	ROLE_WAITED,
+	/* It is exiting, and is about to lose its stack. */
+	ROLE_EXITING,
+};
+
+struct event_range {
+	uint64_t address;
+	uint64_t size;
+};
 
 enum user_state {
 	/* A kernel thread, or a thread that is exiting. */
@@ -21,7 +52,7 @@ enum user_state {
 	USER_STATE_FOREIGN,
 };
 
-/* `data` holds the kernel's frames, the user's frames, then the stack's bytes. */
+/* `data` holds the kernel's frames, the user's frames, the other ranges, then all ranges' bytes. */
 struct sample_event {
 	/* Tells apart the descriptors that one thread's samples may come through. */
 	uint64_t stream;
@@ -29,8 +60,14 @@ struct sample_event {
 	enum user_state user_state;
 	uint32_t kernel_count;
 	uint32_t user_count;
+	enum sample_role role;
+	/* Nothing told where the stack ends, so the process's reach was taken. */
+	bool is_extent_guessed;
+	uint16_t other_range_count;
+	/* The first range. */
 	uint32_t stack_size;
 	uint64_t stack_address;
+	uint64_t wait_ns;
 	uint64_t pc;
 	uint64_t known_registers;
 	/* By DWARF number. */
@@ -51,6 +88,8 @@ struct mapping_event {
 	uint64_t end;
 	uint64_t offset;
 	struct file_identity identity;
+	/* It is no code. It only shows where a file is loaded, whose code may have been copied. */
+	bool is_hint;
 	/* Filled in by the pipeline. */
 	struct binary *binary;
 };
@@ -102,9 +141,14 @@ static inline const char *event_text(const struct event *event)
 	return (const char *)event->data;
 }
 
+static inline const struct event_range *event_other_ranges(const struct event *event)
+{
+	return (const void *)(event->data + event->sample.kernel_count + event->sample.user_count);
+}
+
 static inline const void *event_stack(const struct event *event)
 {
-	return event->data + event->sample.kernel_count + event->sample.user_count;
+	return event_other_ranges(event) + event->sample.other_range_count;
 }
 
 /* What receives a source's events. */

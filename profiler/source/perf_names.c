@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "profiler/source/ring.h"
+
 bool perf_event_encode(const char *name, struct perf_event_attr *attr, GError **error)
 {
 	pfm_perf_encode_arg_t encoding = { .attr = attr, .size = sizeof(encoding) };
@@ -39,7 +41,7 @@ bool perf_event_opens(const char *name)
 		return false;
 	attr.disabled = attr.exclude_kernel = attr.exclude_hv = true;
 	attr.sample_period = 1000000;
-	fd = perf_event_open(&attr, 0, -1, -1, 0);
+	fd = perf_open(&attr, 0, -1, 0);
 	if (fd >= 0)
 		close(fd);
 	return fd >= 0;
@@ -75,4 +77,11 @@ void perf_events_list(void (*visit)(void *context, const char *name, const char 
 			      g_str_has_prefix(event.desc, "PERF_COUNT_") ? "" : event.desc);
 		}
 	}
+}
+
+uint64_t perf_period_ns(const struct perf_event_attr *attr)
+{
+	if (!perf_event_is_clock(attr) || !attr->sample_period)
+		return 0;
+	return attr->freq ? UINT64_C(1000000000) / attr->sample_freq : attr->sample_period;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdint.h>
 
 #include "profiler/error.h"
 
@@ -17,3 +18,6 @@ static inline bool perf_event_is_clock(const struct perf_event_attr *attr)
 	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
 						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
 }
+
+/* The time that one sample stands for, or 0 if the event is no clock. */
+uint64_t perf_period_ns(const struct perf_event_attr *attr);

@@ -298,6 +298,9 @@ static struct event *parse_side_record(struct fields *fields, const struct perf_
 	uint32_t pid = take_half(fields), tid = take_half(fields);
 	struct event *event;
 
+	/* A switch is all trailer, which begins with the ids too. */
+	if (header->type == PERF_RECORD_SWITCH)
+		fields->at = sizeof(*header);
 	if (fields->end - fields->at >= trailer)
 		fields->end -= trailer;
 	else
@@ -313,6 +316,8 @@ static struct event *parse_side_record(struct fields *fields, const struct perf_
 		/* perf marks the forks that it makes up for processes that were there already. */
 		if (header->type == PERF_RECORD_FORK && (header->misc & PERF_RECORD_MISC_FORK_EXEC))
 			event->parent.tid = UINT32_MAX;
+	} else if (header->type == PERF_RECORD_SWITCH) {
+		event = event_new(EVENT_RESUME, 0);
 	} else {
 		event = parse_mapping(fields);
 	}
@@ -343,6 +348,10 @@ struct event *perf_record_parse(const struct raw_record *record, const struct pe
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
 		event = parse_side_record(&fields, attr);
+		break;
+	case PERF_RECORD_SWITCH:
+		if (!(record->header.misc & PERF_RECORD_MISC_SWITCH_OUT))
+			event = parse_side_record(&fields, attr);
 		break;
 	default:
 		break;

@@ -6,20 +6,17 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "profiler/source/attach.h"
+#include "profiler/bpf/bpf_sampler.h"
+#include "profiler/source/perf_names.h"
+#include "profiler/target/attach.h"
+#include "profiler/target/blocked.h"
+#include "profiler/target/proc.h"
 
 #define LONGEST_WAIT_MS 200
-#define NS_PER_MS UINT64_C(1000000)
+/* A longer wait is looked into while it lasts. */
+#define LONG_WAIT_NS NS_PER_SECOND
 
 enum { POLL_SIGNALS, POLL_DRAIN, POLL_OTHER, POLL_PIDS };
-
-uint64_t monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
-}
 
 static int take_over_signals(sigset_t *mask_before)
 {
@@ -47,22 +44,23 @@ bool recording_open(struct recording *recording, const struct recording_options 
 	*recording = (struct recording){ .options = *options };
 	recording->pid_fds = g_array_new(false, false, sizeof(int));
 	recording->signal_fd = take_over_signals(&mask_before);
-	recording->options.sampler.from_exec = options->command != NULL;
+
 	if (options->command && !child_fork(&recording->child, options->command, &mask_before,
 					    options->command_stdout_to_stderr, error))
 		return false;
 	/* After the fork: the command must not inherit these. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	for (guint i = 0; !options->command && i < options->pids->len; i++) {
-		int pid = g_array_index(options->pids, int, i), fd;
+	for (guint i = 0; options->sampling.scope == SCOPE_PROCESSES && i < options->ids->len;
+	     i++) {
+		int pid = g_array_index(options->ids, int, i), fd;
 
 		if (!process_check(pid, error))
 			return false;
 		fd = (int)syscall(SYS_pidfd_open, pid, 0);
 		g_array_append_val(recording->pid_fds, fd);
 	}
-	recording->sampler = sampler_new(&recording->options.sampler, error);
+	recording->sampler = sampler_new(&options->sampling, error);
 	return recording->sampler;
 }
 
@@ -71,23 +69,89 @@ static void pass_on(GPtrArray *events, const struct event_sink *sink)
 	for (guint i = 0; i < events->len; i++)
 		sink->add(sink->context, events->pdata[i]);
 	g_ptr_array_unref(events);
-	sink->end_round(sink->context);
+}
+
+static struct cpu_time cpu_time_so_far(const struct recording *recording)
+{
+	g_autoptr(GArray) child = g_array_new(false, false, sizeof(int));
+
+	switch (recording->options.sampling.scope) {
+	case SCOPE_COMMAND:
+		return recording->child.has_ended ? cpu_time_of_children()
+						  : cpu_time_of_processes(g_array_append_vals(
+							    child, &recording->child.pid, 1));
+	case SCOPE_PROCESSES:
+		return cpu_time_of_processes(recording->options.ids);
+	case SCOPE_THREADS:
+		return cpu_time_of_threads(recording->options.ids);
+	default:
+		return (struct cpu_time){ 0 };
+	}
+}
+
+static bool follow_target(struct recording *recording, GPtrArray *existing, GError **error)
+{
+	const struct recording_options *options = &recording->options;
+
+	switch (options->sampling.scope) {
+	case SCOPE_COMMAND:
+		return sampler_follow(recording->sampler, recording->child.pid,
+				      recording->child.pid, true, error);
+	case SCOPE_PROCESSES:
+		return attach_processes(recording->sampler, options->ids, existing, error);
+	case SCOPE_THREADS:
+		return attach_threads(recording->sampler, options->ids, existing, error);
+	default:
+		return attach_cpus(recording->sampler, options->cgroup, existing, error);
+	}
 }
 
 bool recording_start(struct recording *recording, const struct event_sink *sink, GError **error)
 {
-	GPtrArray *existing;
-	bool is_attached;
+	GPtrArray *existing = g_ptr_array_new();
+	bool is_followed;
 
 	recording->drain = drain_start(recording->sampler);
+	recording->cpu_at_start =
+		recording->options.command ? cpu_time_of_children() : cpu_time_so_far(recording);
 	recording->start_time = monotonic_ns();
-	if (recording->options.command)
-		return sampler_follow(recording->sampler, recording->child.pid, error) &&
-		       child_exec(&recording->child, error);
-	existing = g_ptr_array_new();
-	is_attached = attach(recording->sampler, recording->options.pids, existing, error);
+	is_followed = follow_target(recording, existing, error);
 	pass_on(existing, sink);
-	return is_attached;
+	return is_followed && (!recording->options.command || child_exec(&recording->child, error));
+}
+
+/* BPF takes a wait's stack when the wait ends, which may be never. */
+static void add_waiters(struct recording *recording, uint64_t least_ns,
+			const struct event_sink *sink)
+{
+	const struct sampler *sampler = recording->sampler;
+	g_autoptr(GArray) waiters = NULL;
+	GPtrArray *events;
+
+	if (!sampler->bpf || !sampler->sampling.counts_waiting)
+		return;
+	events = g_ptr_array_new();
+	waiters = bpf_sampler_new_waiters(sampler->bpf, monotonic_ns() - least_ns);
+	snapshot_blocked(waiters, sampler->sampling.stack_size, events);
+	pass_on(events, sink);
+	recording->next_waiter_scan = monotonic_ns() + LONG_WAIT_NS;
+}
+
+static bool target_has_ended(struct recording *recording)
+{
+	const GArray *ids = recording->options.ids;
+	enum scope scope = recording->options.sampling.scope;
+	uint64_t state;
+
+	if (recording->options.command)
+		return child_poll(&recording->child);
+	for (guint i = 0; scope == SCOPE_THREADS && i < ids->len; i++) {
+		if (stat_fields(g_array_index(ids, int, i), g_array_index(ids, int, i), STAT_STATE,
+				1, &state) &&
+		    state != 'Z')
+			return false;
+	}
+	return scope == SCOPE_THREADS || (scope == SCOPE_PROCESSES && !recording->pid_fds->len);
 }
 
 /* Returns whether a signal asks us to end. A started command gets it too. */
@@ -140,22 +204,33 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 		}
 	}
 	if ((fds[POLL_SIGNALS].revents && handle_signals(recording)) ||
-	    wait_limit_ms(recording) == 0 ||
-	    (recording->options.command ? child_poll(&recording->child) : pid_fds->len == 0))
+	    wait_limit_ms(recording) == 0 || target_has_ended(recording))
 		return false;
+	if (monotonic_ns() >= recording->next_waiter_scan)
+		add_waiters(recording, LONG_WAIT_NS, sink);
 	events = drain_take(recording->drain);
-	if (events)
+	if (events) {
 		pass_on(events, sink);
+		sink->end_round(sink->context);
+	}
 	return true;
 }
 
 void recording_stop(struct recording *recording, const struct event_sink *sink)
 {
+	struct cpu_time start = recording->cpu_at_start, end;
+	uint64_t dropped;
+
+	add_waiters(recording, 0, sink);
 	sampler_stop(recording->sampler);
 	recording->stop_time = monotonic_ns();
-	recording->lost_samples = drain_stop(recording->drain);
-	recording->lost_samples += sampler_lost_samples(recording->sampler);
-	recording->lost_tracking = sampler_lost_tracking(recording->sampler);
+	end = cpu_time_so_far(recording);
+	recording->cpu_used =
+		(struct cpu_time){ end.user_ns - MIN(start.user_ns, end.user_ns),
+				   end.system_ns - MIN(start.system_ns, end.system_ns) };
+	dropped = drain_stop(recording->drain);
+	recording->totals = sampler_totals(recording->sampler);
+	recording->totals.lost_samples += dropped;
 	pass_on(drain_take(recording->drain), sink);
 }
 
@@ -200,11 +275,13 @@ static char *describe_target(const struct recording *recording)
 	const struct recording_options *options = &recording->options;
 	GString *title;
 
+	if (options->sampling.scope >= SCOPE_CGROUP)
+		return g_strdup(options->cgroup ?: "the whole machine");
 	if (options->command)
 		return g_strjoinv(" ", options->command);
 	title = g_string_new(NULL);
-	for (guint i = 0; i < options->pids->len; i++) {
-		int pid = g_array_index(options->pids, int, i);
+	for (guint i = 0; i < options->ids->len; i++) {
+		int pid = g_array_index(options->ids, int, i);
 		g_autofree char *name = process_name(pid);
 
 		g_string_append_printf(title, "%s%s (%d)", i ? ", " : "", name ? name : "", pid);
@@ -214,12 +291,18 @@ static char *describe_target(const struct recording *recording)
 
 struct profile *recording_profile(const struct recording *recording)
 {
+	const struct sampling *sampling = &recording->options.sampling;
 	struct profile *profile = profile_new();
 	g_autofree char *title = describe_target(recording);
 
 	profile->title = profile_string(profile, title);
-	profile->event = profile_string(profile, recording->sampler->event);
-	profile->period_ns = perf_period_ns(&recording->sampler->sample_attr);
+	profile->event = profile_string(profile, sampling->event);
+	profile->period_ns = perf_period_ns(&recording->sampler->attributes.of[CHANNEL_SAMPLES]);
+	if (sampling->counts_waiting) {
+		profile->unit = UNIT_MICROSECONDS;
+		profile->event =
+			profile_string(profile, sampling->counts_running ? "wall" : "off-cpu");
+	}
 	profile->start_time = (uint64_t)g_get_real_time() * 1000;
 	return profile;
 }

@@ -1,15 +1,19 @@
 /* A live recording: its target, its sampler, and whatever ends it. */
 #pragma once
 
-#include "profiler/source/child.h"
+#include "profiler/clock.h"
 #include "profiler/source/drain.h"
+#include "profiler/target/child.h"
+#include "profiler/target/cpu_time.h"
 #include "report/model/profile.h"
 
 struct recording_options {
-	struct sampler_options sampler;
-	/* Either a command to start, or processes to attach to. */
+	struct sampling sampling;
+	/* A command to start. With -a or --cgroup, it only sets how long to record. */
 	char **command;
-	GArray *pids;
+	/* Of the processes or threads to attach to. */
+	GArray *ids;
+	const char *cgroup;
 	/* 0 for no limit. */
 	uint64_t duration_ns;
 	bool command_stdout_to_stderr;
@@ -27,12 +31,12 @@ struct recording {
 	uint64_t start_time;
 	uint64_t stop_time;
 	bool is_out_of_time;
+	uint64_t next_waiter_scan;
+	struct cpu_time cpu_at_start;
 	/* Set by recording_stop. */
-	uint64_t lost_samples;
-	uint64_t lost_tracking;
+	struct sampler_totals totals;
+	struct cpu_time cpu_used;
 };
-
-uint64_t monotonic_ns(void);
 
 /*
  * Does all that can fail short of running the target. It takes over SIGINT, SIGTERM and SIGHUP,

@@ -6,11 +6,11 @@
 #include <time.h>
 #include <unistd.h>
 
-int perf_open(const struct perf_event_attr *attr, int tid, int cpu)
+int perf_open(const struct perf_event_attr *attr, int tid, int cpu, unsigned long flags)
 {
 	struct perf_event_attr copy = *attr;
 
-	return (int)syscall(SYS_perf_event_open, &copy, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	return (int)syscall(SYS_perf_event_open, &copy, tid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
 }
 
 int ring_open(struct ring *ring, int cpu, size_t size, size_t wake_at)
@@ -32,7 +32,7 @@ int ring_open(struct ring *ring, int cpu, size_t size, size_t wake_at)
 	void *mapped;
 	int error;
 
-	*ring = (struct ring){ .fd = perf_open(&attr, 0, cpu), .size = size };
+	*ring = (struct ring){ .fd = perf_open(&attr, 0, cpu, 0), .size = size };
 	if (ring->fd < 0)
 		return errno;
 	mapped = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
@@ -75,6 +75,8 @@ void ring_read(struct ring *ring, const struct perf_event_attr *attr,
 
 		read_wrapped(&record, 0, &record.header, sizeof(record.header));
 		ring->lost += perf_record_lost(&record);
+		ring->throttles += record.header.type == PERF_RECORD_THROTTLE;
+		ring->bytes += record.header.size;
 		event = perf_record_parse(&record, attr, &is_damaged);
 		ring->tail += record.header.size;
 		__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);

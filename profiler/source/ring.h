@@ -12,6 +12,9 @@ struct ring {
 	uint64_t tail;
 	/* As its own records have told. */
 	uint64_t lost;
+	uint64_t throttles;
+	/* All that has crossed it. */
+	uint64_t bytes;
 };
 
 /* Its descriptor becomes readable with `wake_at` bytes waiting. Returns 0 or an errno value. */
@@ -22,4 +25,4 @@ void ring_read(struct ring *ring, const struct perf_event_attr *attr,
 	       void (*take)(void *context, struct event *event), void *context);
 
 /* Returns the descriptor, or -1 with errno set. */
-int perf_open(const struct perf_event_attr *attr, int tid, int cpu);
+int perf_open(const struct perf_event_attr *attr, int tid, int cpu, unsigned long flags);

@@ -1,13 +1,17 @@
 #include "profiler/source/sampler.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "profiler/bpf/bpf_sampler.h"
+#include "profiler/clock.h"
+#include "profiler/error.h"
 #include "profiler/source/perf_names.h"
+#include "profiler/source/ring.h"
 
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
@@ -18,149 +22,24 @@
 #define RING_FILLS_PER_SECOND 10
 /* Assumed for an event that is sampled by count. */
 #define ASSUMED_RATE 4000
-#define NS_PER_SECOND UINT64_C(1000000000)
+/* Kept for binaries, debug files and outputs. */
+#define SPARE_DESCRIPTORS 200
 
-static long read_setting(const char *name)
+#define ring_at(channel, index) (&g_array_index((channel)->rings, struct ring, index))
+#define for_each_channel(channel, sampler)               \
+	for (__auto_type(channel) = (sampler)->channels; \
+	     (channel) < (sampler)->channels + CHANNEL_COUNT; (channel)++)
+
+static void list_cpus(struct sampler *sampler)
 {
-	g_autofree char *path = g_strconcat("/proc/sys/kernel/", name, NULL), *text = NULL;
+	for (int cpu = 0; cpu < get_nprocs_conf(); cpu++) {
+		g_autofree char *path = g_strdup_printf("/sys/devices/system/cpu/cpu%d/online",
+							cpu),
+				*text = NULL;
 
-	return g_file_get_contents(path, &text, NULL, NULL) ? strtol(text, NULL, 10) : -1;
-}
-
-static bool fail_to_open(const struct sampler *sampler, int tid, int cause, GError **error)
-{
-	long paranoid = read_setting("perf_event_paranoid");
-	long most_per_second = read_setting("perf_event_max_sample_rate");
-	const struct perf_event_attr *attr = &sampler->sample_attr;
-
-	if ((cause == EACCES || cause == EPERM) && paranoid > 2)
-		return fail(error,
-			    "no permission to profile: kernel.perf_event_paranoid is %ld. Run as "
-			    "root, or allow it with `sudo sysctl kernel.perf_event_paranoid=2`",
-			    paranoid);
-	if ((cause == EACCES || cause == EPERM) && tid)
-		return fail(error,
-			    "no permission to profile process %d: it belongs to another user, or "
-			    "has changed its privileges. Run as root",
-			    tid);
-	if (cause == EACCES || cause == EPERM || cause == ENOSYS)
-		return fail(error,
-			    "no permission to profile: perf_event_open is blocked (%s). In a "
-			    "container, add CAP_PERFMON or allow the call in its seccomp profile",
-			    g_strerror(cause));
-	if (cause == EMFILE)
-		return fail(error,
-			    "too many threads for the limit on open files: each takes %u "
-			    "descriptors. Raise it with `ulimit -Hn`",
-			    2 * sampler->cpus->len);
-	if (cause == EINVAL && attr->freq && attr->sample_freq > (uint64_t)most_per_second)
-		return fail(error,
-			    "%" PRIu64 " Hz is more than this kernel allows. Use -F %ld or less, "
-			    "or raise kernel.perf_event_max_sample_rate",
-			    (uint64_t)attr->sample_freq, most_per_second);
-	return fail(error,
-		    "the event '%s' cannot be sampled on this machine (%s). `unspool events` lists "
-		    "those that can",
-		    sampler->event, g_strerror(cause));
-}
-
-uint64_t perf_period_ns(const struct perf_event_attr *attr)
-{
-	if (!perf_event_is_clock(attr) || !attr->sample_period)
-		return 0;
-	return attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
-}
-
-static void describe_events(struct sampler *sampler, const struct sampler_options *options)
-{
-	struct perf_event_attr *sample = &sampler->sample_attr, *tracking = &sampler->tracking_attr;
-
-	/* The event's name may have set a period of its own. */
-	if (!sample->sample_period) {
-		sample->freq = options->period == 0;
-		sample->sample_period = options->period ? options->period : options->frequency;
+		if (!g_file_get_contents(path, &text, NULL, NULL) || text[0] != '0')
+			g_array_append_val(sampler->cpus, cpu);
 	}
-	sample->sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-			      PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
-			      PERF_SAMPLE_STACK_USER;
-	sample->sample_regs_user = perf_register_mask();
-	sample->sample_stack_user = options->stack_size;
-	sample->exclude_callchain_user = true;
-	sample->exclude_callchain_kernel = sample->exclude_kernel;
-
-	*tracking = (struct perf_event_attr){
-		.size = sizeof(*tracking),
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_DUMMY,
-		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-		.sample_id_all = true,
-		.exclude_kernel = true,
-		.mmap = true,
-		.mmap2 = true,
-		.build_id = true,
-		.comm = true,
-		.comm_exec = true,
-		.task = true,
-	};
-	for (struct perf_event_attr *attr = sample; attr; attr = attr == sample ? tracking : NULL) {
-		attr->inherit = attr->exclude_hv = attr->use_clockid = true;
-		attr->clockid = CLOCK_MONOTONIC;
-		attr->read_format = PERF_FORMAT_LOST;
-		attr->disabled = attr->enable_on_exec = options->from_exec;
-	}
-}
-
-/* Returns 0 or an errno value. */
-static int try_on_self(const struct perf_event_attr *given)
-{
-	struct perf_event_attr attr = *given;
-	int fd;
-
-	attr.disabled = true;
-	fd = perf_open(&attr, 0, -1);
-	if (fd < 0)
-		return errno;
-	close(fd);
-	return 0;
-}
-
-/* Gives up what this kernel or this user cannot have. */
-static bool negotiate(struct sampler *sampler, GError **error)
-{
-	struct perf_event_attr *sample = &sampler->sample_attr, *tracking = &sampler->tracking_attr;
-	int cause;
-
-	/* Linux 6.0 brought the first, and 5.12 the second. */
-	if (try_on_self(tracking) == EINVAL)
-		tracking->read_format = sample->read_format = 0;
-	if (try_on_self(tracking) == EINVAL)
-		tracking->build_id = false;
-	cause = try_on_self(sample);
-	if ((cause == EACCES || cause == EPERM) && !sample->exclude_kernel) {
-		sample->exclude_kernel = sample->exclude_callchain_kernel = true;
-		sampler->kernel_is_hidden = true;
-		cause = try_on_self(sample);
-	}
-	if (!cause && sampler->kernel_is_hidden &&
-	    (sample->exclude_user || sample->type == PERF_TYPE_TRACEPOINT ||
-	     (sample->type == PERF_TYPE_SOFTWARE &&
-	      (sample->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-	       sample->config == PERF_COUNT_SW_CPU_MIGRATIONS))))
-		return fail(error,
-			    "the event '%s' happens only in the kernel, which this user may not "
-			    "sample. Run as root, or allow it with `sudo sysctl "
-			    "kernel.perf_event_paranoid=1`",
-			    sampler->event);
-	return !cause || fail_to_open(sampler, 0, cause, error);
-}
-
-static void close_rings(struct sampler *sampler)
-{
-	for (guint i = 0; i < sampler->cpus->len; i++) {
-		ring_close(&g_array_index(sampler->cpus, struct sampler_cpu, i).samples);
-		ring_close(&g_array_index(sampler->cpus, struct sampler_cpu, i).tracking);
-	}
-	g_array_set_size(sampler->cpus, 0);
 }
 
 /* Returns 0 or an errno value. */
@@ -168,20 +47,20 @@ static int open_rings_of_size(struct sampler *sampler, size_t size)
 {
 	size_t tracking_size = MAX(MIN(size / 8, 512 * KIB), (size_t)getpagesize());
 
-	for (int number = 0; number < get_nprocs_conf(); number++) {
-		struct sampler_cpu cpu = { .number = number };
-		int cause = ring_open(&cpu.tracking, number, tracking_size, 1);
+	for_each_channel(channel, sampler) g_array_set_size(channel->rings, 0);
+	for_each_channel(channel, sampler)
+	{
+		for (guint i = 0; channel->is_used && i < sampler->cpus->len; i++) {
+			int cpu = g_array_index(sampler->cpus, int, i);
+			struct ring ring;
+			int cause = channel == &sampler->channels[CHANNEL_TRACKING]
+					    ? ring_open(&ring, cpu, tracking_size, 1)
+					    : ring_open(&ring, cpu, size, size / 4);
 
-		if (cause == ENODEV) /* The CPU is offline. */
-			continue;
-		if (cause)
-			return cause;
-		cause = ring_open(&cpu.samples, number, size, size / 4);
-		if (cause) {
-			ring_close(&cpu.tracking);
-			return cause;
+			if (cause)
+				return cause;
+			g_array_append_val(channel->rings, ring);
 		}
-		g_array_append_val(sampler->cpus, cpu);
 	}
 	return 0;
 }
@@ -189,21 +68,22 @@ static int open_rings_of_size(struct sampler *sampler, size_t size)
 /* What the lock limit leaves depends on the user's other profilers, so only trying tells. */
 static bool open_rings(struct sampler *sampler, GError **error)
 {
-	const struct perf_event_attr *attr = &sampler->sample_attr;
-	uint64_t period_ns = perf_period_ns(attr);
-	uint64_t rate = attr->freq ? attr->sample_freq : ASSUMED_RATE;
+	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES];
+	uint64_t period_ns = perf_period_ns(attr),
+		 rate = attr->freq ? attr->sample_freq : ASSUMED_RATE;
 	size_t size = 4 * MIB;
 	int cause;
 
 	if (period_ns)
 		rate = NS_PER_SECOND / period_ns;
-	while (size < LARGEST_RING && 2 * size * (size_t)get_nprocs() <= LARGEST_TOTAL &&
+	if (sampler->sampling.counts_waiting)
+		rate = MAX(rate, ASSUMED_RATE);
+	while (size < LARGEST_RING && 2 * size * sampler->cpus->len <= LARGEST_TOTAL &&
 	       size * RING_FILLS_PER_SECOND < rate * attr->sample_stack_user)
 		size *= 2;
 	for (; (cause = open_rings_of_size(sampler, size)); size /= 2) {
-		close_rings(sampler);
 		if (cause != EPERM && cause != ENOMEM)
-			return fail_to_open(sampler, 0, cause, error);
+			return fail_to_open(&sampler->attributes, 0, cause, error);
 		if (size == SMALLEST_RING)
 			return fail(error, "this user may lock too little memory for the sample "
 					   "buffers. Stop other profilers, or raise `ulimit -l` or "
@@ -212,12 +92,35 @@ static bool open_rings(struct sampler *sampler, GError **error)
 	return true;
 }
 
+static bool choose_capture(struct sampler *sampler, GError **error)
+{
+	const struct sampling *sampling = &sampler->sampling;
+	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES];
+	g_autoptr(GError) refusal = NULL;
+
+	/* An event that is counted for each thread is better left to perf. */
+	if (sampling->capture == CAPTURE_BPF ||
+	    (sampling->capture == CAPTURE_AUTO && perf_event_is_clock(attr)))
+		sampler->bpf = bpf_sampler_new(sampling, attr, sampler->cpus, &refusal);
+	if (refusal && sampling->capture == CAPTURE_BPF)
+		return fail(error, "cannot capture with BPF: %s", refusal->message);
+	if (refusal)
+		sampler->why_not_bpf = g_strdup(refusal->message);
+	if (!sampler->bpf && sampling->stack_size > MAX_PERF_STACK_SIZE + 8)
+		say("perf copies at most %d bytes of a stack. More takes --capture bpf",
+		    MAX_PERF_STACK_SIZE);
+	sampler->channels[CHANNEL_TRACKING].is_used = true;
+	sampler->channels[CHANNEL_SAMPLES].is_used = !sampler->bpf && sampling->counts_running;
+	sampler->channels[CHANNEL_SWITCHES].is_used = !sampler->bpf && sampling->counts_waiting;
+	return true;
+}
+
 static void close_fd(gpointer fd)
 {
 	close(*(int *)fd);
 }
 
-struct sampler *sampler_new(const struct sampler_options *options, GError **error)
+struct sampler *sampler_new(const struct sampling *sampling, GError **error)
 {
 	struct sampler *sampler = g_new0(struct sampler, 1);
 	struct rlimit files;
@@ -226,97 +129,202 @@ struct sampler *sampler_new(const struct sampler_options *options, GError **erro
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	sampler->event = options->event;
-	sampler->cpus = g_array_new(false, false, sizeof(struct sampler_cpu));
-	sampler->sample_fds = g_array_new(false, false, sizeof(int));
-	sampler->tracking_fds = g_array_new(false, false, sizeof(int));
-	g_array_set_clear_func(sampler->sample_fds, close_fd);
-	g_array_set_clear_func(sampler->tracking_fds, close_fd);
-	if (perf_event_encode(options->event, &sampler->sample_attr, error)) {
-		describe_events(sampler, options);
-		if (negotiate(sampler, error) && open_rings(sampler, error))
-			return sampler;
+	sampler->sampling = *sampling;
+	sampler->cpus = g_array_new(false, false, sizeof(int));
+	list_cpus(sampler);
+	for_each_channel(channel, sampler)
+	{
+		channel->rings = g_array_new(false, false, sizeof(struct ring));
+		channel->fds = g_array_new(false, false, sizeof(int));
+		g_array_set_clear_func(channel->rings, (GDestroyNotify)ring_close);
+		g_array_set_clear_func(channel->fds, close_fd);
 	}
+	if (attributes_choose(&sampler->attributes, sampling, error) &&
+	    choose_capture(sampler, error) && open_rings(sampler, error))
+		return sampler;
 	sampler_free(sampler);
 	return NULL;
 }
 
 void sampler_free(struct sampler *sampler)
 {
-	g_array_unref(sampler->sample_fds);
-	g_array_unref(sampler->tracking_fds);
-	close_rings(sampler);
+	g_clear_pointer(&sampler->bpf, bpf_sampler_free);
+	for_each_channel(channel, sampler)
+	{
+		g_array_unref(channel->fds);
+		g_array_unref(channel->rings);
+	}
 	g_array_unref(sampler->cpus);
+	g_free(sampler->why_not_bpf);
 	g_free(sampler);
 }
 
-static bool open_into(const struct perf_event_attr *attr, int tid, int cpu, const struct ring *ring,
-		      GArray *fds)
+bool sampler_budget(struct sampler *sampler, size_t thread_count, GError **error)
 {
-	int fd = perf_open(attr, tid, cpu);
+	size_t needed = SPARE_DESCRIPTORS;
+	struct rlimit files;
 
-	if (fd < 0)
-		return false;
-	g_array_append_val(fds, fd);
-	return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0;
+	for_each_channel(channel, sampler) needed += (thread_count + 1) * channel->rings->len;
+	if (thread_count <= 1 || getrlimit(RLIMIT_NOFILE, &files) != 0 || needed <= files.rlim_cur)
+		return true;
+	if (sampler->bpf && bpf_sampler_track(sampler->bpf)) {
+		sampler->channels[CHANNEL_TRACKING].is_used = false;
+		return true;
+	}
+	return fail(error,
+		    "%zu threads take %zu descriptors, and the limit on open files is %ju. Raise "
+		    "it with `ulimit -n %zu`%s",
+		    thread_count, needed, (uintmax_t)files.rlim_cur, needed,
+		    sampler->bpf ? "" : ", or use --capture bpf as root");
 }
 
-bool sampler_follow(struct sampler *sampler, int tid, GError **error)
+/* Returns 0 or an errno value. */
+static int open_channel(struct sampler *sampler, enum channel_kind kind, int target,
+			unsigned long flags)
 {
-	for (guint i = 0; i < sampler->cpus->len; i++) {
-		const struct sampler_cpu *cpu =
-			&g_array_index(sampler->cpus, struct sampler_cpu, i);
+	struct channel *channel = &sampler->channels[kind];
 
-		if (!open_into(&sampler->tracking_attr, tid, cpu->number, &cpu->tracking,
-			       sampler->tracking_fds) ||
-		    !open_into(&sampler->sample_attr, tid, cpu->number, &cpu->samples,
-			       sampler->sample_fds))
-			return errno == ESRCH || fail_to_open(sampler, tid, errno, error);
+	for (guint i = 0; channel->is_used && i < sampler->cpus->len; i++) {
+		int fd = perf_open(&sampler->attributes.of[kind], target,
+				   g_array_index(sampler->cpus, int, i), flags);
+
+		if (fd < 0)
+			return errno;
+		g_array_append_val(channel->fds, fd);
+		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring_at(channel, i)->fd) != 0)
+			return errno;
 	}
-	return true;
+	return 0;
+}
+
+bool sampler_follow(struct sampler *sampler, int pid, int tid, bool is_sampled, GError **error)
+{
+	int cause = 0;
+
+	for (enum channel_kind kind = 0; !cause && kind < (is_sampled ? CHANNEL_COUNT : 1); kind++)
+		cause = open_channel(sampler, kind, tid, 0);
+	if (cause && cause != ESRCH)
+		return fail_to_open(&sampler->attributes, tid, cause, error);
+	return !sampler->bpf || cause ||
+	       bpf_sampler_follow(sampler->bpf, pid, tid, is_sampled, error);
+}
+
+bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error)
+{
+	int cause = 0;
+
+	for (enum channel_kind kind = 0; !cause && kind < CHANNEL_COUNT; kind++)
+		cause = open_channel(sampler, kind, cgroup, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+	if (cgroup >= 0 && (cause == EBADF || cause == ENOENT))
+		return fail(error,
+			    "cannot sample that cgroup (%s). It takes a directory of cgroup v2, or "
+			    "of v1's perf_event controller",
+			    g_strerror(cause));
+	if (cause)
+		return fail_to_open(&sampler->attributes, -1, cause, error);
+	return !sampler->bpf || bpf_sampler_follow_cpus(sampler->bpf, cgroup, error);
 }
 
 void sampler_stop(struct sampler *sampler)
 {
-	for (guint i = 0; i < sampler->sample_fds->len; i++)
-		ioctl(g_array_index(sampler->sample_fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
+	if (sampler->bpf)
+		bpf_sampler_stop(sampler->bpf);
+	for_each_channel(channel, sampler)
+	{
+		for (guint i = 0;
+		     channel != &sampler->channels[CHANNEL_TRACKING] && i < channel->fds->len; i++)
+			ioctl(g_array_index(channel->fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
+	}
 }
 
-/* A ring tells of a loss only with its next record. The descriptors know of the last ones too. */
-static uint64_t count_lost(const struct sampler *sampler, bool of_samples)
+void sampler_list_rings(const struct sampler *sampler, bool of_samples, GArray *pollfds)
 {
-	const GArray *fds = of_samples ? sampler->sample_fds : sampler->tracking_fds;
-	uint64_t by_rings = 0, by_descriptors = 0;
-
-	for (guint i = 0; i < sampler->cpus->len; i++) {
-		const struct sampler_cpu *cpu =
-			&g_array_index(sampler->cpus, struct sampler_cpu, i);
-
-		by_rings += of_samples ? cpu->samples.lost : cpu->tracking.lost;
+	if (sampler->bpf && of_samples)
+		g_array_append_val(pollfds,
+				   ((struct pollfd){ bpf_sampler_fd(sampler->bpf), POLLIN, 0 }));
+	for_each_channel(channel, sampler)
+	{
+		for (guint i = 0; (channel != &sampler->channels[CHANNEL_TRACKING]) == of_samples &&
+				  i < channel->rings->len;
+		     i++)
+			g_array_append_val(pollfds,
+					   ((struct pollfd){ ring_at(channel, i)->fd, POLLIN, 0 }));
 	}
-	for (guint i = 0; i < fds->len; i++) {
-		uint64_t count_and_lost[2];
+}
 
-		if (read(g_array_index(fds, int, i), count_and_lost, sizeof(count_and_lost)) ==
-		    sizeof(count_and_lost))
+struct reading {
+	void (*take)(void *context, struct event *event);
+	void *context;
+};
+
+static void take_switch(void *context, struct event *event)
+{
+	const struct reading *reading = context;
+
+	if (event->kind == EVENT_SAMPLE)
+		event->sample.role = ROLE_WAITING;
+	reading->take(reading->context, event);
+}
+
+void sampler_read(struct sampler *sampler, void (*take)(void *context, struct event *event),
+		  void *context)
+{
+	struct reading reading = { take, context };
+	bool has_gap = sampler->bpf && bpf_sampler_read(sampler->bpf, take, context);
+
+	for (enum channel_kind kind = CHANNEL_COUNT; kind-- > 0;) {
+		for (guint i = 0; i < sampler->channels[kind].rings->len; i++) {
+			struct ring *ring = ring_at(&sampler->channels[kind], i);
+			bool is_switch = kind == CHANNEL_SWITCHES;
+			uint64_t bytes_before = ring->bytes;
+
+			ring_read(ring, &sampler->attributes.of[kind],
+				  is_switch ? take_switch : take, is_switch ? &reading : context);
+			/* The kernel tells of a loss only with the next record, which may never
+			 * come. */
+			has_gap |= kind == CHANNEL_TRACKING &&
+				   ring->bytes - bytes_before + PATH_MAX > ring->size;
+		}
+	}
+	if (has_gap) {
+		struct event *gap = event_new(EVENT_GAP, 0);
+
+		gap->time = monotonic_ns();
+		take(context, gap);
+	}
+}
+
+struct sampler_totals sampler_totals(const struct sampler *sampler)
+{
+	struct sampler_totals totals = { 0 };
+
+	for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
+		const struct channel *channel = &sampler->channels[kind];
+		uint64_t by_rings = 0, by_descriptors = 0;
+
+		for (guint i = 0; i < channel->rings->len; i++) {
+			by_rings += ring_at(channel, i)->lost;
+			totals.throttles += ring_at(channel, i)->throttles;
+			totals.ring_bytes += ring_at(channel, i)->size;
+			totals.sample_bytes +=
+				kind == CHANNEL_TRACKING ? 0 : ring_at(channel, i)->bytes;
+		}
+		/* The descriptors know of the last losses too. */
+		for (guint i = 0; i < channel->fds->len; i++) {
+			uint64_t count_and_lost[2] = { 0 };
+
+			if (read(g_array_index(channel->fds, int, i), count_and_lost,
+				 sizeof(count_and_lost)) <= 0)
+				continue;
 			by_descriptors += count_and_lost[1];
+			if (kind == CHANNEL_SAMPLES && sampler->sampling.scope != SCOPE_SYSTEM &&
+			    perf_event_is_clock(&sampler->attributes.of[kind]))
+				totals.clock_ns += count_and_lost[0];
+		}
+		*(kind == CHANNEL_TRACKING ? &totals.lost_tracking : &totals.lost_samples) +=
+			MAX(by_rings, by_descriptors);
 	}
-	return MAX(by_rings, by_descriptors);
-}
-
-uint64_t sampler_lost_samples(const struct sampler *sampler)
-{
-	return count_lost(sampler, true);
-}
-
-uint64_t sampler_lost_tracking(const struct sampler *sampler)
-{
-	return count_lost(sampler, false);
-}
-
-size_t sampler_ring_bytes(const struct sampler *sampler)
-{
-	const struct sampler_cpu *cpu = &g_array_index(sampler->cpus, struct sampler_cpu, 0);
-
-	return sampler->cpus->len * (cpu->samples.size + cpu->tracking.size);
+	if (sampler->bpf)
+		bpf_sampler_add_totals(sampler->bpf, &totals);
+	return totals;
 }

@@ -1,51 +1,55 @@
-/*
- * The perf events on a set of threads, and their rings. Each CPU has two: a large one for samples,
- * and a small one for mappings, forks and names, which samples can then never crowd out.
- */
+/* Takes samples of a set of threads, by perf's snapshots or by BPF, and tracks their mappings. */
 #pragma once
 
-#include "profiler/error.h"
-#include "profiler/source/ring.h"
+#include "profiler/source/attributes.h"
+#include "profiler/source/event.h"
 
-#define MAX_PERF_STACK_SIZE 65528
-
-struct sampler_options {
-	const char *event;
-	/* One of the two is 0. */
-	uint64_t frequency;
-	uint64_t period;
-	uint32_t stack_size;
-	/* Wait for the thread's next exec. */
-	bool from_exec;
-};
-
-struct sampler_cpu {
-	int number;
-	struct ring samples;
-	struct ring tracking;
+/* One kind of perf event: a ring on each CPU, and the descriptors that write there. */
+struct channel {
+	bool is_used;
+	GArray *rings;
+	GArray *fds;
 };
 
 struct sampler {
-	const char *event;
-	struct perf_event_attr sample_attr;
-	struct perf_event_attr tracking_attr;
+	struct sampling sampling;
+	struct attributes attributes;
+	/* The numbers of those that are online. */
 	GArray *cpus;
-	GArray *sample_fds;
-	GArray *tracking_fds;
-	/* The kernel may be sampled, but this user is not allowed to. */
-	bool kernel_is_hidden;
+	struct channel channels[CHANNEL_COUNT];
+	/* NULL if perf takes the snapshots. */
+	struct bpf_sampler *bpf;
+	/* Why `auto` did not take BPF, or NULL. */
+	char *why_not_bpf;
 };
 
-struct sampler *sampler_new(const struct sampler_options *options, GError **error);
+struct sampler_totals {
+	uint64_t lost_samples;
+	/* Records of mappings, forks and names. */
+	uint64_t lost_tracking;
+	uint64_t throttles;
+	uint64_t ring_bytes;
+	/* What the samples took in the rings. */
+	uint64_t sample_bytes;
+	/* How long the clock event ran, or 0. */
+	uint64_t clock_ns;
+};
+
+struct sampler *sampler_new(const struct sampling *sampling, GError **error);
 void sampler_free(struct sampler *sampler);
 
-/* Samples the thread, and all that it starts from now on. One that is gone is no error. */
-bool sampler_follow(struct sampler *sampler, int tid, GError **error);
+/* Checks, before any thread is followed, that there are descriptors for them all. */
+bool sampler_budget(struct sampler *sampler, size_t thread_count, GError **error);
+/* Tracks the thread, and samples it if `is_sampled`. One that is gone is no error. */
+bool sampler_follow(struct sampler *sampler, int pid, int tid, bool is_sampled, GError **error);
+/* For a whole machine, or if `cgroup` is not -1, for the cgroup that it is the directory of. */
+bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error);
 void sampler_stop(struct sampler *sampler);
 
-/* Records that found a ring full. Call them once the rings have been read for the last time. */
-uint64_t sampler_lost_samples(const struct sampler *sampler);
-uint64_t sampler_lost_tracking(const struct sampler *sampler);
-size_t sampler_ring_bytes(const struct sampler *sampler);
-/* The time that one sample stands for, or 0 if the event is no clock. */
-uint64_t perf_period_ns(const struct perf_event_attr *attr);
+/* Appends a struct pollfd for each ring of samples, or else for each ring of tracking. */
+void sampler_list_rings(const struct sampler *sampler, bool of_samples, GArray *pollfds);
+/* Passes every waiting event to `take`, which then owns it. */
+void sampler_read(struct sampler *sampler, void (*take)(void *context, struct event *event),
+		  void *context);
+/* Once the rings have been read for the last time. */
+struct sampler_totals sampler_totals(const struct sampler *sampler);

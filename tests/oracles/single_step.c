@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 #include "profiler/pipeline/processes.h"
-#include "profiler/source/attach.h"
+#include "profiler/target/describe.h"
 #include "tests/oracles/shadow_stack.h"
 
 #define MAX_STACK ((size_t)1 << 20)

@@ -1,23 +1,94 @@
-/* Spins under code in anonymous memory that has neither tables nor a frame pointer. */
+/*
+ * Spins under code in anonymous memory that has neither tables nor a frame pointer, and then
+ * under other code at the same address: generated none|map|dump SECONDS.
+ */
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+#include "chain.h"
 
 /* push %rbx; push %rbp; sub $40, %rsp; xor %ebp, %ebp; call *%rdi; add $40, %rsp; pop; pop; ret */
-static const unsigned char code[] = { 0x53, 0x55, 0x48, 0x83, 0xec, 0x28, 0x31, 0xed, 0xff,
-				      0xd7, 0x48, 0x83, 0xc4, 0x28, 0x5d, 0x5b, 0xc3 };
+static unsigned char code[] = { 0x53, 0x55, 0x48, 0x83, 0xec, 0x28, 0x31, 0xed, 0xff,
+				0xd7, 0x48, 0x83, 0xc4, 0x28, 0x5d, 0x5b, 0xc3 };
+static int fd = -1;
 
-static void leaf(void)
+static void open_dump(void)
 {
-	for (volatile long i = 0; i < 600000000; i++)
-		continue;
+	uint32_t header[10] = { 0x4a695444, 1, sizeof(header), 62, 0, (uint32_t)getpid() };
+	char path[64];
+
+	snprintf(path, sizeof(path), "jit-%d.dump", getpid());
+	fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0666);
+	if (write(fd, header, sizeof(header)) < 0 ||
+	    mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
+		abort();
 }
 
-int main(void)
+static void add_to_dump(void *page, const char *name)
 {
-	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct {
+		uint32_t kind, size;
+		uint64_t time, ids, mapping, address, code_size, index;
+		char name[32];
+	} record = { 0, sizeof(record), 0, 0, (uintptr_t)page, (uintptr_t)page, sizeof(code) };
+	struct timespec now;
 
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	record.time = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+	snprintf(record.name, sizeof(record.name), "%s", name);
+	if (write(fd, &record, sizeof(record)) < 0)
+		abort();
+}
+
+static void generate(const char *mode, void *page, int round)
+{
+	const char *name = round ? "JS:*second two.js:2" : "JS:~first one.js:1";
+
+	code[5] = code[13] = round ? 0x68 : 0x28;
 	memcpy(page, code, sizeof(code));
-	mprotect(page, 4096, PROT_READ | PROT_EXEC);
-	((void (*)(void (*)(void)))page)(leaf);
+	if (strcmp(mode, "dump") == 0)
+		add_to_dump(page, name);
+	else if (strcmp(mode, "map") == 0)
+		dprintf(fd, round ? "%#lx %#zx %s\r\n" : "\n%lx %zx %s\n", (unsigned long)page,
+			sizeof(code), name);
+}
+
+FRAME void in_first(void)
+{
+	outer();
+	sink += 2;
+}
+
+FRAME void in_second(void)
+{
+	outer();
+	sink += 3;
+}
+
+int main(int argc, char **argv)
+{
+	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[64];
+
+	seconds = strtod(argv[argc - 1], NULL);
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	if (strcmp(argv[1], "dump") == 0)
+		open_dump();
+	else if (strcmp(argv[1], "map") == 0)
+		fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+	for (int round = 0; round < 2; round++) {
+		generate(argv[1], page, round);
+		((void (*)(void (*)(void)))page)(round ? in_second : in_first);
+		/* Code is read a moment after it is sampled. */
+		usleep(600000);
+	}
+	if (strcmp(argv[1], "map") == 0)
+		unlink(path);
 	return 0;
 }

@@ -21,6 +21,13 @@ struct unspool_arch {
 	const char *const *register_names;
 	uint8_t sp;
 	uint8_t fp;
+	/* Where a call leaves its return address, or NO_REGISTER if it pushes it. */
+	uint8_t link;
+	/* Where Go code keeps its goroutine, or NO_REGISTER if its switches of stack are not
+	 * followed. */
+	uint8_t goroutine;
+	/* The bits of a code address that only say which instruction set it is in. */
+	uint8_t mode_bits;
 	/* The DWARF number by which expressions read the program counter. */
 	uint8_t pc_column;
 	/* Without the stack pointer. */

@@ -5,6 +5,7 @@
 #include "unwind/image/image.h"
 
 #define MAX_NOTES_SIZE 65536
+#define MAX_NOTE_SEGMENTS 16
 
 static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header_ret)
 {
@@ -28,18 +29,20 @@ Elf_Scn *elf_section_by_name(Elf *elf, const char *name, GElf_Shdr *header_ret)
 	return NULL;
 }
 
-static void read_build_id(struct unspool_image *image, const GElf_Phdr *header)
+static void read_notes(struct unspool_image *image, const GElf_Phdr *header, uint64_t position)
 {
 	Elf_Data *notes = NULL;
 	size_t offset = 0, name, value;
 	GElf_Nhdr note;
 
-	if (header->p_filesz <= MAX_NOTES_SIZE)
-		notes = elf_getdata_rawchunk(image->elf, (int64_t)header->p_offset,
-					     header->p_filesz,
+	if (header->p_filesz <= MAX_NOTES_SIZE &&
+	    (!image->is_loaded || mirror_load(&image->file, position, header->p_filesz)))
+		notes = elf_getdata_rawchunk(image->elf, (int64_t)position, header->p_filesz,
 					     header->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
 	while (notes && (offset = gelf_getnote(notes, offset, &note, &name, &value))) {
 		const char *bytes = notes->d_buf;
+
+		image->has_go_note |= note.n_namesz >= 3 && memcmp(bytes + name, "Go", 3) == 0;
 
 		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof(ELF_NOTE_GNU) &&
 		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) == 0 &&
@@ -72,6 +75,7 @@ static void read_debug_link(struct unspool_image *image)
 
 static enum unspool_error read_segments(struct unspool_image *image)
 {
+	int notes_left = MAX_NOTE_SEGMENTS;
 	size_t count;
 
 	if (elf_getphdrnum(image->elf, &count) != 0 || count > PN_XNUM)
@@ -79,21 +83,26 @@ static enum unspool_error read_segments(struct unspool_image *image)
 	for (size_t i = 0; i < count; i++) {
 		GElf_Phdr header;
 		struct segment segment;
+		uint64_t position;
 
 		if (!gelf_getphdr(image->elf, (int)i, &header))
 			return UNSPOOL_ERROR_MALFORMED;
-		if (header.p_type == PT_NOTE && !image->build_id_size)
-			read_build_id(image, &header);
+		position = image->is_loaded
+				   ? header.p_vaddr + image->load_bias - image->file.address
+				   : header.p_offset;
+		if (header.p_type == PT_NOTE && notes_left-- > 0)
+			read_notes(image, &header, position);
+		if (header.p_type == PT_DYNAMIC)
+			image->dynamic = header.p_vaddr;
 		if (header.p_type == PT_GNU_EH_FRAME)
 			image->eh_frame.header_address = header.p_vaddr;
 		if (header.p_type != PT_LOAD || !header.p_filesz)
 			continue;
-		if (header.p_offset > image->file.size ||
-		    header.p_filesz > image->file.size - header.p_offset ||
+		if (position > image->file.size || header.p_filesz > image->file.size - position ||
 		    header.p_vaddr > UINT64_MAX - header.p_filesz)
 			return UNSPOOL_ERROR_MALFORMED;
 		segment = (struct segment){ header.p_vaddr, header.p_filesz, header.p_offset,
-					    header.p_flags };
+					    position, header.p_flags };
 		if (!vector_push(&image->segments, segment))
 			return UNSPOOL_ERROR_NO_MEMORY;
 	}
@@ -172,6 +181,7 @@ enum unspool_error image_read_headers(struct unspool_image *image)
 		image->eh_frame.address = section.sh_addr;
 		image->eh_frame.size = section.sh_size;
 	}
+	image->has_go_note |= elf_section_by_name(image->elf, ".go.buildinfo", &section) != NULL;
 	if (elf_section_by_name(image->elf, ".got", &section))
 		image->eh_frame.data_base = section.sh_addr;
 	if (elf_section_by_name(image->elf, ".text", &section))

@@ -4,7 +4,7 @@
 
 #include "unwind/base/sized.h"
 
-static struct unspool_image *image_create(const struct unspool_image_options *options)
+struct unspool_image *image_create(const struct unspool_image_options *options)
 {
 	struct unspool_image *image = calloc(1, sizeof(*image));
 
@@ -17,8 +17,8 @@ static struct unspool_image *image_create(const struct unspool_image_options *op
 	return image;
 }
 
-static enum unspool_error finish_opening(struct unspool_image *image, enum unspool_error error,
-					 struct unspool_image **ret)
+enum unspool_error image_finish_opening(struct unspool_image *image, enum unspool_error error,
+					struct unspool_image **ret)
 {
 	const struct mirror *file = &image->file;
 
@@ -44,7 +44,7 @@ enum unspool_error unspool_image_open_fd(int fd, const struct unspool_image_opti
 		close(fd);
 		return UNSPOOL_ERROR_NO_MEMORY;
 	}
-	return finish_opening(image, mirror_open_fd(&image->file, fd), ret);
+	return image_finish_opening(image, mirror_open_fd(&image->file, fd), ret);
 }
 
 enum unspool_error unspool_image_open_memory(const void *bytes, size_t size,
@@ -55,7 +55,7 @@ enum unspool_error unspool_image_open_memory(const void *bytes, size_t size,
 
 	if (!image)
 		return UNSPOOL_ERROR_NO_MEMORY;
-	return finish_opening(image, mirror_open_memory(&image->file, bytes, size), ret);
+	return image_finish_opening(image, mirror_open_memory(&image->file, bytes, size), ret);
 }
 
 struct unspool_image *unspool_image_ref(struct unspool_image *image)
@@ -69,6 +69,7 @@ void unspool_image_evict(struct unspool_image *image)
 	pthread_mutex_lock(&image->lock);
 	map_free_all(&image->eh_frame.profiles);
 	map_free_all(&image->debug_frame.profiles);
+	map_free_all(&image->go.profiles);
 	map_free_all(&image->analysed_profiles);
 	pthread_mutex_unlock(&image->lock);
 }
@@ -202,7 +203,7 @@ static bool file_offset(const struct unspool_image *image, uint64_t address, siz
 	if (!segment)
 		return false;
 	*size = MIN(*size, segment->file_size - (address - segment->address));
-	*ret = segment->offset + (address - segment->address);
+	*ret = segment->position + (address - segment->address);
 	return true;
 }
 
@@ -223,4 +224,11 @@ size_t image_copy(const struct unspool_image *image, uint64_t address, void *buf
 	    !mirror_copy(&image->file, offset, buffer, size))
 		return 0;
 	return size;
+}
+
+struct reader image_reader(struct unspool_image *image, uint64_t address, size_t size)
+{
+	const uint8_t *bytes = image_load(image, address, &size);
+
+	return reader_over(bytes, size, image->arch->big_endian);
 }

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "unwind/cfi/table.h"
+#include "unwind/go/table.h"
 #include "unwind/image/code_map.h"
 #include "unwind/image/mirror.h"
 #include "unwind/image/stubs.h"
@@ -18,6 +19,8 @@ struct segment {
 	uint64_t address;
 	uint64_t file_size;
 	uint64_t offset;
+	/* Where it is in the mirror. */
+	uint64_t position;
 	uint32_t flags;
 };
 
@@ -36,10 +39,15 @@ struct unspool_image {
 	/* Sorted. The executable segments, if the file has no section headers. */
 	VECTOR(struct code_section) code;
 	uint64_t entry;
+	uint64_t dynamic;
+	/* It is read from the target's memory, where the loader has added this to its pointers. */
+	bool is_loaded;
+	uint64_t load_bias;
 	uint8_t build_id[MAX_BUILD_ID];
 	size_t build_id_size;
 	const char *debug_link;
 	uint32_t debug_link_crc;
+	bool has_go_note;
 
 	atomic_size_t references;
 	pthread_mutex_t lock;
@@ -52,6 +60,7 @@ struct unspool_image {
 	Elf *debug_elf;
 	struct cfi_table eh_frame;
 	struct cfi_table debug_frame;
+	struct go_table go;
 	struct symbol_table symbols;
 	struct stubs stubs;
 	struct code_map code_maps[CODE_MAP_KINDS];
@@ -63,6 +72,12 @@ struct unspool_image {
 
 /* Up to `*size` bytes at an ELF address. Lowers `*size` to what the segment holds. */
 const uint8_t *image_load(struct unspool_image *image, uint64_t address, size_t *size);
+/* A reader over what image_load gives. */
+struct reader image_reader(struct unspool_image *image, uint64_t address, size_t size);
+/* The ELF address that a word of data points to, or 0. */
+uint64_t image_pointer(struct unspool_image *image, uint64_t address);
+/* The first word that the loader is told to point at `target`, or 0. */
+uint64_t image_relocation_to(struct unspool_image *image, uint64_t target);
 /* As image_load, but keeps nothing. Returns how many bytes it copied. */
 size_t image_copy(const struct unspool_image *image, uint64_t address, void *buffer, size_t size);
 /* Creates `image->decoder` on first use. */
@@ -79,5 +94,9 @@ bool image_offset_bias(const struct unspool_image *image, uint64_t offset, uint6
 
 /* `elf` may be NULL. A section without bytes counts as absent. */
 Elf_Scn *elf_section_by_name(Elf *elf, const char *name, GElf_Shdr *header_ret);
+struct unspool_image *image_create(const struct unspool_image_options *options);
+/* Reads the headers unless there is an `error` already. Frees the image on failure. */
+enum unspool_error image_finish_opening(struct unspool_image *image, enum unspool_error error,
+					struct unspool_image **ret);
 /* Reads the headers of `image->elf` into the image's fixed members. */
 enum unspool_error image_read_headers(struct unspool_image *image);

@@ -9,7 +9,9 @@
 
 #include "unwind/base/vector.h"
 
-#define CHUNK_SIZE UINT64_C(16384)
+#define FILE_CHUNK_SIZE 16384
+/* The next page may be unreadable. */
+#define REMOTE_CHUNK_SIZE 4096
 
 static enum unspool_error reserve(struct mirror *mirror, uint64_t size)
 {
@@ -28,6 +30,13 @@ static enum unspool_error reserve(struct mirror *mirror, uint64_t size)
 	return UNSPOOL_OK;
 }
 
+static enum unspool_error reserve_chunks(struct mirror *mirror, uint64_t size, uint64_t chunk_size)
+{
+	mirror->chunk_size = chunk_size;
+	mirror->loaded = calloc(size / chunk_size + 1, sizeof(bool));
+	return mirror->loaded ? reserve(mirror, size) : UNSPOOL_ERROR_NO_MEMORY;
+}
+
 enum unspool_error mirror_open_fd(struct mirror *mirror, int fd)
 {
 	struct stat status;
@@ -36,10 +45,12 @@ enum unspool_error mirror_open_fd(struct mirror *mirror, int fd)
 	if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
 		return UNSPOOL_ERROR_NOT_A_FILE;
 	mirror->modified = status.st_mtim;
-	mirror->loaded = calloc((uint64_t)status.st_size / CHUNK_SIZE + 1, sizeof(bool));
-	if (!mirror->loaded)
-		return UNSPOOL_ERROR_NO_MEMORY;
-	return reserve(mirror, (uint64_t)status.st_size);
+	return reserve_chunks(mirror, (uint64_t)status.st_size, FILE_CHUNK_SIZE);
+}
+
+enum unspool_error mirror_open_remote(struct mirror *mirror, uint64_t size)
+{
+	return reserve_chunks(mirror, size + -size % REMOTE_CHUNK_SIZE, REMOTE_CHUNK_SIZE);
 }
 
 enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, size_t size)
@@ -74,6 +85,9 @@ bool mirror_is_current(const struct mirror *mirror)
 
 static bool read_file(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size)
 {
+	if (mirror->fd < 0)
+		return mirror->read && mirror->read(mirror->context, mirror->address + offset,
+						    buffer, size) == size;
 	return TEMP_FAILURE_RETRY(pread(mirror->fd, buffer, size, (off_t)offset)) ==
 		       (ssize_t)size &&
 	       mirror_is_current(mirror);
@@ -88,15 +102,16 @@ const uint8_t *mirror_load(struct mirror *mirror, uint64_t offset, uint64_t size
 {
 	if (!holds(mirror, offset, size))
 		return NULL;
-	if (mirror->fd < 0)
+	if (!mirror->loaded)
 		return mirror->bytes + offset;
-	for (uint64_t chunk = offset / CHUNK_SIZE; chunk * CHUNK_SIZE < offset + size; chunk++) {
-		uint64_t start = chunk * CHUNK_SIZE;
+	for (uint64_t chunk = offset / mirror->chunk_size;
+	     chunk * mirror->chunk_size < offset + size; chunk++) {
+		uint64_t start = chunk * mirror->chunk_size;
 
 		if (mirror->loaded[chunk])
 			continue;
 		if (!read_file(mirror, start, mirror->bytes + start,
-			       MIN(CHUNK_SIZE, mirror->size - start)))
+			       MIN(mirror->chunk_size, mirror->size - start)))
 			return NULL;
 		mirror->loaded[chunk] = true;
 	}
@@ -107,8 +122,8 @@ bool mirror_copy(const struct mirror *mirror, uint64_t offset, void *buffer, siz
 {
 	if (!holds(mirror, offset, size))
 		return false;
-	for (uint64_t chunk = offset / CHUNK_SIZE;
-	     mirror->fd >= 0 && chunk * CHUNK_SIZE < offset + size; chunk++) {
+	for (uint64_t chunk = mirror->loaded ? offset / mirror->chunk_size : 0;
+	     mirror->loaded && chunk * mirror->chunk_size < offset + size; chunk++) {
 		if (!mirror->loaded[chunk])
 			return read_file(mirror, offset, buffer, size);
 	}

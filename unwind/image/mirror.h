@@ -13,7 +13,12 @@ struct mirror {
 	int fd;
 	uint8_t *bytes;
 	uint64_t size;
-	/* One flag for each chunk. */
+	/* For an image in the target's memory: reads from `address` on. */
+	size_t (*read)(void *context, uint64_t address, void *buffer, size_t size);
+	void *context;
+	uint64_t address;
+	uint64_t chunk_size;
+	/* One flag for each chunk. NULL if all are there. */
 	bool *loaded;
 	struct timespec modified;
 };
@@ -21,6 +26,8 @@ struct mirror {
 /* Owns `fd` whatever the result. Call mirror_close after a failure too. */
 enum unspool_error mirror_open_fd(struct mirror *mirror, int fd);
 enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, size_t size);
+/* Of the target's memory. The caller has set `read`, `context` and `address`. */
+enum unspool_error mirror_open_remote(struct mirror *mirror, uint64_t size);
 void mirror_close(struct mirror *mirror);
 
 /* The bytes stay until the mirror is closed. NULL if they cannot be had. */

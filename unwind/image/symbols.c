@@ -8,6 +8,8 @@
 
 /* How many symbols may lie inside another before the outer one is overlooked. */
 #define MAX_NESTED_SYMBOLS 64
+#define MAX_DYNAMIC_SIZE 16384
+#define LONGEST_DYNAMIC_NAME 16384
 
 static uint32_t rank_of(const GElf_Sym *symbol, const char *name)
 {
@@ -23,27 +25,83 @@ static uint32_t rank_of(const GElf_Sym *symbol, const char *name)
 	       is_weak << 25 | (uint32_t)MIN(length, 0xffff);
 }
 
+static bool add_symbol(struct unspool_image *image, const GElf_Sym *entry, const char *name)
+{
+	int type = GELF_ST_TYPE(entry->st_info);
+	uint64_t start = entry->st_value & ~(uint64_t)image->arch->mode_bits;
+	const struct code_section *code = image_code_section(image, start);
+
+	if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !code ||
+	    entry->st_shndx == SHN_UNDEF || entry->st_shndx == SHN_ABS || !name || !name[0] ||
+	    (type == STT_NOTYPE && strchr("$.", name[0])))
+		return true;
+	return vector_push(&image->symbols.sorted,
+			   (struct symbol){ .start = start,
+					    .end = start + MIN(entry->st_size, code->end - start),
+					    .name = name,
+					    .rank = rank_of(entry, name),
+					    .is_function = type != STT_NOTYPE });
+}
+
 static void read_section(struct unspool_image *image, Elf *elf, Elf_Scn *section, size_t strings)
 {
 	Elf_Data *data = elf_getdata(section, NULL);
 	GElf_Sym entry;
 
-	for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
-		int type = GELF_ST_TYPE(entry.st_info);
-		const struct code_section *code = image_code_section(image, entry.st_value);
-		struct symbol symbol = { .start = entry.st_value,
-					 .is_function = type != STT_NOTYPE };
+	for (int i = 0; data && gelf_getsym(data, i, &entry) &&
+			add_symbol(image, &entry, elf_strptr(elf, strings, entry.st_name));
+	     i++)
+		continue;
+}
 
-		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !code ||
-		    entry.st_shndx == SHN_UNDEF || entry.st_shndx == SHN_ABS)
-			continue;
-		symbol.name = elf_strptr(elf, strings, entry.st_name);
-		if (!symbol.name || !symbol.name[0] ||
-		    (type == STT_NOTYPE && strchr("$.", symbol.name[0])))
-			continue;
-		symbol.end = symbol.start + MIN(entry.st_size, code->end - symbol.start);
-		symbol.rank = rank_of(&entry, symbol.name);
-		if (!vector_push(&image->symbols.sorted, symbol))
+/* The address with that tag, or for DT_NULL, the lowest of the loader's tables above `floor`. */
+static uint64_t find_dynamic(struct unspool_image *image, uint64_t wanted, uint64_t floor)
+{
+	uint8_t word = image->arch->word_size;
+	struct reader entries = image_reader(image, image->dynamic, MAX_DYNAMIC_SIZE);
+	uint64_t lowest = UINT64_MAX;
+
+	for (uint64_t tag; (tag = reader_unsigned(&entries, word));) {
+		uint64_t address = reader_unsigned(&entries, word);
+
+		/* Some loaders relocate these in place. */
+		if (!image_segment(image, address))
+			address -= image->load_bias;
+		if (tag == wanted)
+			return address;
+		if (address > floor &&
+		    (tag == DT_STRTAB || tag == DT_HASH || tag == DT_GNU_HASH || tag == DT_VERSYM ||
+		     tag == DT_VERNEED || tag == DT_VERDEF || tag == DT_RELA || tag == DT_REL))
+			lowest = MIN(lowest, address);
+	}
+	return lowest;
+}
+
+/* For an image without section headers. */
+static void read_dynamic_symbols(struct unspool_image *image)
+{
+	uint64_t start = find_dynamic(image, DT_SYMTAB, UINT64_MAX),
+		 strings = find_dynamic(image, DT_STRTAB, UINT64_MAX),
+		 end = find_dynamic(image, DT_NULL, start);
+	struct reader table = image_reader(image, start, end == UINT64_MAX ? 0 : end - start);
+
+	while (reader_left(&table)) {
+		GElf_Sym entry = { .st_name = (uint32_t)reader_unsigned(&table, 4) };
+		struct reader name =
+			image_reader(image, strings + entry.st_name, LONGEST_DYNAMIC_NAME);
+
+		if (image->arch->word_size == 4) {
+			entry.st_value = reader_unsigned(&table, 4);
+			entry.st_size = reader_unsigned(&table, 4);
+		}
+		entry.st_info = reader_byte(&table);
+		entry.st_other = reader_byte(&table);
+		entry.st_shndx = (uint16_t)reader_unsigned(&table, 2);
+		if (image->arch->word_size == 8) {
+			entry.st_value = reader_unsigned(&table, 8);
+			entry.st_size = reader_unsigned(&table, 8);
+		}
+		if (table.failed || !add_symbol(image, &entry, reader_string(&name)))
 			return;
 	}
 }
@@ -63,6 +121,25 @@ static bool read_file(struct unspool_image *image, Elf *elf)
 		has_full_table |= header.sh_type == SHT_SYMTAB;
 	}
 	return has_full_table;
+}
+
+/* These go before the symbol table's names for the same functions, which end in an ABI's name. */
+static void read_go_table(struct unspool_image *image)
+{
+	const struct go_table *table = image_go_table(image);
+
+	for (uint32_t i = 0; table && i < table->function_count; i++) {
+		struct go_function function;
+		const char *name;
+
+		if (go_function_at(image, i, &function) && function.frame_sizes &&
+		    (name = go_string(image, GO_NAMES, function.name)) &&
+		    !vector_push(&image->symbols.sorted, (struct symbol){ .start = function.start,
+									  .end = function.end,
+									  .name = name,
+									  .is_function = true }))
+			return;
+	}
 }
 
 static int compare_symbols(const void *left, const void *right)
@@ -103,6 +180,9 @@ const struct symbol_table *image_symbols(struct unspool_image *image)
 	table->loaded = true;
 	if (!mirror_is_current(&image->file) || !read_file(image, image->elf))
 		read_file(image, image_debug_elf(image));
+	if (image->dynamic && !elf_nextscn(image->elf, NULL))
+		read_dynamic_symbols(image);
+	read_go_table(image);
 	vector_sort(&table->sorted, compare_symbols);
 	merge_aliases(table);
 	return table;

@@ -21,6 +21,19 @@ static struct profile *keep(struct map *cache, uint64_t key, struct profile *pro
 	return NULL;
 }
 
+/* `profile` may be NULL. It is freed unless it is cached. */
+static void take_row(struct profile *profile, uint64_t address, bool is_cached,
+		     struct found_row *row)
+{
+	uint64_t end = row->end;
+
+	if (profile && address < profile->end)
+		row->rule = profile_rule(profile, address, &end);
+	row->end = MIN(row->end, end);
+	if (!is_cached)
+		free(profile);
+}
+
 /* Lowers `row->end` to where the table's answer changes. */
 static void find_in_table(struct cfi_table *table, uint64_t address, bool use_cache,
 			  struct found_row *row)
@@ -35,11 +48,8 @@ static void find_in_table(struct cfi_table *table, uint64_t address, bool use_ca
 		if (use_cache)
 			profile = keep(&table->profiles, after, profile);
 	}
-	if (profile && address < profile->end)
-		row->rule = profile_rule(profile, address, &end);
 	row->end = MIN(row->end, end);
-	if (!use_cache)
-		free(profile);
+	take_row(profile, address, use_cache, row);
 }
 
 static struct profile *analysed_profile(struct unspool_image *image, uint64_t address,
@@ -68,15 +78,33 @@ const struct profile *image_analysed_profile(struct unspool_image *image, uint64
 static void find_by_analysis(struct unspool_image *image, uint64_t address, bool use_cache,
 			     struct found_row *row)
 {
-	struct profile *profile = analysed_profile(image, address, use_cache);
-	uint64_t end;
+	take_row(analysed_profile(image, address, use_cache), address, use_cache, row);
+}
 
-	if (!profile)
+static void find_in_go_table(struct unspool_image *image, uint64_t address, bool use_cache,
+			     struct found_row *row)
+{
+	struct go_function function;
+	struct profile *profile;
+	struct found_row analysed;
+
+	if (!go_function_find(image, address, &function))
 		return;
-	row->rule = profile_rule(profile, address, &end);
-	row->end = MIN(row->end, end);
-	if (!use_cache)
-		free(profile);
+	profile = use_cache ? map_get(&image->go.profiles, function.position) : NULL;
+	if (!profile) {
+		profile = go_build_profile(image, &function);
+		if (use_cache)
+			profile = keep(&image->go.profiles, function.position, profile);
+	}
+	take_row(profile, address, use_cache, row);
+	if (!row->rule || !(row->rule->flags & RULE_GO_SWITCHES))
+		return;
+	/* Only the code tells whether the switch has happened yet. */
+	analysed = (struct found_row){ .end = row->end };
+	find_by_analysis(image, address, use_cache, &analysed);
+	row->end = analysed.end;
+	if (analysed.rule && (analysed.rule->depth || rule_is_root(analysed.rule)))
+		row->rule = analysed.rule;
 }
 
 static struct found_row find_row(struct unspool_image *image, enum unspool_method method,
@@ -94,6 +122,9 @@ static struct found_row find_row(struct unspool_image *image, enum unspool_metho
 	if (method != UNSPOOL_METHOD_PROLOGUE ||
 	    (image_find_fde(image, address, &fde) && fde.is_signal_frame)) {
 		find_in_table(&image->eh_frame, address, use_cache, &row);
+		/* Go's .debug_frame knows nothing of roots, or of switches between stacks. */
+		if (!row.rule)
+			find_in_go_table(image, address, use_cache, &row);
 		if (!row.rule)
 			find_in_table(&image->debug_frame, address, use_cache, &row);
 	}
@@ -166,10 +197,9 @@ enum unspool_error unspool_image_rows(struct unspool_image *image, enum unspool_
 				      void *context)
 {
 	static const char *const source_names[] = {
-		[SOURCE_EH_FRAME] = ".eh_frame",
-		[SOURCE_DEBUG_FRAME] = ".debug_frame",
-		[SOURCE_ANALYSIS] = "analysis",
-		[SOURCE_FRAME_POINTER] = "frame pointer",
+		[SOURCE_EH_FRAME] = ".eh_frame", [SOURCE_DEBUG_FRAME] = ".debug_frame",
+		[SOURCE_SFRAME] = ".sframe",	 [SOURCE_GO] = ".gopclntab",
+		[SOURCE_ANALYSIS] = "analysis",	 [SOURCE_FRAME_POINTER] = "frame pointer",
 	};
 	char text[MAX_RULE_TEXT];
 

@@ -50,6 +50,8 @@ struct place {
 enum rule_source {
 	SOURCE_EH_FRAME,
 	SOURCE_DEBUG_FRAME,
+	SOURCE_SFRAME,
+	SOURCE_GO,
 	SOURCE_ANALYSIS,
 	SOURCE_FRAME_POINTER,
 };
@@ -61,7 +63,18 @@ enum rule_flag {
 	RULE_ROOT_IN_CHILD = 2,
 	/* The function saves the registers that pass an exception to its handler. */
 	RULE_MAY_THROW = 4,
+	/* A function of Go's runtime has left the stack that the rule is for: walk/go_stacks.c. */
+	RULE_GO_SYSTEM_STACK = 8,
+	RULE_GO_MORE_STACK = 16,
+	RULE_GO_CALLBACK = 32,
+	RULE_GO_BORROWED_STACK = 64,
+	RULE_GO_SCHEDULER = 128,
+	RULE_GO_UNKNOWN_STACK = 256,
 };
+
+#define RULE_GO_SWITCHES                                                                         \
+	(RULE_GO_SYSTEM_STACK | RULE_GO_MORE_STACK | RULE_GO_CALLBACK | RULE_GO_BORROWED_STACK | \
+	 RULE_GO_SCHEDULER | RULE_GO_UNKNOWN_STACK)
 
 struct rule {
 	struct place cfa;
@@ -91,7 +104,7 @@ static inline bool rule_is_root(const struct rule *rule)
 
 static inline bool rule_is_from_tables(const struct rule *rule)
 {
-	return rule->source == SOURCE_EH_FRAME || rule->source == SOURCE_DEBUG_FRAME;
+	return rule->source < SOURCE_ANALYSIS;
 }
 
 /* Holds one copy of each distinct rule: most functions share theirs. A zeroed set is empty. */

@@ -65,6 +65,8 @@ void rule_format(const struct rule *rule, const struct unspool_arch *arch, char 
 	}
 	if (rule->flags & RULE_SIGNAL_FRAME)
 		append(&text, " (signal frame)");
+	if (rule->flags & RULE_GO_SWITCHES)
+		append(&text, " (on another stack)");
 	if (rule->flags & RULE_ROOT_IN_CHILD)
 		append(&text, " (root in the new thread)");
 }

@@ -70,7 +70,7 @@ static void finish(struct unspool_walker *walker, const struct lane *lane, enum 
 	const uint64_t *frames = walker->buffers.items[lane->index].frames.items;
 
 	walker->stacks[lane->index] =
-		(struct unspool_stack){ frames, (uint32_t)(lane->out - frames), stop };
+		(struct unspool_stack){ frames, (uint32_t)(lane->out - frames), stop, lane->sp };
 }
 
 static bool make_room(struct unspool_walker *walker, struct lane *lane)
@@ -137,9 +137,10 @@ static bool resume(struct unspool_walker *walker, struct lane *lane, const struc
 	uint64_t sp = frame->registers[arch->sp];
 	const struct unspool_range *range = snapshot_range(cursor->snapshot, sp - WORD, WORD);
 
-	if (!range || !frame->is_caller || frame->distrusts_fp || frame->site.is_volatile ||
-	    frame->site.kind != SITE_ORDINARY || !(frame->known & REGISTER_BIT(arch->fp)) ||
-	    !enter_range(lane, range, sp) || load_word(copy_of(lane, sp - WORD)) != frame->pc)
+	if (!range || !frame->is_caller || frame->distrusts_fp || frame->has_left_goroutine ||
+	    frame->site.is_volatile || frame->site.kind != SITE_ORDINARY ||
+	    !(frame->known & REGISTER_BIT(arch->fp)) || !enter_range(lane, range, sp) ||
+	    load_word(copy_of(lane, sp - WORD)) != frame->pc)
 		return false;
 	walker->restored_fps.items[lane->index] = frame->registers[arch->fp];
 	lane->fp_slot = &walker->restored_fps.items[lane->index];
@@ -167,6 +168,7 @@ static enum handover run_cursor(struct unspool_walker *walker, struct lane *lane
 	for (;;) {
 		bool stepped;
 
+		lane->sp = cursor->frame.registers[cursor->snapshot->space->arch->sp];
 		if ((size_t)(lane->out - walker->buffers.items[lane->index].frames.items) >=
 		    limit) {
 			/* Where exactly the cursor gives up depends on where it began. */
@@ -200,6 +202,7 @@ static bool walk_by_cursor(struct unspool_walker *walker, struct lane *lane, boo
 	do {
 		rewind_output(walker, lane);
 		if (!cursor_init(&cursor, &walker->finder, &walker->snapshots[lane->index])) {
+			lane->sp = 0;
 			finish(walker, lane, cursor.stop);
 			return false;
 		}

@@ -1,4 +1,4 @@
-#include "profiler/source/child.h"
+#include "profiler/target/child.h"
 
 #include <errno.h>
 #include <sys/socket.h>

@@ -1,0 +1,111 @@
+/* Mappings, names, forks and exits, for a target with more threads than we have descriptors. */
+#pragma once
+
+#include "profiler/bpf/program/targets.h"
+
+#define MAX_PATH_STEPS 64
+
+static __always_inline void *reserve(__u64 size)
+{
+	void *message = bpf_ringbuf_reserve(&ring, size, 0);
+
+	if (!message)
+		__sync_fetch_and_add(&counters.lost_tracking, 1);
+	return message;
+}
+
+static __always_inline int send_task(struct task_struct *task, enum message_kind kind,
+				     struct task_struct *parent, bool is_exec)
+{
+	struct task_message *message = is_tracked(parent) ? reserve(sizeof(*message)) : NULL;
+
+	if (!message)
+		return 0;
+	*message = (struct task_message){ head_for(task, kind), process_of(parent), id_of(parent),
+					  is_exec, "" };
+	BPF_CORE_READ_STR_INTO(&message->name, task, comm);
+	bpf_ringbuf_submit(message, BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
+SEC("?tp_btf/sched_process_fork") int track_fork(__u64 *arguments)
+{
+	return send_task((void *)arguments[1], MESSAGE_FORK, (void *)arguments[0], false);
+}
+
+SEC("?tp_btf/sched_process_exit") int track_exit(__u64 *arguments)
+{
+	return send_task((void *)arguments[0], MESSAGE_EXIT, (void *)arguments[0], false);
+}
+
+SEC("?fentry/perf_event_comm") int track_name(__u64 *arguments)
+{
+	return send_task((void *)arguments[0], MESSAGE_NAME, (void *)arguments[0],
+			 (__u8)arguments[1]);
+}
+
+struct path_walk {
+	struct mapping_message *message;
+	struct dentry *entry;
+	struct dentry *root;
+	struct mount *mount;
+};
+
+static long climb(__u32 index __attribute__((unused)), struct path_walk *walk)
+{
+	struct dentry *entry = walk->entry;
+	struct mount *mount = walk->mount;
+	__u64 at = walk->message->path_size;
+	long size;
+
+	if (entry == walk->root || at >= MAX_PATH_SIZE)
+		return 1;
+	if (entry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+		walk->entry = BPF_CORE_READ(mount, mnt_mountpoint);
+		walk->mount = BPF_CORE_READ(mount, mnt_parent);
+		return walk->mount == mount;
+	}
+	size = bpf_probe_read_kernel_str(walk->message->path + at, MAX_PATH_PART,
+					 BPF_CORE_READ(entry, d_name.name));
+	walk->message->path_size += size > 0 ? size : 0;
+	walk->entry = BPF_CORE_READ(entry, d_parent);
+	return walk->entry == entry;
+}
+
+/* The kernel calls it for every mmap and mprotect, whether or not an event listens. */
+SEC("?fentry/perf_event_mmap") int track_mapping(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct vm_area_struct *area = (void *)arguments[0];
+	struct file *file = BPF_CORE_READ(area, vm_file);
+	struct mapping_message *message;
+	char special[8] = "";
+
+	if (!(BPF_CORE_READ(area, vm_flags) & VM_EXEC) || !is_tracked(task) ||
+	    !(message = reserve(sizeof(*message))))
+		return 0;
+	message->head = head_for(task, MESSAGE_MAPPING);
+	message->start = BPF_CORE_READ(area, vm_start);
+	message->end = BPF_CORE_READ(area, vm_end);
+	message->page_offset = BPF_CORE_READ(area, vm_pgoff);
+	message->inode = BPF_CORE_READ(file, f_inode, i_ino);
+	message->device = BPF_CORE_READ(file, f_inode, i_sb, s_dev);
+	message->path_size = 0;
+	if (file) {
+		struct path_walk walk = { message, BPF_CORE_READ(file, f_path.dentry),
+					  BPF_CORE_READ(task, fs, root.dentry),
+					  (void *)BPF_CORE_READ(file, f_path.mnt) -
+						  __builtin_preserve_field_info(
+							  ((struct mount *)0)->mnt,
+							  BPF_FIELD_BYTE_OFFSET) };
+
+		bpf_loop(MAX_PATH_STEPS, climb, &walk, 0);
+	} else {
+		struct vm_special_mapping *mapping = BPF_CORE_READ(area, vm_private_data);
+
+		bpf_probe_read_kernel_str(special, sizeof(special), BPF_CORE_READ(mapping, name));
+	}
+	message->is_vdso = special[0] == '[' && special[1] == 'v' && special[2] == 'd';
+	bpf_ringbuf_submit(message, BPF_RB_FORCE_WAKEUP);
+	return 0;
+}

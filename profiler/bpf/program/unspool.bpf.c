@@ -1,0 +1,104 @@
+/* Takes snapshots in the kernel. It unwinds nothing. The loader picks the hooks that it needs. */
+#include "profiler/bpf/program/snapshot.h"
+#include "profiler/bpf/program/tracking.h"
+
+/* The program itself, twice, and its trampoline. */
+#define HOOK_FRAMES 3
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct wait);
+} waits SEC(".maps");
+
+SEC("?perf_event") int on_event(void *event)
+{
+	/* The context begins with the interrupted registers. */
+	bool was_in_kernel = !(((__u64 *)event)[PT_CS] & 3);
+
+	if (is_sampled(bpf_get_current_task_btf()))
+		take_snapshot(event, CAUSE_EVENT, 0, was_in_kernel ? 0 : -1);
+	return 0;
+}
+
+/* Every new id passes here before its task runs, so a reused one never keeps its marks. */
+SEC("tp_btf/sched_process_fork") int on_fork(__u64 *arguments)
+{
+	struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+	bool is_target = settings.filter == FILTER_PROCESSES && child->pid == child->tgid &&
+			 is_tracked(parent);
+	__u32 id = id_of(child);
+
+	set_marks(id, is_target ? MARK_PROCESS : 0);
+	if (is_target)
+		bpf_map_delete_elem(&reaches, &id);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec") int on_exec(__u64 *arguments)
+{
+	__u32 pid = process_of((void *)arguments[0]);
+
+	if (pid && pid == counters.command_pid) {
+		counters.command_pid = 0;
+		set_marks(pid, MARK_PROCESS);
+	}
+	if (has_mark(pid, MARK_PROCESS))
+		bpf_map_delete_elem(&reaches, &pid);
+	return 0;
+}
+
+/* Freeing a process's memory can take long, and by then its stack is gone. */
+SEC("?fentry/do_exit") int on_exit(__u64 *arguments)
+{
+	if (is_sampled(bpf_get_current_task_btf()))
+		take_snapshot(arguments, CAUSE_EXIT, 0, -1);
+	return 0;
+}
+
+static __always_inline void begin_wait(struct task_struct *task, __u64 now)
+{
+	struct wait fresh = { now, 0, process_of(task) }, *wait;
+	__u32 tid = id_of(task);
+
+	if (task->__state & TASK_DEAD)
+		bpf_map_delete_elem(&waits, &tid);
+	else if ((wait = bpf_map_lookup_elem(&waits, &tid)))
+		wait->since = now;
+	else
+		bpf_map_update_elem(&waits, &tid, &fresh, BPF_ANY);
+}
+
+/* Returns the time that a snapshot would now stand for, or 0 if none is due. */
+static __always_inline __u64 end_wait(struct task_struct *task, __u64 now)
+{
+	__u32 tid = id_of(task);
+	struct wait *wait = bpf_map_lookup_elem(&waits, &tid);
+	__u64 owed;
+
+	if (!wait)
+		return task->start_time < settings.start_time ? now - settings.start_time : 0;
+	owed = wait->owed_ns + (wait->since ? now - wait->since : 0);
+	wait->since = 0;
+	wait->owed_ns = owed < settings.period_ns ? owed : 0;
+	return owed - wait->owed_ns;
+}
+
+/*
+ * It runs in the task that has just got the CPU, whose stack is still as it was while it waited.
+ * Only then is the wait's length known, so short waits can share one snapshot.
+ */
+SEC("?fentry/__perf_event_task_sched_in") int on_switch(__u64 *arguments)
+{
+	struct task_struct *previous = (void *)arguments[0], *next = (void *)arguments[1];
+	__u64 now = bpf_ktime_get_ns(), wait_ns;
+
+	if (is_sampled(previous))
+		begin_wait(previous, now);
+	if (is_sampled(next) && (wait_ns = end_wait(next, now)))
+		take_snapshot(arguments, CAUSE_WAIT, wait_ns, HOOK_FRAMES);
+	return 0;
+}

@@ -1,0 +1,126 @@
+/* What the BPF program and its loader agree on. */
+#pragma once
+
+#include <linux/types.h>
+
+#define PIECE_SIZE 4096
+#define MAX_KERNEL_FRAMES 127
+/* The kernel's own limit on process ids. */
+#define MAX_IDS (4 << 20)
+#define MAX_PATH_SIZE 1024
+#define MAX_PATH_PART 256
+/* The words of the kernel's struct pt_regs, as they lie in memory. */
+enum pt_word {
+	PT_R15,
+	PT_R14,
+	PT_R13,
+	PT_R12,
+	PT_BP,
+	PT_BX,
+	PT_R11,
+	PT_R10,
+	PT_R9,
+	PT_R8,
+	PT_AX,
+	PT_CX,
+	PT_DX,
+	PT_SI,
+	PT_DI,
+	PT_ORIG_AX,
+	PT_IP,
+	PT_CS,
+	PT_FLAGS,
+	PT_SP,
+	PT_COUNT
+};
+
+/* One snapshot can interrupt another of a different cause, on the same CPU. */
+enum cause { CAUSE_EVENT, CAUSE_WAIT, CAUSE_EXIT, CAUSE_COUNT };
+
+enum filter { FILTER_PROCESSES, FILTER_THREADS, FILTER_NONE };
+
+/* Fixed before the program is loaded. */
+struct settings {
+	/* The inode of the pid namespace whose ids are used. */
+	__u64 pid_namespace;
+	__u64 period_ns;
+	__u64 start_time;
+	/* With so many bytes in the ring, its reader is woken. */
+	__u64 wake_at;
+	__u32 stack_size;
+	__u32 filter;
+};
+
+struct counters {
+	__u64 lost_samples;
+	__u64 lost_tracking;
+	/* Becomes a target at its next exec. */
+	__u64 command_pid;
+};
+
+/* For each id, two bits. */
+enum mark { MARK_PROCESS = 1, MARK_THREAD = 2 };
+#define IDS_PER_WORD 32
+
+struct wait {
+	/* When the thread left its CPU, or 0 while it has one. */
+	__u64 since;
+	/* Of earlier waits, too short to have been sampled yet. */
+	__u64 owed_ns;
+	__u64 pid;
+};
+
+enum message_kind {
+	MESSAGE_PIECE,
+	MESSAGE_SAMPLE,
+	MESSAGE_MAPPING,
+	MESSAGE_NAME,
+	MESSAGE_FORK,
+	MESSAGE_EXIT
+};
+
+struct message_head {
+	__u64 time;
+	__u32 pid;
+	__u32 tid;
+	__u32 cpu;
+	__u16 kind;
+	__u16 cause;
+};
+
+/* Memory for the sample of the same time, CPU and cause, which follows its pieces. */
+struct piece_message {
+	struct message_head head;
+	__u64 address;
+	__u8 bytes[PIECE_SIZE];
+};
+
+struct sample_message {
+	struct message_head head;
+	__u64 registers[PT_COUNT];
+	__u64 wait_ns;
+	__u32 has_user_state;
+	__u32 is_extent_guessed;
+	__u64 kernel_frames[MAX_KERNEL_FRAMES];
+};
+
+struct mapping_message {
+	struct message_head head;
+	__u64 start;
+	__u64 end;
+	__u64 page_offset;
+	__u64 inode;
+	__u32 device;
+	__u16 is_vdso;
+	__u16 path_size;
+	/* The names from the file up to its root, each ending in a NUL. */
+	char path[MAX_PATH_SIZE + MAX_PATH_PART];
+};
+
+struct task_message {
+	struct message_head head;
+	__u32 parent_pid;
+	__u32 parent_tid;
+	__u64 is_exec;
+	char name[16];
+};

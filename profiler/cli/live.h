@@ -1,0 +1,22 @@
+/* Joins a live recording to a pipeline. */
+#pragma once
+
+#include "profiler/bpf/bpf_sampler.h"
+#include "profiler/pipeline/pipeline.h"
+#include "profiler/source/recording.h"
+
+static inline void tell_reach(void *bpf, uint32_t pid, uint32_t bytes)
+{
+	bpf_sampler_set_reach(bpf, pid, bytes);
+}
+
+static inline struct pipeline *live_pipeline(const struct recording *recording,
+					     struct profile *profile,
+					     struct pipeline_options options)
+{
+	options.is_live = true;
+	options.start_time = monotonic_ns();
+	options.context = recording->sampler->bpf;
+	options.set_reach = options.context ? tell_reach : NULL;
+	return pipeline_new(profile, &options);
+}

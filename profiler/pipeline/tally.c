@@ -1,0 +1,88 @@
+#include "profiler/pipeline/tally.h"
+
+#include "profiler/clock.h"
+#include "profiler/pipeline/binaries.h"
+
+static uint32_t thread_id(struct tally *tally, struct thread *thread)
+{
+	const struct process *process = thread->process;
+
+	if (thread->profile_id == NOT_IN_PROFILE ||
+	    strcmp(thread->profiled_process_name, process->name) != 0) {
+		struct profile_thread named = { process->pid, thread->tid, process->name,
+						thread->name };
+
+		thread->profile_id = profile_add_thread(tally->profile, &named);
+		g_strlcpy(thread->profiled_process_name, process->name, NAME_SIZE);
+	}
+	return thread->profile_id;
+}
+
+static void add(struct tally *tally, struct thread *thread, uint64_t time,
+		struct profile_sample sample)
+{
+	if (!sample.weight)
+		return;
+	tally->start_time = tally->start_time ?: time;
+	sample.time = time - MIN(time, tally->start_time);
+	sample.thread = thread_id(tally, thread);
+	profile_add_sample(tally->profile, &sample);
+	tally->profile->duration_ns = MAX(tally->profile->duration_ns, sample.time + 1);
+}
+
+/* Rounded so that the errors of many short stretches cancel out. */
+static uint64_t microseconds_between(uint64_t start, uint64_t end)
+{
+	return start < end ? end / NS_PER_US - start / NS_PER_US : 0;
+}
+
+void tally_wait(struct tally *tally, struct thread *thread, uint64_t time)
+{
+	if (!thread->is_waiting)
+		return;
+	add(tally, thread, time,
+	    (struct profile_sample){ .weight = microseconds_between(thread->counted_until, time),
+				     .stack = thread->waiting_stack,
+				     .cpu = thread->waiting_cpu });
+	thread->counted_until = MAX(thread->counted_until, time);
+}
+
+void tally_end_wait(struct tally *tally, struct thread *thread, uint64_t time)
+{
+	tally_wait(tally, thread, time);
+	thread->is_waiting = false;
+}
+
+void tally_all_waits(struct tally *tally, const struct processes *processes, uint64_t time)
+{
+	GHashTableIter at;
+	gpointer thread;
+
+	for (g_hash_table_iter_init(&at, processes->threads);
+	     g_hash_table_iter_next(&at, NULL, &thread);)
+		tally_wait(tally, thread, time);
+}
+
+void tally_sample(struct tally *tally, struct thread *thread, const struct event *event,
+		  uint32_t stack)
+{
+	const struct sample_event *sample = &event->sample;
+	struct profile_sample running = { .weight = 1, .stack = stack, .cpu = sample->cpu };
+
+	tally_end_wait(tally, thread, event->time);
+	if (sample->role == ROLE_RUNNING) {
+		if (tally->profile->unit == UNIT_MICROSECONDS)
+			running.weight = microseconds_between(
+				event->time, event->time + tally->profile->period_ns);
+		add(tally, thread, event->time, running);
+		return;
+	}
+	/* A wait may be reported twice: while it lasts, and at its end. */
+	thread->counted_until = MAX(MAX(thread->counted_until, tally->start_time),
+				    event->time - MIN(sample->wait_ns, event->time));
+	thread->is_waiting = !thread->exit_time;
+	thread->waiting_stack = stack;
+	thread->waiting_cpu = sample->cpu;
+	if (sample->role == ROLE_WAITED)
+		tally_end_wait(tally, thread, event->time);
+}

@@ -1,0 +1,18 @@
+/* Weighs stacks, by samples or by time, and adds them to the profile. */
+#pragma once
+
+#include "profiler/pipeline/processes.h"
+#include "report/model/profile.h"
+
+struct tally {
+	struct profile *profile;
+	/* Samples' times count from here. 0 means from the first sample. */
+	uint64_t start_time;
+};
+
+void tally_sample(struct tally *tally, struct thread *thread, const struct event *sample,
+		  uint32_t stack);
+/* If the thread is waiting, counts that up to `time`. */
+void tally_wait(struct tally *tally, struct thread *thread, uint64_t time);
+void tally_end_wait(struct tally *tally, struct thread *thread, uint64_t time);
+void tally_all_waits(struct tally *tally, const struct processes *processes, uint64_t time);

@@ -1,0 +1,77 @@
+#include "profiler/target/blocked.h"
+
+#include "profiler/clock.h"
+#include "profiler/files.h"
+#include "profiler/source/perf_record.h"
+#include "profiler/source/sampling.h"
+#include "profiler/target/describe.h"
+#include "profiler/target/proc.h"
+
+/* The line ends in the stack pointer and the program counter, unless it is "running". */
+static bool read_position(const char *line, uint64_t *sp_ret, uint64_t *pc_ret)
+{
+	g_auto(GStrv) words = g_strsplit(line ?: "", " ", -1);
+	guint count = g_strv_length(words);
+
+	if (count < 3)
+		return false;
+	*sp_ret = strtoull(words[count - 2], NULL, 16);
+	*pc_ret = strtoull(words[count - 1], NULL, 16);
+	return *sp_ret != 0;
+}
+
+static struct event *take_snapshot(const struct waiter *waiter, const char *maps,
+				   uint32_t stack_size)
+{
+	uint64_t switches = status_field(waiter->tid, "voluntary_ctxt_switches"), sp, pc, size;
+	g_autofree char *before = read_proc(waiter->tid, "syscall"), *after = NULL;
+	g_autofree struct event *event = NULL;
+
+	if (!read_position(before, &sp, &pc))
+		return NULL;
+	size = MIN(MAX(end_of_mapping(maps, sp), sp) - sp, stack_size ?: DEFAULT_BPF_STACK_SIZE);
+	event = event_new(EVENT_SAMPLE, size);
+	event->pid = (uint32_t)waiter->pid;
+	event->tid = (uint32_t)waiter->tid;
+	event->time = monotonic_ns();
+	event->sample = (struct sample_event){
+		.user_state = USER_STATE_SNAPSHOT,
+		.role = ROLE_WAITING,
+		.wait_ns = event->time - MIN(waiter->since, event->time),
+		.stack_address = sp,
+		.stack_size = (uint32_t)process_read(waiter->tid, sp, event->data, size),
+		.pc = pc,
+		.known_registers = UINT64_C(1) << SAMPLED_SP,
+		.registers[SAMPLED_SP] = sp,
+	};
+	/* Had it run, it would be running still, or have blocked once more. */
+	after = read_proc(waiter->tid, "syscall");
+	if (g_strcmp0(before, after) != 0 ||
+	    switches != status_field(waiter->tid, "voluntary_ctxt_switches"))
+		return NULL;
+	return g_steal_pointer(&event);
+}
+
+static int compare_processes(gconstpointer a, gconstpointer b)
+{
+	return ((const struct waiter *)a)->pid - ((const struct waiter *)b)->pid;
+}
+
+void snapshot_blocked(GArray *waiters, uint32_t stack_size, GPtrArray *events)
+{
+	g_autofree char *maps = NULL;
+
+	g_array_sort(waiters, compare_processes);
+	for (guint i = 0; i < waiters->len; i++) {
+		const struct waiter *waiter = &g_array_index(waiters, struct waiter, i);
+		struct event *event;
+
+		if (!maps || !maps[0] || waiter->pid != waiter[-1].pid) {
+			g_free(maps);
+			maps = read_proc(waiter->tid, "maps");
+		}
+		event = maps ? take_snapshot(waiter, maps, stack_size) : NULL;
+		if (event)
+			g_ptr_array_add(events, event);
+	}
+}

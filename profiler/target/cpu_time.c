@@ -1,0 +1,48 @@
+#include "profiler/target/cpu_time.h"
+
+#include <sys/resource.h>
+
+#include "profiler/clock.h"
+#include "profiler/target/proc.h"
+
+static struct cpu_time add_up(const GArray *ids, bool are_threads)
+{
+	struct cpu_time sum = { 0 };
+
+	for (guint i = 0; i < ids->len; i++) {
+		int id = g_array_index(ids, int, i);
+		/* Its own in user and system mode, then its children's. */
+		uint64_t ticks[4] = { 0 };
+
+		stat_fields(id, are_threads ? id : 0, STAT_USER_TIME, are_threads ? 2 : 4, ticks);
+		sum.user_ns += ticks_to_ns(ticks[0] + ticks[2]);
+		sum.system_ns += ticks_to_ns(ticks[1] + ticks[3]);
+	}
+	return sum;
+}
+
+struct cpu_time cpu_time_of_processes(const GArray *pids)
+{
+	g_autoptr(GArray) family = g_array_copy((GArray *)pids);
+
+	add_descendants(family);
+	return add_up(family, false);
+}
+
+struct cpu_time cpu_time_of_threads(const GArray *tids)
+{
+	return add_up(tids, true);
+}
+
+static uint64_t timeval_ns(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_usec * NS_PER_US;
+}
+
+struct cpu_time cpu_time_of_children(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_CHILDREN, &usage);
+	return (struct cpu_time){ timeval_ns(usage.ru_utime), timeval_ns(usage.ru_stime) };
+}

@@ -1,0 +1,119 @@
+#include "profiler/target/proc.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "profiler/clock.h"
+#include "profiler/error.h"
+#include "profiler/files.h"
+
+uint64_t status_field(int tid, const char *label)
+{
+	g_autofree char *status = read_proc(tid, "status"),
+			*start = g_strdup_printf("\n%s:", label);
+	char *at = strstr(status ?: "", start);
+	uint64_t number = 0;
+
+	for (at = at ? at + strlen(start) : ""; *at == '\t' && g_ascii_isdigit(at[1]);)
+		number = strtoull(at, &at, 10);
+	return number;
+}
+
+bool stat_fields(int pid, int tid, unsigned first, unsigned count, uint64_t *ret)
+{
+	g_autofree char *name = tid ? g_strdup_printf("task/%d/stat", tid) : g_strdup("stat");
+	g_autofree char *text = read_proc(pid, name);
+	/* The name before it may hold anything. */
+	const char *at = strrchr(text ?: "", ')');
+
+	for (unsigned field = STAT_STATE; field < first + count; field++) {
+		at = at ? strchr(at + 1, ' ') : NULL;
+		if (at && field >= first)
+			*ret++ = field == STAT_STATE ? (uint64_t)at[1] : strtoull(at, NULL, 10);
+	}
+	return at;
+}
+
+uint64_t ticks_to_ns(uint64_t ticks)
+{
+	return ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+static GArray *list_numbers(const char *path)
+{
+	GArray *numbers = g_array_new(false, false, sizeof(int));
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+
+	for (const char *name; directory && (name = g_dir_read_name(directory));) {
+		int number = (int)strtol(name, NULL, 10);
+
+		if (number > 0)
+			g_array_append_val(numbers, number);
+	}
+	return numbers;
+}
+
+GArray *list_processes(void)
+{
+	return list_numbers("/proc");
+}
+
+GArray *list_threads(int pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+
+	return list_numbers(path);
+}
+
+bool process_check(int pid, GError **error)
+{
+	int group = (int)status_field(pid, "Tgid");
+
+	if (!group)
+		return fail(error, "there is no process %d. Find the id with `pgrep NAME`", pid);
+	if (group != pid)
+		return fail(error, "%d is a thread of process %d. Use -p %d, or -t %d", pid, group,
+			    group, pid);
+	return true;
+}
+
+char *process_name(int pid)
+{
+	char *name = read_proc(pid, "comm");
+
+	if (name && g_str_has_suffix(name, "\n"))
+		name[strlen(name) - 1] = '\0';
+	return name;
+}
+
+void add_descendants(GArray *family)
+{
+	g_autoptr(GArray) everyone = list_processes();
+	g_autoptr(GHashTable) members = g_hash_table_new(NULL, NULL);
+	g_autofree uint64_t *parents = g_new0(uint64_t, everyone->len);
+	guint known = 0;
+
+	for (guint i = 0; i < everyone->len; i++)
+		stat_fields(g_array_index(everyone, int, i), 0, STAT_PARENT, 1, &parents[i]);
+	while (known < family->len) {
+		for (; known < family->len; known++)
+			g_hash_table_add(members,
+					 GINT_TO_POINTER(g_array_index(family, int, known)));
+		for (guint i = 0; i < everyone->len; i++) {
+			int pid = g_array_index(everyone, int, i);
+
+			if (g_hash_table_contains(members, GINT_TO_POINTER(parents[i])) &&
+			    !g_hash_table_contains(members, GINT_TO_POINTER(pid)) &&
+			    pid != getpid())
+				g_array_append_val(family, pid);
+		}
+	}
+}
+
+size_t process_read(int tid, uint64_t address, void *buffer, size_t size)
+{
+	struct iovec local = { buffer, size }, remote = { (void *)(uintptr_t)address, size };
+	ssize_t copied = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+
+	return copied < 0 ? 0 : (size_t)copied;
+}

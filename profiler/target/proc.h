@@ -1,0 +1,28 @@
+/* What /proc says of processes and threads. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Fields of a stat file, as proc(5) counts them. */
+enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_USER_TIME = 14, STAT_START_TIME = 22 };
+
+/* Arrays of int. */
+GArray *list_processes(void);
+GArray *list_threads(int pid);
+/* Appends to `family` every descendant that it lacks, but for this process and its own. */
+void add_descendants(GArray *family);
+
+/* The last number on a line of the status file, or 0. `label` is such as "Tgid". */
+uint64_t status_field(int tid, const char *label);
+/* `count` numbers of a stat file, from field `first` on. With a `tid`, of that thread alone. */
+bool stat_fields(int pid, int tid, unsigned first, unsigned count, uint64_t *ret);
+uint64_t ticks_to_ns(uint64_t ticks);
+
+/* Fails unless `pid` is a live process, and says which process a mere thread belongs to. */
+bool process_check(int pid, GError **error);
+/* Free it with g_free. NULL if the process is gone. */
+char *process_name(int pid);
+/* Copies what is readable from `address` on, and returns how many bytes that was. */
+size_t process_read(int tid, uint64_t address, void *buffer, size_t size);

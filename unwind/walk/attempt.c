@@ -1,0 +1,232 @@
+#include "unwind/walk/attempt.h"
+
+#include "unwind/base/reader.h"
+#include "unwind/cfi/expression.h"
+
+/* A slot further than this above the stack pointer is no part of the same stack. */
+#define MAX_FRAME_SIZE (UINT64_C(64) << 20)
+#define RED_ZONE_SIZE 512
+
+const struct unspool_range *snapshot_range(const struct unspool_snapshot *snapshot,
+					   uint64_t address, size_t size)
+{
+	for (size_t i = 0; i < snapshot->range_count; i++) {
+		const struct unspool_range *range = &snapshot->ranges[i];
+
+		if (range->size >= size && address - range->address <= range->size - size)
+			return range;
+	}
+	return NULL;
+}
+
+static bool read_memory(void *context, uint64_t address, size_t size, uint64_t *ret)
+{
+	struct attempt *attempt = context;
+	const struct unspool_snapshot *snapshot = attempt->cursor->snapshot;
+	const struct unspool_range *range = snapshot_range(snapshot, address, size);
+	uint64_t sp = attempt->callee->registers[attempt->arch->sp];
+	const struct mapping *mapping;
+	uint8_t bytes[8];
+
+	if (range) {
+		*ret = load_unsigned((const uint8_t *)range->bytes + (address - range->address),
+				     size, attempt->arch->big_endian);
+		return true;
+	}
+	mapping = space_find(snapshot->space, address);
+	if (mapping && mapping->image &&
+	    space_read_code(snapshot->space, mapping, address, bytes, size) == size) {
+		*ret = load_unsigned(bytes, size, attempt->arch->big_endian);
+		return true;
+	}
+	return attempt_fail(attempt, address - sp + RED_ZONE_SIZE < MAX_FRAME_SIZE
+					     ? UNSPOOL_STOP_SNAPSHOT_ENDED
+					     : UNSPOOL_STOP_BAD_FRAME);
+}
+
+static bool read_register(void *context, uint64_t number, uint64_t *ret)
+{
+	struct attempt *attempt = context;
+
+	if (number == attempt->arch->pc_column) {
+		*ret = attempt->callee->pc;
+		return true;
+	}
+	if (number >= attempt->arch->register_count ||
+	    !(attempt->callee->known & REGISTER_BIT(number)))
+		return attempt_fail(attempt, UNSPOOL_STOP_NO_RULE);
+	*ret = attempt->callee->registers[number];
+	return true;
+}
+
+/* The value that a place gives, or the address where it says that the value is. */
+static bool locate(struct attempt *attempt, const struct place *place, const uint64_t *cfa,
+		   uint64_t *ret)
+{
+	struct expression_inputs inputs = { attempt->arch, 0,		cfa,
+					    read_register, read_memory, attempt };
+	const struct mapping *mapping;
+
+	switch (place->kind) {
+	case PLACE_CFA:
+	case PLACE_AT_CFA:
+		*ret = attempt->cfa;
+		break;
+	case PLACE_REGISTER:
+	case PLACE_AT_REGISTER:
+		if (!read_register(attempt, place->base, ret))
+			return false;
+		break;
+	case PLACE_EXPRESSION:
+	case PLACE_AT_EXPRESSION:
+		mapping = space_find(attempt->cursor->snapshot->space,
+				     cursor_frame_address(attempt->cursor));
+		inputs.bias = mapping ? mapping->bias : 0;
+		attempt->stop = UNSPOOL_STOP_NO_RULE;
+		return expression_evaluate(place->expression, place->expression_size, &inputs, ret);
+	default:
+		return attempt_fail(attempt, UNSPOOL_STOP_NO_RULE);
+	}
+	*ret = arch_truncate(attempt->arch, *ret + (uint64_t)place->offset);
+	return true;
+}
+
+static bool is_in_memory(const struct place *place)
+{
+	return place->kind == PLACE_AT_CFA || place->kind == PLACE_AT_REGISTER ||
+	       place->kind == PLACE_AT_EXPRESSION;
+}
+
+/* For a value that the walk cannot do without. */
+static bool evaluate(struct attempt *attempt, const struct place *place, const uint64_t *cfa,
+		     uint64_t *ret)
+{
+	if (!locate(attempt, place, cfa, ret) ||
+	    (is_in_memory(place) && !read_memory(attempt, *ret, attempt->arch->word_size, ret))) {
+		attempt->cursor->missed_register |= attempt->stop == UNSPOOL_STOP_NO_RULE;
+		return false;
+	}
+	if (place->kind == PLACE_AT_REGISTER)
+		*ret = arch_truncate(attempt->arch, *ret + (uint64_t)place->addend);
+	return true;
+}
+
+/* Tables go on naming a slot after the epilogue has popped it, and the register is right then. */
+static bool is_already_restored(const struct attempt *attempt, const struct rule *rule,
+				const struct place *place, uint64_t slot)
+{
+	const struct frame *callee = attempt->callee;
+
+	if (callee->is_caller || !rule_is_from_tables(rule) || (rule->flags & RULE_SIGNAL_FRAME) ||
+	    (place->flags & PLACE_RED_ZONE))
+		return false;
+	/* In a realigned frame the slot is found through the very register that was popped. */
+	if (place->kind == PLACE_AT_REGISTER && place->base == attempt->arch->fp &&
+	    slot >= attempt->cfa)
+		return true;
+	return slot < callee->registers[attempt->arch->sp] &&
+	       (place->kind == PLACE_AT_CFA || place->base == attempt->arch->fp) &&
+	       !rule_find(rule, attempt->arch->sp);
+}
+
+static void restore(struct attempt *attempt, const struct rule *rule, const struct place *place)
+{
+	uint64_t value, bit = REGISTER_BIT(place->number);
+	bool found = locate(attempt, place, &attempt->cfa, &value);
+
+	if (found && is_in_memory(place)) {
+		if (is_already_restored(attempt, rule, place, value))
+			return;
+		found = read_memory(attempt, value, attempt->arch->word_size, &value);
+		if (found && place->kind == PLACE_AT_REGISTER)
+			value += (uint64_t)place->addend;
+	}
+	if (found) {
+		attempt->caller.registers[place->number] = value;
+		attempt->caller.known |= bit;
+	} else if (!(place->flags & PLACE_ALSO_LIVE)) {
+		attempt->caller.known &= ~bit;
+	}
+}
+
+static bool has_moved_up(const struct attempt *attempt, const struct rule *rule)
+{
+	uint8_t sp = attempt->arch->sp;
+	uint64_t before = attempt->callee->registers[sp], after = attempt->caller.registers[sp];
+
+	if (!(attempt->caller.known & REGISTER_BIT(sp)))
+		return false;
+	/* These may lead to another stack. */
+	if ((rule->flags & RULE_SIGNAL_FRAME) || rule_find(rule, sp) ||
+	    (rule_is_from_tables(rule) && rule->cfa.base != sp && after < before &&
+	     !snapshot_range(attempt->cursor->snapshot, after, before - after)))
+		return true;
+	return after > before || (after == before && !is_in_memory(&rule->return_address) &&
+				  !attempt->callee->is_caller);
+}
+
+static bool check_site(struct attempt *attempt, const struct rule *rule)
+{
+	switch (attempt->caller.site.kind) {
+	case SITE_UNMAPPED:
+		return attempt_fail(attempt, rule_is_from_tables(rule) && attempt->caller.pc
+						     ? UNSPOOL_STOP_NO_MAPPING
+						     : UNSPOOL_STOP_BAD_FRAME);
+	case SITE_UNCHECKED:
+		return rule->source != SOURCE_ANALYSIS ||
+		       attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
+	case SITE_IMPOSSIBLE:
+		return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
+	default:
+		return true;
+	}
+}
+
+bool attempt_rule(struct attempt *attempt, const struct rule *rule)
+{
+	const struct unspool_arch *arch = attempt->arch;
+	struct cursor *cursor = attempt->cursor;
+	struct frame *caller = &attempt->caller;
+	uint64_t result;
+
+	*caller = *attempt->callee;
+	if (rule_is_root(rule))
+		return attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
+	if ((rule->flags & RULE_ROOT_IN_CHILD) && !attempt->callee->is_caller &&
+	    read_register(attempt, arch->system_call_result, &result) && result == 0)
+		return attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
+	if (!evaluate(attempt, &rule->cfa, NULL, &attempt->cfa))
+		return false;
+	caller->registers[arch->sp] = attempt->cfa;
+	for (size_t i = 0; i < rule->saved_count; i++)
+		restore(attempt, rule, &rule->saved[i]);
+	if (!has_moved_up(attempt, rule))
+		return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
+	if (!evaluate(attempt, &rule->return_address, &attempt->cfa, &caller->pc))
+		return false;
+
+	caller->is_caller = !(rule->flags & RULE_SIGNAL_FRAME);
+	caller->distrusts_fp = attempt->callee->site.is_throwing ||
+			       (caller->distrusts_fp && !rule_find(rule, arch->fp));
+	caller->site =
+		site_find(cursor->finder, cursor->snapshot->space, caller->pc, caller->is_caller);
+	return check_site(attempt, rule);
+}
+
+bool attempt_rule_from(struct attempt *attempt, const struct rule *rule, uint64_t sp)
+{
+	const struct frame *callee = attempt->callee;
+	struct frame moved = *callee;
+	bool stepped;
+
+	moved.registers[attempt->arch->sp] = sp;
+	attempt->callee = &moved;
+	stepped = attempt_rule(attempt, rule);
+	attempt->callee = callee;
+	return stepped;
+}
+
+bool attempt_read_word(struct attempt *attempt, uint64_t address, uint64_t *ret)
+{
+	return read_memory(attempt, address, attempt->arch->word_size, ret);
+}
