@@ -35,7 +35,7 @@ struct bpf_sampler {
 	struct perf_event_attr attr;
 	const GArray *cpus;
 	struct bpf_object *object;
-	bool has_hooks;
+	const char *resume_hook;
 	GPtrArray *links;
 	uint64_t *marks;
 	struct counters *counters;
@@ -53,7 +53,7 @@ struct bpf_sampler {
 };
 
 static const char *const tracking_hooks[] = { "track_fork", "track_exit", "track_name",
-					      "track_mapping" };
+					      "track_exec", "track_mapping" };
 
 static struct bpf_map *map(const struct bpf_sampler *bpf, const char *name)
 {
@@ -93,8 +93,8 @@ static struct settings settings_for(const struct bpf_sampler *bpf)
 	return settings;
 }
 
-/* Hooks on the kernel's functions take ftrace, which not every kernel has. Sets errno. */
-static bool load(struct bpf_sampler *bpf, bool with_hooks)
+/* Sets errno. */
+static bool load(struct bpf_sampler *bpf, const char *resume_hook)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "unspool");
 	struct settings settings = settings_for(bpf);
@@ -105,15 +105,15 @@ static bool load(struct bpf_sampler *bpf, bool with_hooks)
 	bpf->object = bpf_object__open_mem(program, sizeof(program), &options);
 	if (!bpf->object)
 		return false;
-	bpf->has_hooks = with_hooks;
+	bpf->resume_hook = resume_hook;
 	bpf_map__set_initial_value(map(bpf, ".rodata"), &settings, sizeof(settings));
 	bpf_map__set_max_entries(map(bpf, "ring"), bpf->ring_size);
 	bpf_map__set_max_entries(map(bpf, "waits"), bpf->sampling.counts_waiting ? MAX_WAITERS : 1);
 	bpf_program__set_autoload(hook(bpf, "on_event"), bpf->sampling.counts_running);
-	bpf_program__set_autoload(hook(bpf, "on_switch"), bpf->sampling.counts_waiting);
-	bpf_program__set_autoload(hook(bpf, "on_exit"), with_hooks);
+	bpf_program__set_autoload(hook(bpf, "on_leave"), bpf->sampling.counts_waiting);
+	bpf_program__set_autoload(hook(bpf, resume_hook), bpf->sampling.counts_waiting);
 	for (size_t i = 0; i < G_N_ELEMENTS(tracking_hooks); i++)
-		bpf_program__set_autoload(hook(bpf, tracking_hooks[i]), with_hooks && may_track);
+		bpf_program__set_autoload(hook(bpf, tracking_hooks[i]), may_track);
 	return bpf_object__load(bpf->object) == 0;
 }
 
@@ -155,7 +155,8 @@ static bool open_events(struct bpf_sampler *bpf, int cgroup)
 
 static bool start(struct bpf_sampler *bpf)
 {
-	if (!load(bpf, true) && (errno == EPERM || !load(bpf, false)))
+	if (!load(bpf, "on_resume") &&
+	    (!bpf->sampling.counts_waiting || !load(bpf, "on_resume_old")))
 		return false;
 	bpf->marks = share(bpf, "marks", MARKS_SIZE);
 	bpf->counters = share(bpf, ".bss", sizeof(*bpf->counters));
@@ -164,10 +165,11 @@ static bool start(struct bpf_sampler *bpf)
 		return false;
 	if (bpf->sampling.scope >= SCOPE_CGROUP)
 		return true;
-	if (bpf->has_hooks && bpf->sampling.counts_running)
-		attach_hook(bpf, "on_exit");
+
 	return attach_hook(bpf, "on_fork") && attach_hook(bpf, "on_exec") &&
-	       (!bpf->sampling.counts_waiting || attach_hook(bpf, "on_switch")) &&
+	       attach_hook(bpf, "on_exit") &&
+	       (!bpf->sampling.counts_waiting ||
+		(attach_hook(bpf, "on_leave") && attach_hook(bpf, bpf->resume_hook))) &&
 	       open_events(bpf, -1);
 }
 
@@ -198,7 +200,7 @@ struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
 		return bpf;
 	cause = errno;
 	bpf_sampler_free(bpf);
-	if (cause == EPERM || (cause == EACCES && geteuid() != 0))
+	if ((cause == EPERM || cause == EACCES) && geteuid() != 0)
 		fail(error, "it takes root, or CAP_BPF and CAP_PERFMON");
 	else
 		fail(error, "this kernel refused the program (%s). It takes Linux 5.17 with BTF%s",
@@ -228,7 +230,7 @@ void bpf_sampler_free(struct bpf_sampler *bpf)
 
 bool bpf_sampler_track(struct bpf_sampler *bpf)
 {
-	bool is_attached = bpf->has_hooks;
+	bool is_attached = true;
 
 	for (size_t i = 0; is_attached && i < G_N_ELEMENTS(tracking_hooks); i++)
 		is_attached = attach_hook(bpf, tracking_hooks[i]);

@@ -15,6 +15,8 @@
 #define SHORTEST_LIFE_NS (2 * NS_PER_SECOND)
 /* Files' times and processes' start times are both coarse. */
 #define CLOCK_SLACK_NS (50 * NS_PER_MS)
+/* Even a runtime that names its code leaves out a few stubs. */
+#define NOTABLE_MISSES 20
 
 static const struct runtime {
 	const char *file;
@@ -192,6 +194,7 @@ static void name_waiting(struct jits *jits, struct jit *jit, struct profile *pro
 {
 	GHashTableIter at;
 	gpointer address;
+	unsigned misses = 0;
 
 	read_files(jit, is_last);
 	if (!is_last && jit->count_when_tried == jit->table.functions->len)
@@ -210,7 +213,9 @@ static void name_waiting(struct jits *jits, struct jit *jit, struct profile *pro
 		memory = g_path_get_basename(
 			profile_binary(profile, profile_location(profile, id)->binary)->path);
 		set_name(profile, id, function ? function->name : memory);
-		jits->lacked_names |= (unsigned)!jit->table.functions->len << jit->runtime;
+		jits->lacked_names |= (unsigned)(!function && (!jit->table.functions->len ||
+							       ++misses > NOTABLE_MISSES))
+				      << jit->runtime;
 		g_hash_table_iter_remove(&at);
 	}
 }
@@ -266,7 +271,7 @@ void jits_report(const struct jits *jits, bool were_cut)
 {
 	for (unsigned i = 0; i < G_N_ELEMENTS(runtimes); i++) {
 		if (jits->lacked_names >> i & 1)
-			say("generated code has no names. %s", runtimes[i].for_names);
+			say("some generated code has no names. %s", runtimes[i].for_names);
 		if ((jits->sampled >> i & 1) && were_cut && runtimes[i].for_stacks)
 			say("for more whole stacks, %s", runtimes[i].for_stacks);
 	}

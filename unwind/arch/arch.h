@@ -21,6 +21,8 @@ struct unspool_arch {
 	const char *const *register_names;
 	uint8_t sp;
 	uint8_t fp;
+	/* The frame pointer points at the caller's, with the return address above it. */
+	bool has_frame_records;
 	/* Where a call leaves its return address, or NO_REGISTER if it pushes it. */
 	uint8_t link;
 	/* Where Go code keeps its goroutine, or NO_REGISTER if its switches of stack are not
@@ -58,6 +60,14 @@ struct unspool_arch {
 	bool (*enters_handler)(const uint8_t *code, size_t size, size_t at, struct rule *ret);
 	/* If `code` begins a signal trampoline, gives the rule that leaves it. */
 	bool (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
+	/* These two may be NULL. If `code` is a JIT's prologue, gives its length and the body's
+	 * rule. */
+	size_t (*generated_prologue)(const uint8_t *code, size_t size, struct rule *ret);
+	/*
+	 * If `code` is part of HotSpot's interpreter, gives the rule of its frames. With
+	 * `is_planted`, it must begin with a place that the interpreter pushes as a return address.
+	 */
+	bool (*interpreter)(const uint8_t *code, size_t size, bool is_planted, struct rule *ret);
 };
 
 extern const struct unspool_arch arch_x86_64;

@@ -91,6 +91,7 @@ const struct unspool_arch arch_x86_64 = {
 	.register_names = register_names,
 	.sp = RSP,
 	.fp = RBP,
+	.has_frame_records = true,
 	.link = NO_REGISTER,
 	.goroutine = R14,
 	.pc_column = 16,
@@ -108,4 +109,6 @@ const struct unspool_arch arch_x86_64 = {
 	.leads_to_handler = leads_to_handler,
 	.enters_handler = enters_handler,
 	.signal_trampoline = signal_trampoline,
+	.generated_prologue = x86_generated_prologue,
+	.interpreter = x86_interpreter,
 };

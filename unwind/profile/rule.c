@@ -34,6 +34,19 @@ void rule_init_frame_pointer(struct rule *rule, const struct unspool_arch *arch)
 	rule_save(rule, arch->fp, (struct place){ .kind = PLACE_AT_CFA, .offset = -2 * word });
 }
 
+void rule_init_entry(struct rule *rule, const struct unspool_arch *arch)
+{
+	rule_init(rule, SOURCE_ANALYSIS);
+	rule->cfa = (struct place){ .kind = PLACE_REGISTER,
+				    .base = arch->sp,
+				    .offset = arch->call_push };
+	if (arch->call_push)
+		rule->return_address =
+			(struct place){ .kind = PLACE_AT_CFA, .offset = -arch->call_push };
+	else
+		rule->return_address = (struct place){ .kind = PLACE_REGISTER, .base = arch->link };
+}
+
 static size_t stored_size(const struct rule *rule)
 {
 	return offsetof(struct rule, saved) + rule->saved_count * sizeof(struct place);

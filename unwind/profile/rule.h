@@ -70,6 +70,8 @@ enum rule_flag {
 	RULE_GO_BORROWED_STACK = 64,
 	RULE_GO_SCHEDULER = 128,
 	RULE_GO_UNKNOWN_STACK = 256,
+	/* HotSpot's interpreter, whose code does not tell whether its frame is set up yet. */
+	RULE_INTERPRETER = 512,
 };
 
 #define RULE_GO_SWITCHES                                                                         \
@@ -96,6 +98,9 @@ void rule_save(struct rule *rule, uint8_t number, struct place place);
 const struct place *rule_find(const struct rule *rule, uint8_t number);
 /* The rule of a frame that links to its caller's by the frame pointer. */
 void rule_init_frame_pointer(struct rule *rule, const struct unspool_arch *arch);
+
+/* The rule at a function's first instruction. */
+void rule_init_entry(struct rule *rule, const struct unspool_arch *arch);
 
 static inline bool rule_is_root(const struct rule *rule)
 {

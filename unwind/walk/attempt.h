@@ -29,4 +29,5 @@ static inline bool attempt_fail(struct attempt *attempt, enum unspool_stop stop)
 /* Leaves a frame of Go's runtime that has switched stacks. */
 bool step_between_go_stacks(struct attempt *attempt, const struct rule *rule);
 /* For a frame with no rule that works. */
-bool step_by_frame_pointer(struct attempt *attempt);
+bool step_by_guess(struct attempt *attempt);
+bool step_out_of_interpreter(struct attempt *attempt, const struct rule *rule);

@@ -73,7 +73,8 @@ static bool step_by_rule(struct attempt *attempt, const struct rule *rule)
 	if (stop == UNSPOOL_STOP_WHOLE || stop == UNSPOOL_STOP_SNAPSHOT_ENDED)
 		return false;
 	/* A return address of 0 is how many fiber libraries end a stack. */
-	if (attempt->caller.pc == 0 && attempt->caller.is_caller)
+	if (attempt->caller.pc == 0 && attempt->caller.is_caller &&
+	    !attempt->callee->site.is_volatile)
 		stop = UNSPOOL_STOP_WHOLE;
 	if (!rule_is_from_tables(rule) || !may_analyse(cursor))
 		return attempt_fail(attempt, stop);
@@ -105,13 +106,15 @@ bool cursor_step(struct cursor *cursor)
 		stepped = step_out_of_throw(&attempt, site->rule);
 	else if (site->rule && (site->rule->flags & RULE_GO_SWITCHES))
 		stepped = step_between_go_stacks(&attempt, site->rule);
+	else if (site->rule && (site->rule->flags & RULE_INTERPRETER))
+		stepped = step_out_of_interpreter(&attempt, site->rule);
 	else if (site->rule)
 		stepped = step_by_rule(&attempt, site->rule);
 
 	if (!stepped && may_analyse(cursor) && site->kind != SITE_UNMAPPED &&
 	    (attempt.stop == UNSPOOL_STOP_NO_RULE ||
 	     (site->is_volatile && attempt.stop == UNSPOOL_STOP_BAD_FRAME)))
-		stepped = step_by_frame_pointer(&attempt);
+		stepped = step_by_guess(&attempt);
 	if (stepped)
 		cursor->frame = attempt.caller;
 	cursor->stop = attempt.stop;

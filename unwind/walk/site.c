@@ -1,7 +1,7 @@
 #include "unwind/walk/site.h"
 
-#include "unwind/analysis/analysis.h"
 #include "unwind/profile/lookup.h"
+#include "unwind/walk/generated.h"
 
 #define LONGEST_THROW_ENDING 192
 
@@ -40,34 +40,6 @@ static void read_surroundings(struct query *query)
 	code->after = size - code->before;
 }
 
-static size_t read_generated_code(void *context, uint64_t address, void *buffer, size_t size)
-{
-	const struct query *query = context;
-	const struct mapping *mapping = space_find(query->space, address);
-
-	return mapping ? space_read_code(query->space, mapping, address, buffer, size) : 0;
-}
-
-static const struct rule *follow_generated_code(struct query *query)
-{
-	struct site_finder *finder = query->finder;
-	const struct unspool_arch *arch = query->space->arch;
-	struct code_source code = { arch, NULL, read_generated_code, query };
-	struct rule rule;
-
-	if (finder->decoder && finder->decoder_arch != arch) {
-		finder->decoder_arch->decoder_destroy(finder->decoder);
-		finder->decoder = NULL;
-	}
-	if (!finder->decoder)
-		finder->decoder = arch->decoder_create();
-	finder->decoder_arch = arch;
-	code.decoder = finder->decoder;
-	if (!code.decoder || !follow_to_return(&code, query->pc, query->is_return_address, &rule))
-		return NULL;
-	return rule_set_intern(&finder->rules, &rule);
-}
-
 static const struct rule *rule_in_image(const struct query *query, enum unspool_method method,
 					uint64_t address)
 {
@@ -102,7 +74,8 @@ static const struct rule *find_rule(struct query *query)
 	if (rule || method == UNSPOOL_METHOD_CFI)
 		return rule;
 	if (!mapping->image)
-		return follow_generated_code(query);
+		return generated_rule(query->finder, query->space, query->pc,
+				      query->is_return_address);
 	return image_rule_by_following(mapping->image, query->pc - mapping->bias,
 				       query->is_return_address);
 }
@@ -147,7 +120,13 @@ static struct site planted_site(struct query *query)
 {
 	const struct mapping *mapping = query->mapping;
 	const struct rule *rule = rule_in_image(query, UNSPOOL_METHOD_CFI, query->pc);
+	const struct unspool_arch *arch = query->space->arch;
+	struct rule resumed;
 
+	if (!mapping->image && arch->interpreter &&
+	    arch->interpreter(query->code.bytes + query->code.before, query->code.after, true,
+			      &resumed))
+		return (struct site){ .rule = rule_set_intern(&query->finder->rules, &resumed) };
 	if (rule && (rule->flags & RULE_SIGNAL_FRAME))
 		return (struct site){ .kind = SITE_TRAMPOLINE, .rule = rule };
 	if ((rule && rule_is_root(rule)) ||
@@ -220,4 +199,5 @@ void site_finder_clear(struct site_finder *finder)
 	if (finder->decoder)
 		finder->decoder_arch->decoder_destroy(finder->decoder);
 	rule_set_clear(&finder->rules);
+	free(finder->window);
 }

@@ -30,7 +30,7 @@ struct site {
 	bool is_throwing;
 };
 
-#define SITE_CACHE_BITS 12
+#define SITE_CACHE_BITS 14
 
 struct cached_site {
 	uint64_t key;
@@ -46,6 +46,7 @@ struct site_finder {
 	struct rule_set rules;
 	const struct unspool_arch *decoder_arch;
 	void *decoder;
+	uint8_t *window;
 	struct cached_site cache[1 << SITE_CACHE_BITS];
 };
 

@@ -89,8 +89,16 @@ struct vm_area_struct {
 	void *vm_private_data;
 };
 
+struct pt_regs {
+	unsigned long orig_ax;
+};
+
 struct mm_struct {
+	unsigned long start_code;
 	unsigned long start_stack;
+	struct {
+		void *vdso;
+	} context;
 };
 
 struct thread_struct {

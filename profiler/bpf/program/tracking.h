@@ -4,6 +4,10 @@
 #include "profiler/bpf/program/targets.h"
 
 #define MAX_PATH_STEPS 64
+#define EBUSY 16
+#define CALL_MMAP 9
+#define CALL_MPROTECT 10
+#define CALL_MREMAP 25
 
 static __always_inline void *reserve(__u64 size)
 {
@@ -15,7 +19,7 @@ static __always_inline void *reserve(__u64 size)
 }
 
 static __always_inline int send_task(struct task_struct *task, enum message_kind kind,
-				     struct task_struct *parent, bool is_exec)
+				     struct task_struct *parent, const char *name, bool is_exec)
 {
 	struct task_message *message = is_tracked(parent) ? reserve(sizeof(*message)) : NULL;
 
@@ -23,25 +27,25 @@ static __always_inline int send_task(struct task_struct *task, enum message_kind
 		return 0;
 	*message = (struct task_message){ head_for(task, kind), process_of(parent), id_of(parent),
 					  is_exec, "" };
-	BPF_CORE_READ_STR_INTO(&message->name, task, comm);
+	bpf_probe_read_kernel_str(message->name, sizeof(message->name), name);
 	bpf_ringbuf_submit(message, BPF_RB_NO_WAKEUP);
 	return 0;
 }
 
 SEC("?tp_btf/sched_process_fork") int track_fork(__u64 *arguments)
 {
-	return send_task((void *)arguments[1], MESSAGE_FORK, (void *)arguments[0], false);
+	return send_task((void *)arguments[1], MESSAGE_FORK, (void *)arguments[0], NULL, false);
 }
 
 SEC("?tp_btf/sched_process_exit") int track_exit(__u64 *arguments)
 {
-	return send_task((void *)arguments[0], MESSAGE_EXIT, (void *)arguments[0], false);
+	return send_task((void *)arguments[0], MESSAGE_EXIT, (void *)arguments[0], NULL, false);
 }
 
-SEC("?fentry/perf_event_comm") int track_name(__u64 *arguments)
+SEC("?tp_btf/task_rename") int track_name(__u64 *arguments)
 {
 	return send_task((void *)arguments[0], MESSAGE_NAME, (void *)arguments[0],
-			 (__u8)arguments[1]);
+			 (void *)arguments[1], false);
 }
 
 struct path_walk {
@@ -72,17 +76,14 @@ static long climb(__u32 index __attribute__((unused)), struct path_walk *walk)
 	return walk->entry == entry;
 }
 
-/* The kernel calls it for every mmap and mprotect, whether or not an event listens. */
-SEC("?fentry/perf_event_mmap") int track_mapping(__u64 *arguments)
+static long send_mapping(struct task_struct *task, struct vm_area_struct *area,
+			 void *unused __attribute__((unused)))
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct vm_area_struct *area = (void *)arguments[0];
 	struct file *file = BPF_CORE_READ(area, vm_file);
 	struct mapping_message *message;
 	char special[8] = "";
 
-	if (!(BPF_CORE_READ(area, vm_flags) & VM_EXEC) || !is_tracked(task) ||
-	    !(message = reserve(sizeof(*message))))
+	if (!(BPF_CORE_READ(area, vm_flags) & VM_EXEC) || !(message = reserve(sizeof(*message))))
 		return 0;
 	message->head = head_for(task, MESSAGE_MAPPING);
 	message->start = BPF_CORE_READ(area, vm_start);
@@ -107,5 +108,45 @@ SEC("?fentry/perf_event_mmap") int track_mapping(__u64 *arguments)
 	}
 	message->is_vdso = special[0] == '[' && special[1] == 'v' && special[2] == 'd';
 	bpf_ringbuf_submit(message, BPF_RB_FORCE_WAKEUP);
+	return 0;
+}
+
+static __always_inline void send_mapping_at(struct task_struct *task, __u64 address)
+{
+	/* It gives up if another thread is changing the mappings. */
+	if (bpf_find_vma(task, address, send_mapping, NULL, 0) == -EBUSY)
+		__sync_fetch_and_add(&counters.lost_tracking, 1);
+}
+
+static __always_inline __u64 user_register(struct task_struct *task, enum pt_word word)
+{
+	__u64 value = 0;
+
+	bpf_probe_read_kernel(&value, sizeof(value), (__u64 *)bpf_task_pt_regs(task) + word);
+	return value;
+}
+
+SEC("?tp_btf/sched_process_exec") int track_exec(void *context __attribute__((unused)))
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!is_tracked(task))
+		return 0;
+	send_task(task, MESSAGE_NAME, task, task->comm, true);
+	send_mapping_at(task, BPF_CORE_READ(task, mm, start_code));
+	send_mapping_at(task, user_register(task, PT_IP));
+	send_mapping_at(task, (__u64)BPF_CORE_READ(task, mm, context.vdso));
+	return 0;
+}
+
+SEC("?tp_btf/sys_exit") int track_mapping(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 call = ((struct pt_regs *)arguments[0])->orig_ax, result = arguments[1];
+
+	if ((call == CALL_MMAP || call == CALL_MREMAP || call == CALL_MPROTECT) &&
+	    (long)result >= 0 && is_tracked(task) &&
+	    (call == CALL_MREMAP || (user_register(task, PT_DX) & VM_EXEC)))
+		send_mapping_at(task, call == CALL_MPROTECT ? user_register(task, PT_DI) : result);
 	return 0;
 }

@@ -2,7 +2,7 @@
 #include "profiler/bpf/program/snapshot.h"
 #include "profiler/bpf/program/tracking.h"
 
-/* The program itself, twice, and its trampoline. */
+/* The program itself, and the calls that lead to it. */
 #define HOOK_FRAMES 3
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -51,10 +51,12 @@ SEC("tp_btf/sched_process_exec") int on_exec(__u64 *arguments)
 	return 0;
 }
 
-/* Freeing a process's memory can take long, and by then its stack is gone. */
-SEC("?fentry/do_exit") int on_exit(__u64 *arguments)
+/* Freeing a process's memory can take long. From Linux 6.16 on, this comes before it. */
+SEC("tp_btf/sched_process_exit") int on_exit(__u64 *arguments)
 {
-	if (is_sampled(bpf_get_current_task_btf()))
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (task->mm && is_sampled(task))
 		take_snapshot(arguments, CAUSE_EXIT, 0, -1);
 	return 0;
 }
@@ -87,18 +89,36 @@ static __always_inline __u64 end_wait(struct task_struct *task, __u64 now)
 	return owed - wait->owed_ns;
 }
 
+SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
+{
+	struct task_struct *previous = (void *)arguments[1];
+
+	if (is_sampled(previous))
+		begin_wait(previous, bpf_ktime_get_ns());
+	return 0;
+}
+
 /*
  * It runs in the task that has just got the CPU, whose stack is still as it was while it waited.
  * Only then is the wait's length known, so short waits can share one snapshot.
  */
-SEC("?fentry/__perf_event_task_sched_in") int on_switch(__u64 *arguments)
+static __always_inline int resume(void *context)
 {
-	struct task_struct *previous = (void *)arguments[0], *next = (void *)arguments[1];
-	__u64 now = bpf_ktime_get_ns(), wait_ns;
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 wait_ns = is_sampled(task) ? end_wait(task, bpf_ktime_get_ns()) : 0;
 
-	if (is_sampled(previous))
-		begin_wait(previous, now);
-	if (is_sampled(next) && (wait_ns = end_wait(next, now)))
-		take_snapshot(arguments, CAUSE_WAIT, wait_ns, HOOK_FRAMES);
+	if (wait_ns)
+		take_snapshot(context, CAUSE_WAIT, wait_ns, HOOK_FRAMES);
 	return 0;
+}
+
+SEC("?tp_btf/sched_exit_tp") int on_resume(void *context)
+{
+	return resume(context);
+}
+
+/* For kernels before 6.15, which lack that tracepoint. */
+SEC("?fentry/__perf_event_task_sched_in") int on_resume_old(void *context)
+{
+	return resume(context);
 }

@@ -1,0 +1,137 @@
+#include "unwind/walk/generated.h"
+
+#include <string.h>
+
+#include "unwind/analysis/analysis.h"
+
+#define PAGE 4096
+#define LONGEST_FUNCTION (128 << 10)
+/* On each side of an address. */
+#define INTERPRETER_SEARCH 2048
+#define LONGEST_PROLOGUE 24
+#define LONGEST_EPILOGUE 5
+/* No instruction holds so many zeros in a row, but the headers between functions do. */
+#define ZEROS_BETWEEN_FUNCTIONS 20
+
+/* The code around `pc`, which is read backwards as it is needed. */
+struct window {
+	const struct unspool_space *space;
+	uint64_t pc;
+	/* Where the code at `pc` is. */
+	uint8_t *here;
+	size_t before;
+	size_t after;
+};
+
+static size_t read_code(void *context, uint64_t address, void *buffer, size_t size)
+{
+	const struct unspool_space *space = context;
+	const struct mapping *mapping = space_find(space, address);
+
+	return mapping ? space_read_code(space, mapping, address, buffer, size) : 0;
+}
+
+static bool extend(struct window *window)
+{
+	uint64_t end = window->pc - window->before;
+	size_t size = (end - 1) % PAGE + 1;
+
+	if (window->before + size > LONGEST_FUNCTION ||
+	    read_code((void *)window->space, end - size, window->here - window->before - size,
+		      size) != size)
+		return false;
+	window->before += size;
+	return true;
+}
+
+/* Whether instructions lead from `back` bytes before the pc to it, through one function. */
+static bool leads_to_pc(const struct window *window, size_t back)
+{
+	const uint8_t *at = window->here - back, *end = window->here + window->after;
+	struct outline outline;
+	bool was_trap = false;
+
+	for (; at < window->here; at += outline.length) {
+		if (!window->space->arch->scan(at, (size_t)(end - at), 0, &outline) ||
+		    (outline.is_padding && at[0] == 0) ||
+		    (was_trap && outline.flow == FLOW_TRAP && outline.length == 1))
+			return false;
+		was_trap = outline.flow == FLOW_TRAP;
+	}
+	return at == window->here;
+}
+
+static bool find_prologue(struct window *window, struct rule *ret)
+{
+	size_t zeros = 0;
+
+	for (size_t back = 0;
+	     zeros < ZEROS_BETWEEN_FUNCTIONS && (back <= window->before || extend(window));
+	     back++) {
+		const uint8_t *at = window->here - back;
+		size_t length = window->space->arch->generated_prologue(
+			at, MIN(back + window->after, LONGEST_PROLOGUE), ret);
+
+		if (length)
+			return length <= back && leads_to_pc(window, back);
+		zeros = *at ? 0 : zeros + 1;
+	}
+	return false;
+}
+
+static bool may_be_leaving(const struct window *window)
+{
+	struct outline outline = { .flow = FLOW_NEXT };
+
+	for (size_t count = 0, at = 0;
+	     count < LONGEST_EPILOGUE && runs_on(&outline) &&
+	     window->space->arch->scan(window->here + at, window->after - at, 0, &outline);
+	     count++)
+		at += outline.length;
+	return outline.flow == FLOW_RETURN || outline.flow == FLOW_JUMP_INDIRECT;
+}
+
+const struct rule *generated_rule_by_following(struct site_finder *finder,
+					       const struct unspool_space *space, uint64_t pc,
+					       bool is_return_address)
+{
+	const struct unspool_arch *arch = space->arch;
+	struct code_source code = { arch, NULL, read_code, (void *)space };
+	struct rule rule;
+
+	if (finder->decoder && finder->decoder_arch != arch) {
+		finder->decoder_arch->decoder_destroy(finder->decoder);
+		finder->decoder = NULL;
+	}
+	if (!finder->decoder && arch->decoder_create)
+		finder->decoder = arch->decoder_create();
+	finder->decoder_arch = arch;
+	code.decoder = finder->decoder;
+	if (!code.decoder || !follow_to_return(&code, pc, is_return_address, &rule))
+		return NULL;
+	return rule_set_intern(&finder->rules, &rule);
+}
+
+const struct rule *generated_rule(struct site_finder *finder, const struct unspool_space *space,
+				  uint64_t pc, bool is_return_address)
+{
+	const struct unspool_arch *arch = space->arch;
+	struct window window = { space, pc };
+	struct rule rule;
+	size_t before;
+
+	if (!finder->window && arch->generated_prologue)
+		finder->window = malloc(LONGEST_FUNCTION + INTERPRETER_SEARCH);
+	if (!finder->window || !arch->generated_prologue)
+		return generated_rule_by_following(finder, space, pc, is_return_address);
+	window.here = finder->window + LONGEST_FUNCTION;
+	window.after = read_code((void *)space, pc, window.here, INTERPRETER_SEARCH);
+	while (window.before < INTERPRETER_SEARCH && extend(&window))
+		continue;
+	before = MIN(window.before, INTERPRETER_SEARCH);
+	if (arch->interpreter(window.here - before, before + window.after, false, &rule) ||
+	    (window.after && (is_return_address || !may_be_leaving(&window)) &&
+	     find_prologue(&window, &rule)))
+		return rule_set_intern(&finder->rules, &rule);
+	return generated_rule_by_following(finder, space, pc, is_return_address);
+}
