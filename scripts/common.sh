@@ -11,7 +11,7 @@ BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev 
 # shellcheck disable=SC2034
 TEST_PACKAGES=(bats libcmocka-dev jq lld python3 redis-server redis-tools openssl libgmp-dev
 	libdevel-nytprof-perl llvm chromium golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
-	iproute2 curl libclang-rt-dev)
+	iproute2 curl libclang-rt-dev nginx-light wrk bpftool)
 
 as_root() {
 	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -44,6 +44,9 @@ install_test_packages() {
 	local more=()
 
 	command -v rustc >/dev/null || more+=(rustc)
+	command -v node >/dev/null || more+=(nodejs)
+	command -v javac >/dev/null || more+=(default-jdk-headless)
+	compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || more+=(postgresql)
 	perf --version >/dev/null 2>&1 || more+=("$(perf_package)")
 	install_packages "${TEST_PACKAGES[@]}" "${more[@]}" "$@"
 }

@@ -95,3 +95,45 @@ check_page() {
 pprof() {
 	go tool pprof -symbolize=none "$@"
 }
+
+# The tests of stacks run once for each way to capture them, which CAPTURE names.
+record() {
+	[ "${CAPTURE:-auto}" != bpf ] || need_bpf
+	unspool record --capture "${CAPTURE:-auto}" --annotate -o out.folded --stats stats.json "$@"
+}
+
+need_bpf() {
+	local refusal
+	[ ! -e "$BATS_RUN_TMPDIR/has-bpf" ] || return 0
+	refusal=$(unspool record --capture bpf -o - -- true 2>&1 >/dev/null) || {
+		[[ $refusal == *"takes root"* || $refusal == *"left out"* || ! -e /sys/kernel/btf/vmlinux ]] &&
+			skip "$refusal"
+	}
+	touch "$BATS_RUN_TMPDIR/has-bpf"
+}
+
+need_root() {
+	[ "$(id -u)" = 0 ] || skip "it takes root to $1"
+}
+
+# program NAME [FLAG...]: builds tests/programs/NAME.c.
+program() {
+	gcc -O2 -pthread "$PROGRAMS/$1.c" -o "$1" "${@:2}"
+}
+
+# Starts a test program and waits until it says that it is ready. Its id is then in $target.
+start_ready() {
+	: >started.log
+	start "$@"
+	target=$!
+	wait_until grep -q '^ready' started.log
+}
+
+# assert_share PART WHOLE LEAST MOST: by patterns in out.folded, in percent.
+assert_share() {
+	local part whole
+	part=$(weight out.folded "$1")
+	whole=$(weight out.folded "$2")
+	echo "$1: $part of $whole"
+	[ "$whole" -gt 0 ] && [ $((part * 100)) -ge $((whole * $3)) ] && [ $((part * 100)) -le $((whole * $4)) ]
+}

@@ -3,6 +3,33 @@
 
 load helpers
 
+SERVERS=$PROGRAMS/servers
+
+# serve SECONDS_TO_WARM COMMAND...: starts it on $port, which follows the command, under load.
+serve() {
+	port=${port:-$(free_port)}
+	start "${@:2}" "$port"
+	server=$!
+	wait_until curl -s --noproxy '*' "http://127.0.0.1:$port/"
+	start wrk -t1 -c8 -d100 "http://127.0.0.1:$port/"
+	sleep "$1"
+}
+
+# assert_whole SHARE PATTERN: attaches to the server. A twentieth of its samples must match.
+assert_whole() {
+	record -p "$server" -F 1999 -d 2
+	rm -f "/tmp/perf-$server.map"
+	grep incomplete out.folded | cut -c1-200 | head -n 20
+	assert_json stats.json ".samples > 300 and .whole >= $1 * .samples"
+	assert_share "$2" . 5 100
+}
+
+java_server() {
+	javac -d . "$SERVERS/Server.java"
+	serve 4 java "$@" Server
+	jcmd "$server" Compiler.perfmap
+}
+
 @test "redis-server under load, attached" {
 	port=$(free_port)
 	start redis-server --bind 127.0.0.1 --port "$port" --save ''
@@ -43,4 +70,67 @@ load helpers
 	unspool record -d 1.5 -o out.folded --stats stats.json -- ./big_numbers 100000
 	assert_json stats.json '.samples > 300 and .whole >= 0.99 * .samples'
 	grep -q ';main;__gmpz_powm;__gmpn_powm;' out.folded
+}
+
+@test "nginx with its workers" {
+	port=$(free_port)
+	cat >nginx.conf <<-EOF
+		daemon off; worker_processes 2; pid nginx.pid; error_log stderr; events {}
+		http {
+			access_log off; client_body_temp_path .; proxy_temp_path .;
+			fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+			server { listen 127.0.0.1:$port; location / { return 200 "hello"; } }
+		}
+	EOF
+	# shellcheck disable=SC2016
+	serve 0.2 sh -c 'exec /usr/sbin/nginx -e stderr -p "$PWD" -c nginx.conf'
+	assert_whole 0.999 '^nginx;_start;.*;main;ngx_master_process_cycle;.*ngx_process_events_and_timers'
+}
+
+@test "PostgreSQL with its backends" {
+	enter_user_directory
+	bin=$(dirname "$(find /usr/lib/postgresql -name initdb | sort | tail -n 1)")
+	port=$(free_port)
+	"${as_user[@]}" "$bin/initdb" --no-sync -U test data >/dev/null
+	start "${as_user[@]}" "$bin/postgres" -D data -h 127.0.0.1 -p "$port" -k "$PWD" -F
+	server=$!
+	export PGHOST=127.0.0.1 PGPORT=$port PGUSER=test PGDATABASE=postgres
+	wait_until "$bin/pgbench" -i -q
+	start "$bin/pgbench" -c 4 -T 100
+	sleep 0.5
+	assert_whole 0.999 '^postgres;_start;.*;PostmasterMain;.*;PostgresMain;'
+	kill -QUIT "$server"
+	wait "$server" || true
+}
+
+@test "python3 as a server" {
+	serve 0.2 /usr/bin/python3 -m http.server -b 127.0.0.1 -p HTTP/1.1
+	assert_whole 0.999 '_PyEval_EvalFrameDefault'
+}
+
+@test "a Rust service" {
+	rustc -O "$SERVERS/server.rs" -o server
+	serve 0.2 ./server
+	assert_whole 0.999 ';server::handle;'
+}
+
+@test "a Go service, stripped" {
+	"${GO:-go}" build -ldflags='-s -w' -o server "$SERVERS/server.go"
+	serve 0.2 ./server
+	assert_whole 0.99 ';net/http.\(\*conn\).serve;.*;main.handle;'
+}
+
+@test "a node service" {
+	serve 2 node --perf-basic-prof --interpreted-frames-native-stack "$SERVERS/server.js"
+	assert_whole 0.99 '^node;_start;.*;uv_run;.*;[A-Za-z]+:.?handle [^;]*server.js[^;]*_\[j\]'
+}
+
+@test "a Java service with frame pointers" {
+	java_server -XX:+PreserveFramePointer
+	assert_whole 0.99 ';JavaCalls::call_helper.*;Interpreter_\[j\];.*Exchange.run'
+}
+
+@test "a Java service without" {
+	java_server
+	assert_whole 0.9 ';JavaCalls::call_helper.*;Interpreter_\[j\];.*Exchange.run'
 }

@@ -7,13 +7,13 @@ NO_TABLES=(-fno-asynchronous-unwind-tables -fno-unwind-tables -fomit-frame-point
 
 plain_chain_with() {
 	build chains "$@"
-	unspool record --annotate -o out.folded -- ./chains plain
+	record -- ./chains plain
 	assert_leaf_stack out.folded "chains;$TO_MAIN;outer;middle"
 }
 
 record_mode() {
 	build chains gcc -O2
-	unspool record --annotate -o out.folded "${@:2}" -- ./chains "$1"
+	record "${@:2}" -- ./chains "$1"
 }
 
 @test "gcc -O0" { plain_chain_with gcc -O0; }
@@ -30,7 +30,8 @@ record_mode() {
 @test "stripped, no unwind tables: each function is one box, named by its start" {
 	build full gcc -O2 "${NO_TABLES[@]}"
 	strip full -o chains
-	unspool record --annotate -o stripped.folded --stats stats.json -- ./chains plain 0.5
+	record -- ./chains plain 0.5
+	mv out.folded stripped.folded
 	nm full | awk '$2 ~ /[tT]/ { sub(/^0+/, "", $1); print "s/chains+0x" $1 "\\b/" $3 "/g" }' >names.sed
 	sed -f names.sed stripped.folded >out.folded
 	assert_leaf_stack out.folded "chains;$TO_MAIN;outer;middle"
@@ -42,7 +43,7 @@ record_mode() {
 	objcopy --only-keep-debug --compress-debug-sections chains chains.debug
 	objcopy --strip-all --add-gnu-debuglink=chains.debug chains
 	unspool inspect chains middle | grep -q '\.debug_frame'
-	unspool record --unwind cfi --annotate -o out.folded -- ./chains plain
+	record --unwind cfi -- ./chains plain
 	assert_leaf_stack out.folded "chains;$TO_MAIN;outer;middle"
 }
 
@@ -53,13 +54,13 @@ record_mode() {
 
 @test "--unwind cfi stops where tables end" {
 	build chains gcc -O2 "${NO_TABLES[@]}"
-	unspool record --unwind cfi --annotate -o out.folded -- ./chains plain
+	record --unwind cfi -- ./chains plain
 	assert_leaf_stack out.folded 'chains;\[incomplete: no rule\]'
 }
 
 @test "--unwind fp follows frame pointers" {
 	build chains gcc -O0
-	unspool record --unwind fp --annotate -o out.folded -- ./chains plain
+	record --unwind fp -- ./chains plain
 	assert_leaf_stack out.folded '.*;main;outer;middle'
 }
 
@@ -97,21 +98,14 @@ record_mode() {
 }
 
 @test "through the vDSO" {
-	record_mode clock --stats stats.json
+	record_mode clock
 	[ "$(weight out.folded ';read_clock;[^;]*clock_gettime[^;]*;')" -ge 50 ]
 	[ "$(weight out.folded 'incomplete.*(vdso|clock_gettime)')" -eq 0 ]
 }
 
-@test "through generated code with no frame pointer" {
-	gcc -O0 "$PROGRAMS/generated.c" -o generated
-	unspool record --annotate -d 0.8 -o out.folded -- ./generated
-	[ "$(weight out.folded "^generated;$TO_MAIN;\[anonymous\]_\[j\];leaf")" -ge 50 ]
-	[ "$(weight out.folded ';main;leaf')" -eq 0 ]
-}
-
 @test "shares of 10, 20 and 70 percent are each within 2 points" {
 	build chains gcc -O2
-	unspool record -F 4999 -o out.folded -- ./chains shares 4
+	record -F 4999 -- ./chains shares 3
 	total=$(weight out.folded '_percent;leaf')
 	for share in ten:10 twenty:20 seventy:70; do
 		error=$(($(weight out.folded ";${share%:*}_percent;leaf") * 1000 / total - ${share#*:} * 10))

@@ -16,6 +16,9 @@ struct code_source {
 	/* Returns how many of the leading bytes it read. */
 	size_t (*read)(void *context, uint64_t address, void *buffer, size_t size);
 	void *context;
+	/* Then a prologue, and failing all else a jump through a pointer, count as a return does.
+	 */
+	bool is_generated;
 };
 
 /*

@@ -24,6 +24,8 @@ struct search {
 	unsigned returns;
 	bool is_disputed;
 	struct rule *rule;
+	bool has_tail_call;
+	struct path tail_call;
 	uint64_t window_start;
 	size_t window_size;
 	uint8_t window[WINDOW_SIZE];
@@ -93,6 +95,28 @@ static void note_return(struct search *search, const struct path *path)
 		search->is_disputed |= rule.cfa.offset != search->rule->cfa.offset;
 }
 
+static bool is_at_prologue(const struct search *search, const struct path *path)
+{
+	const struct code_source *code = search->code;
+	uint64_t offset = path->address - search->window_start;
+	struct rule unused;
+
+	return code->is_generated && code->arch->generated_prologue &&
+	       path->call_sp.kind == VALUE_UNKNOWN &&
+	       code->arch->generated_prologue(search->window + offset, search->window_size - offset,
+					      &unused);
+}
+
+static void note_jump(struct search *search, const struct path *path,
+		      const struct instruction *jump)
+{
+	if (search->code->is_generated && !search->has_tail_call &&
+	    path->call_sp.kind == VALUE_UNKNOWN && jump->operations[0].index == NO_REGISTER) {
+		search->has_tail_call = true;
+		search->tail_call = *path;
+	}
+}
+
 static void follow(struct search *search, struct path *path)
 {
 	const struct unspool_arch *arch = search->code->arch;
@@ -103,6 +127,11 @@ static void follow(struct search *search, struct path *path)
 	while (search->steps < MAX_STEPS && !map_get(&search->visited, path->address) &&
 	       map_add(&search->visited, path->address, search) &&
 	       decode(search, path->address, &instruction)) {
+		if (is_at_prologue(search, path)) {
+			note_return(search, path);
+			search->returns = ENOUGH_RETURNS * !!search->returns;
+			return;
+		}
 		state_apply(&path->state, arch, &instruction,
 			    BASE_ANCHOR + (int32_t)search->steps++, &comparison);
 		path->address += outline->length;
@@ -125,6 +154,8 @@ static void follow(struct search *search, struct path *path)
 		} else if (outline->flow != FLOW_NEXT) {
 			if (outline->flow == FLOW_RETURN)
 				note_return(search, path);
+			else if (outline->flow == FLOW_JUMP_INDIRECT)
+				note_jump(search, path, &instruction);
 			return;
 		}
 	}
@@ -149,6 +180,8 @@ bool follow_to_return(const struct code_source *code, uint64_t address, bool is_
 		path = search->waiting[--search->waiting_count];
 		follow(search, &path);
 	}
+	if (!search->returns && search->has_tail_call)
+		note_return(search, &search->tail_call);
 	found = search->returns && !search->is_disputed;
 	map_clear(&search->visited);
 	free(search);

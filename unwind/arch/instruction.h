@@ -49,6 +49,8 @@ struct outline {
 	uint8_t condition;
 	/* Of the kind that assemblers put between functions and before loops. */
 	bool is_padding;
+	/* 1 if it pushes a register, and -1 if it pops one. */
+	int8_t pushes;
 };
 
 /* In each, a register that is NO_REGISTER counts as 0 unless said otherwise. */

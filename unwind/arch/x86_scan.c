@@ -261,6 +261,8 @@ void x86_outline(const struct x86_encoding *encoding, const uint8_t *code, uint6
 
 		ret->flow = one_byte_flow(encoding);
 		ret->is_padding = is_nop || is_zero_fill || opcode == 0xcc;
+		if ((opcode & 0xf0) == 0x50)
+			ret->pushes = opcode & 8 ? -1 : 1;
 	} else if (encoding->map == MAP_0F) {
 		ret->flow = two_byte_flow(encoding);
 		ret->is_padding = opcode == 0x1f;

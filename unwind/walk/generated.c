@@ -44,12 +44,16 @@ static bool extend(struct window *window)
 	return true;
 }
 
-/* Whether instructions lead from `back` bytes before the pc to it, through one function. */
-static bool leads_to_pc(const struct window *window, size_t back)
+/*
+ * Whether instructions lead from `back` bytes before the pc to it, through one function. What they
+ * leave pushed is added to the rule.
+ */
+static bool leads_to_pc(const struct window *window, size_t back, struct rule *rule)
 {
 	const uint8_t *at = window->here - back, *end = window->here + window->after;
 	struct outline outline;
 	bool was_trap = false;
+	int64_t pushed = 0;
 
 	for (; at < window->here; at += outline.length) {
 		if (!window->space->arch->scan(at, (size_t)(end - at), 0, &outline) ||
@@ -57,7 +61,11 @@ static bool leads_to_pc(const struct window *window, size_t back)
 		    (was_trap && outline.flow == FLOW_TRAP && outline.length == 1))
 			return false;
 		was_trap = outline.flow == FLOW_TRAP;
+		pushed = outline.flow == FLOW_RETURN || was_trap ? 0
+								 : MAX(pushed + outline.pushes, 0);
 	}
+	if (rule->cfa.base == window->space->arch->sp)
+		rule->cfa.offset += pushed * window->space->arch->word_size;
 	return at == window->here;
 }
 
@@ -73,13 +81,13 @@ static bool find_prologue(struct window *window, struct rule *ret)
 			at, MIN(back + window->after, LONGEST_PROLOGUE), ret);
 
 		if (length)
-			return length <= back && leads_to_pc(window, back);
+			return length <= back && leads_to_pc(window, back - length, ret);
 		zeros = *at ? 0 : zeros + 1;
 	}
 	return false;
 }
 
-static bool may_be_leaving(const struct window *window)
+static bool may_be_leaving(const struct window *window, const struct rule *body)
 {
 	struct outline outline = { .flow = FLOW_NEXT };
 
@@ -88,7 +96,8 @@ static bool may_be_leaving(const struct window *window)
 	     window->space->arch->scan(window->here + at, window->after - at, 0, &outline);
 	     count++)
 		at += outline.length;
-	return outline.flow == FLOW_RETURN || outline.flow == FLOW_JUMP_INDIRECT;
+	return outline.flow == FLOW_RETURN ||
+	       (outline.flow == FLOW_JUMP_INDIRECT && body->cfa.base == window->space->arch->fp);
 }
 
 const struct rule *generated_rule_by_following(struct site_finder *finder,
@@ -96,7 +105,7 @@ const struct rule *generated_rule_by_following(struct site_finder *finder,
 					       bool is_return_address)
 {
 	const struct unspool_arch *arch = space->arch;
-	struct code_source code = { arch, NULL, read_code, (void *)space };
+	struct code_source code = { arch, NULL, read_code, (void *)space, .is_generated = true };
 	struct rule rule;
 
 	if (finder->decoder && finder->decoder_arch != arch) {
@@ -130,8 +139,8 @@ const struct rule *generated_rule(struct site_finder *finder, const struct unspo
 		continue;
 	before = MIN(window.before, INTERPRETER_SEARCH);
 	if (arch->interpreter(window.here - before, before + window.after, false, &rule) ||
-	    (window.after && (is_return_address || !may_be_leaving(&window)) &&
-	     find_prologue(&window, &rule)))
+	    (window.after && find_prologue(&window, &rule) &&
+	     (is_return_address || !may_be_leaving(&window, &rule))))
 		return rule_set_intern(&finder->rules, &rule);
 	return generated_rule_by_following(finder, space, pc, is_return_address);
 }

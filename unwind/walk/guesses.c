@@ -110,10 +110,9 @@ static bool step_by_following(struct attempt *attempt)
 bool step_by_guess(struct attempt *attempt)
 {
 	const struct site *site = &attempt->callee->site;
-	/* Its own rule was by the frame pointer already, or says that it keeps none. */
-	bool may_be_linked = !site->is_volatile || !site->rule ||
-			     (site->rule->cfa.base == attempt->arch->sp &&
-			      !rule_find(site->rule, attempt->arch->fp));
+	/* A rule that saves the frame pointer has said all that there is to say of it. */
+	bool may_be_linked =
+		!site->is_volatile || !site->rule || !rule_find(site->rule, attempt->arch->fp);
 
 	return (site->is_volatile &&
 		(step_by_following(attempt) || (!site->rule && step_out_of_stub(attempt)))) ||
