@@ -54,5 +54,5 @@ AC_CHECK_LIB([iberty], [rust_demangle_callback], [PROFILER_LIBS="$PROFILER_LIBS 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile unwind/unspool.pc])
 AC_OUTPUT

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "profiler/files.h"
+#include "profiler/pipeline/snapshots.h"
 #include "profiler/source/recording.h"
 
 #define ROUNDS 25

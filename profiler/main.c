@@ -15,6 +15,7 @@ static const struct command {
 	{ "report", command_report, "turn profiles into a table, a flame graph or another format" },
 	{ "diff", command_diff, "show what changed between two profiles" },
 	{ "top", command_top, "watch the hottest functions, live" },
+	{ "stack", command_stack, "print every thread's stack, from a process or a core" },
 	{ "inspect", command_inspect, "show a binary's unwind profiles" },
 	{ "events", command_events, "list the events that can be sampled" },
 };

@@ -8,7 +8,10 @@
  * image or a snapshot.
  *
  * Threads: an image may be used by any number of threads at once. A space may be walked by many
- * threads while none changes it. A walker belongs to one thread at a time.
+ * threads while none changes it. A walker or a cursor belongs to one thread at a time. No function
+ * is safe in a signal handler, as any may allocate.
+ *
+ * An output is written only on success. A pointer may be NULL only where that is said.
  *
  * A struct that begins with `size` may gain members: zero it, then set `size` to its sizeof.
  */
@@ -33,6 +36,10 @@ enum unspool_error {
 	UNSPOOL_ERROR_NOT_LOADABLE,
 	UNSPOOL_ERROR_ARCHITECTURE,
 	UNSPOOL_ERROR_NOT_FOUND,
+	/* The frame does not know the register's value. */
+	UNSPOOL_ERROR_UNAVAILABLE,
+	/* An accessor that is needed is missing, or failed. */
+	UNSPOOL_ERROR_ACCESS,
 };
 
 /* A static phrase, such as "not an ELF file". */
@@ -45,10 +52,14 @@ typedef size_t unspool_read_function(void *context, uint64_t address, void *buff
 
 struct unspool_arch;
 
-/* By the name that `uname -m` prints. NULL if the library does not have it. */
+/* "x86_64", "i386", "aarch64", "arm" or "ppc". NULL for any other name. */
 const struct unspool_arch *unspool_arch_find(const char *name);
 const char *unspool_arch_name(const struct unspool_arch *arch);
-/* NULL past the last general register. */
+unsigned unspool_arch_word_size(const struct unspool_arch *arch);
+bool unspool_arch_is_big_endian(const struct unspool_arch *arch);
+/* How many registers a snapshot has. On PowerPC the last is the link register, DWARF's 65. */
+unsigned unspool_arch_register_count(const struct unspool_arch *arch);
+/* Of a general, floating-point or vector register. NULL for any other number. */
 const char *unspool_arch_register_name(const struct unspool_arch *arch, unsigned number);
 
 /* Images. Addresses here are ELF addresses, as `objdump` prints them. */
@@ -87,6 +98,7 @@ enum unspool_error unspool_image_open_loaded(uint64_t address, unspool_read_func
 					     struct unspool_image **ret);
 /* Copies what is still only in the target's memory. `read` is not called after that. */
 void unspool_image_detach(struct unspool_image *image);
+/* Returns the image. */
 struct unspool_image *unspool_image_ref(struct unspool_image *image);
 /* Accepts NULL. */
 void unspool_image_unref(struct unspool_image *image);
@@ -175,14 +187,11 @@ enum unspool_error unspool_image_rows(struct unspool_image *image, enum unspool_
 
 struct unspool_space;
 
-struct unspool_space_options {
-	size_t size;
-	/*
-	 * Reads code that no image holds, such as a JIT's, and returns how many of the leading
-	 * bytes it read. It is never asked for stack memory.
-	 */
-	size_t (*read_code)(void *context, uint64_t address, void *buffer, size_t size);
-	void *context;
+/* A copy of the target's memory. */
+struct unspool_range {
+	uint64_t address;
+	uint64_t size;
+	const void *bytes;
 };
 
 struct unspool_mapping {
@@ -206,11 +215,97 @@ struct unspool_location {
 	void *tag;
 };
 
+/* A function, by its addresses in the target. What is not known is 0 or NULL. */
+struct unspool_procedure {
+	size_t size;
+	uint64_t start;
+	uint64_t end;
+	/* It lasts as long as its image, or as the accessor that gave it says. */
+	const char *name;
+	/* Of the frame's pc, from `start`. */
+	uint64_t offset;
+	/* The first instruction that runs with the frame complete. */
+	uint64_t prologue_end;
+	/* The language's table of handlers, and the routine that reads it. */
+	uint64_t lsda;
+	uint64_t personality;
+	/* Of the frame's rule, as in struct unspool_row. */
+	const char *source;
+};
+
+/* Where cursors remember rules. A walker has a cache of its own, whatever this says. */
+enum unspool_caching {
+	/* One cache for the space, which cursors take turns at. */
+	UNSPOOL_CACHING_GLOBAL = 0,
+	/* One for each thread that creates cursors. They last as long as the space. */
+	UNSPOOL_CACHING_PER_THREAD,
+	UNSPOOL_CACHING_NONE,
+};
+
+enum unspool_log_level {
+	/* A cursor stopped short of the root. */
+	UNSPOOL_LOG_WARNING = 0,
+	/* An image was found on demand, or its profiles were evicted. */
+	UNSPOOL_LOG_INFO,
+	/* A rule was looked up. */
+	UNSPOOL_LOG_DEBUG,
+};
+
+/*
+ * Every accessor may be NULL. Each gets `context`, runs on the thread that is walking, and must not
+ * use the space. What they answer about code is cached until the space is flushed.
+ */
+struct unspool_space_options {
+	size_t size;
+	/* Reads code that no image holds, such as a JIT's. It is never asked for stack memory. */
+	unspool_read_function *read_code;
+	void *context;
+	/* Any memory that snapshots, added ranges and images lack. Only for a target that is
+	 * stopped. */
+	unspool_read_function *read_memory;
+	/* For unspool_cursor_set. */
+	bool (*write_memory)(void *context, uint64_t address, const void *bytes, size_t size);
+	/* For an address in no mapping. The space takes over the caller's reference to the image.
+	 */
+	bool (*find_mapping)(void *context, uint64_t address, struct unspool_mapping *ret);
+	/* For code in no image: sets `start` and `end`, which let it be analysed, and perhaps
+	 * `name`. */
+	bool (*find_procedure)(void *context, uint64_t address, struct unspool_procedure *ret);
+	/* Both or neither: a frame that only the caller can leave, such as a call that it injected.
+	 */
+	bool (*is_special_frame)(void *context, uint64_t pc);
+	/* Turns that frame's pc and registers, laid out as in a snapshot, into those it
+	 * interrupted. */
+	bool (*leave_special_frame)(void *context, uint64_t *pc, uint64_t *registers,
+				    uint64_t *known_registers);
+	/* Gets one line, with how long the work took, or 0. */
+	void (*log)(void *context, enum unspool_log_level level, const char *message,
+		    uint64_t nanoseconds);
+	/* The most detailed level that is wanted. */
+	enum unspool_log_level log_level;
+	enum unspool_caching caching;
+	/* For the profiles of the space's images, in bytes. The least recently used go first. 0 for
+	 * none. */
+	size_t memory_budget;
+	/* On AArch64, the bits of a return address that lie below its signature. 0 means 48. */
+	unsigned address_bits;
+};
+
+struct unspool_counters {
+	size_t size;
+	/* Of the cursors' caches. */
+	uint64_t hits;
+	uint64_t misses;
+	uint64_t evictions;
+	uint64_t profile_bytes;
+};
+
 /* `options` may be NULL. */
 enum unspool_error unspool_space_create(const struct unspool_arch *arch,
 					const struct unspool_space_options *options,
 					struct unspool_space **ret);
-/* A copy, as after fork, with options of its own. The two share cached rules until one changes. */
+/* A copy of the mappings, as after fork, with options of its own. The two share cached rules until
+ * one changes. */
 enum unspool_error unspool_space_fork(struct unspool_space *parent,
 				      const struct unspool_space_options *options,
 				      struct unspool_space **ret);
@@ -224,15 +319,29 @@ enum unspool_error unspool_space_locate(const struct unspool_space *space, uint6
 					struct unspool_location *ret);
 /* While this stays equal, in one space or between two, a located address keeps its location. */
 uint64_t unspool_space_version(const struct unspool_space *space);
+const struct unspool_arch *unspool_space_arch(const struct unspool_space *space);
+
+/* Memory for every walk, such as a core's. The bytes are not copied, and must last until removed.
+ */
+enum unspool_error unspool_space_add_memory(struct unspool_space *space,
+					    const struct unspool_range *range);
+/* By the address that it was added with. */
+enum unspool_error unspool_space_remove_memory(struct unspool_space *space, uint64_t address);
+/*
+ * Registers entries in the format of .eh_frame for the generated code from `start` to `end`, which
+ * need not be mapped. They are copied. Their relative pointers count from the table's address.
+ */
+enum unspool_error unspool_space_add_table(struct unspool_space *space, uint64_t start,
+					   uint64_t end, const struct unspool_range *table);
+enum unspool_error unspool_space_remove_table(struct unspool_space *space, uint64_t start);
+
+/* Forgets every rule and profile, and what accessors have said. It counts as a change. */
+void unspool_space_flush(struct unspool_space *space);
+/* For an image that the target has unloaded: removes its mappings, and forgets its profiles. */
+void unspool_space_flush_image(struct unspool_space *space, struct unspool_image *image);
+void unspool_space_counters(const struct unspool_space *space, struct unspool_counters *ret);
 
 /* Walks. */
-
-/* A copy of the target's memory. */
-struct unspool_range {
-	uint64_t address;
-	uint64_t size;
-	const void *bytes;
-};
 
 struct unspool_snapshot {
 	const struct unspool_space *space;
@@ -308,6 +417,104 @@ enum unspool_error unspool_walk(struct unspool_walker *walker,
  */
 void unspool_check_chain(struct unspool_walker *walker, const struct unspool_space *space,
 			 struct unspool_stack *stack);
+
+/*
+ * Cursors: one frame at a time, with its registers. A cursor must be reset or destroyed after its
+ * space has changed, and destroyed before its space is.
+ */
+
+struct unspool_cursor;
+
+/* These stand for a register on any architecture, and under any map. */
+#define UNSPOOL_REGISTER_PC 0x10000U
+#define UNSPOOL_REGISTER_SP 0x10001U
+#define UNSPOOL_MAX_REGISTER_SIZE 16
+
+struct unspool_cursor_options {
+	size_t size;
+	enum unspool_method method;
+	/*
+	 * The thread's own registers, as bytes in the target's order. Either may be NULL. The first
+	 * is asked only for floating-point and vector registers.
+	 */
+	bool (*read_register)(void *context, unsigned number, void *bytes, size_t size);
+	bool (*write_register)(void *context, unsigned number, const void *bytes, size_t size);
+	void *context;
+	/*
+	 * If not NULL, the cursor's functions and accessors take the caller's numbers, which this
+	 * turns into DWARF's. It must last as long as the cursor.
+	 */
+	const unsigned *register_map;
+	size_t register_map_count;
+};
+
+enum unspool_save_kind {
+	/* It is still in a register of the thread. */
+	UNSPOOL_SAVED_IN_REGISTER = 0,
+	UNSPOOL_SAVED_IN_MEMORY,
+	/* It was worked out, as a caller's stack pointer is, and cannot be set. */
+	UNSPOOL_SAVED_NOWHERE,
+};
+
+struct unspool_save {
+	enum unspool_save_kind kind;
+	/* An address, or a register's number. */
+	uint64_t where;
+};
+
+/* At the innermost frame. The snapshot's ranges must last while it steps. `options` may be NULL. */
+enum unspool_error unspool_cursor_create(const struct unspool_snapshot *snapshot,
+					 const struct unspool_cursor_options *options,
+					 struct unspool_cursor **ret);
+/* Starts again, on another snapshot of the same space. */
+enum unspool_error unspool_cursor_reset(struct unspool_cursor *cursor,
+					const struct unspool_snapshot *snapshot);
+/* Accepts NULL. */
+void unspool_cursor_destroy(struct unspool_cursor *cursor);
+
+/* Moves to the caller. If there is none to be had, it stays, and gives why. `stop_ret` may be NULL.
+ */
+bool unspool_cursor_step(struct unspool_cursor *cursor, enum unspool_stop *stop_ret);
+/* An address inside the instruction that the frame is executing, as in struct unspool_stack. */
+uint64_t unspool_cursor_address(const struct unspool_cursor *cursor);
+/* Whether it is a trampoline or the like, whose caller was interrupted. */
+bool unspool_cursor_is_signal_frame(const struct unspool_cursor *cursor);
+enum unspool_error unspool_cursor_procedure(const struct unspool_cursor *cursor,
+					    struct unspool_procedure *ret);
+
+/* For a general register. */
+enum unspool_error unspool_cursor_get(const struct unspool_cursor *cursor, unsigned number,
+				      uint64_t *ret);
+/* Writes where the register is saved. A snapshot's copy of that memory stays as it was. */
+enum unspool_error unspool_cursor_set(struct unspool_cursor *cursor, unsigned number,
+				      uint64_t value);
+/*
+ * For a floating-point or vector register, as bytes in the target's order. `bytes` has room for
+ * UNSPOOL_MAX_REGISTER_SIZE. A caller may know only a register's low part.
+ */
+enum unspool_error unspool_cursor_get_wide(const struct unspool_cursor *cursor, unsigned number,
+					   void *bytes, size_t *size_ret);
+enum unspool_error unspool_cursor_set_wide(struct unspool_cursor *cursor, unsigned number,
+					   const void *bytes, size_t size);
+/* For a register of either kind. */
+enum unspool_error unspool_cursor_where(const struct unspool_cursor *cursor, unsigned number,
+					struct unspool_save *ret);
+
+/* The calling process. */
+
+/*
+ * A space that finds the process's images and reads its memory by itself. Of `options`, which may
+ * be NULL, those two accessors are ignored. Flush it after dlclose.
+ */
+enum unspool_error unspool_space_create_self(const struct unspool_space_options *options,
+					     struct unspool_space **ret);
+/*
+ * The calling thread's stack, from the caller outwards, in a space from unspool_space_create_self.
+ * `*count` is the room in `frames`, and then how many there are. If they do not fit, `*stop_ret`
+ * says that the snapshot ended.
+ */
+enum unspool_error unspool_backtrace(const struct unspool_space *space, uint64_t *frames,
+				     size_t *count, enum unspool_stop *stop_ret);
 
 #ifdef __cplusplus
 }

@@ -25,6 +25,7 @@ void inputs_add_options(struct inputs *inputs, struct command_line *line)
 
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
 	unwind_arguments_add(&inputs->unwind, line);
+	unwind_arguments_add_stitch(&inputs->unwind, line);
 	inputs->filter.pids = g_array_new(false, false, sizeof(int));
 	inputs->filter.tids = g_array_new(false, false, sizeof(int));
 }

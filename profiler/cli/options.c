@@ -198,11 +198,19 @@ void unwind_arguments_add(struct unwind_arguments *arguments, struct command_lin
 			    "auto (the default), cfi, prologue or fp"),
 		LIST_OPTION("debug-dir", 0, &arguments->debug_directories, "DIR",
 			    "Look for debug files here too"),
-		FLAG_OPTION("stitch", 0, &arguments->stitch,
-			    "Complete cut stacks from their thread's earlier ones"),
+
 	};
 
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
+}
+
+void unwind_arguments_add_stitch(struct unwind_arguments *arguments, struct command_line *line)
+{
+	const GOptionEntry entry =
+		FLAG_OPTION("stitch", 0, &arguments->stitch,
+			    "Complete cut stacks from their thread's earlier ones");
+
+	command_line_add(line, &entry, 1);
 }
 
 bool unwind_arguments_read(const struct unwind_arguments *arguments, struct pipeline_options *ret,

@@ -73,6 +73,8 @@ struct unwind_arguments {
 };
 
 void unwind_arguments_add(struct unwind_arguments *arguments, struct command_line *line);
+/* For the commands that see many samples of a thread. */
+void unwind_arguments_add_stitch(struct unwind_arguments *arguments, struct command_line *line);
 bool unwind_arguments_read(const struct unwind_arguments *arguments, struct pipeline_options *ret,
 			   GError **error);
 void unwind_arguments_clear(struct unwind_arguments *arguments);

@@ -10,3 +10,4 @@ int command_events(char **arguments);
 int command_report(char **arguments);
 int command_diff(char **arguments);
 int command_top(char **arguments);
+int command_stack(char **arguments);

@@ -41,6 +41,7 @@ static bool read_arguments(struct record *record, char **arguments, GError **err
 	target_arguments_add(&record->target, &line);
 	view_arguments_add(&record->view, &line);
 	unwind_arguments_add(&record->unwind, &line);
+	unwind_arguments_add_stitch(&record->unwind, &line);
 	command_line_add(&line, &stats, 1);
 	record->command = command_line_parse(&line, arguments, error);
 	if (!record->command ||

@@ -38,6 +38,7 @@ static bool read_arguments(struct top *top, char **arguments, GError **error)
 	target_arguments_add(&top->target, &line);
 	view_arguments_add(&top->view, &line);
 	unwind_arguments_add(&top->unwind, &line);
+	unwind_arguments_add_stitch(&top->unwind, &line);
 	top->command = command_line_parse(&line, arguments, error);
 	if (!top->command ||
 	    !target_arguments_read(&top->target, top->command, &top->recording_options, error) ||

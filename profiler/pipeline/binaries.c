@@ -9,6 +9,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "profiler/error.h"
 #include "profiler/names/debug_file.h"
 #include "profiler/pipeline/odd_files.h"
 #include "profiler/target/describe.h"
@@ -324,4 +325,32 @@ struct binary *binaries_open(struct binaries *binaries, struct event *event)
 		binary->problem = binary->is_generated ? NULL : problem;
 	}
 	return binary;
+}
+
+void binaries_report(const struct binaries *binaries)
+{
+	const GPtrArray *all = binaries->all;
+
+	for (guint i = 0; i < all->len; i++) {
+		const struct binary *binary = all->pdata[i];
+
+		if (binary->problem && binary->profile_id != NOT_IN_PROFILE)
+			say("%s was not used: %s", binary->path, binary->problem);
+		if (binary->stand_in && binary->profile_id != NOT_IN_PROFILE)
+			say("%s was not used: %s. perf's copy in ~/.debug was", binary->path,
+			    binary->stand_in);
+	}
+}
+
+struct binary *binaries_from_memory(struct binaries *binaries, const char *path, uint64_t address,
+				    unspool_read_function *read, void *context)
+{
+	g_autofree char *key = g_strdup_printf("memory %" PRIx64, address);
+	struct binary *binary = binary_new(binaries, path);
+	struct unspool_image_options options = { sizeof(options), open_debug_file, binary };
+
+	take_image(binary,
+		   unspool_image_open_loaded(address, read, context, &options, &binary->image));
+	binary = keep(binaries, key, binary);
+	return binary->image ? binary : NULL;
 }

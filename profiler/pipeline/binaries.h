@@ -47,5 +47,11 @@ struct binary *binaries_open(struct binaries *binaries, struct event *mapping);
 /* A binary that is only a name, such as the kernel. */
 struct binary *binaries_placeholder(struct binaries *binaries, const char *path);
 
+/* One whose ELF header is at `address` in the target's memory. NULL if there is none. */
+struct binary *binaries_from_memory(struct binaries *binaries, const char *path, uint64_t address,
+				    unspool_read_function *read, void *context);
+/* Says which of those that were sampled could not be used. */
+void binaries_report(const struct binaries *binaries);
+
 /* Free it with g_free. NULL if `size` is 0. */
 char *hexadecimal(const uint8_t *bytes, size_t size);

@@ -6,7 +6,9 @@
 #include "profiler/pipeline/order.h"
 #include "profiler/pipeline/processes.h"
 #include "profiler/pipeline/tally.h"
-#include "profiler/source/perf_record.h"
+
+#include "profiler/pipeline/snapshots.h"
+#include "profiler/pipeline/stitch.h"
 #include "profiler/target/describe.h"
 
 #define WAIT_INTERVAL_NS NS_PER_SECOND
@@ -33,6 +35,8 @@ struct pipeline {
 	uint64_t code_read_at;
 	/* The pids of processes whose mappings are to be read anew. */
 	GHashTable *stale;
+	/* For stitch. */
+	GArray *outer;
 	/* For each reason, the stack that holds only its remark. 0 until it is needed. */
 	uint32_t remarks[STOP_COUNT];
 
@@ -46,39 +50,6 @@ struct pipeline {
 	struct unspool_snapshot snapshots[WALK_BATCH];
 	struct unspool_stack stacks[WALK_BATCH];
 };
-
-struct unspool_snapshot event_snapshot(const struct event *event, const struct unspool_space *space,
-				       struct unspool_range *ranges)
-{
-	const struct sample_event *sample = &event->sample;
-	const struct event_range *others = event_other_ranges(event);
-
-	ranges[0] = (struct unspool_range){ sample->stack_address, sample->stack_size,
-					    event_stack(event) };
-	for (size_t i = 0; i < sample->other_range_count; i++)
-		ranges[i + 1] =
-			(struct unspool_range){ others[i].address, others[i].size,
-						(const char *)ranges[i].bytes + ranges[i].size };
-	/* The walk is fastest if it begins in the first. */
-	for (size_t i = sample->other_range_count; i > 0; i--) {
-		struct unspool_range range = ranges[i];
-
-		if (sample->registers[SAMPLED_SP] - range.address < range.size) {
-			ranges[i] = ranges[0];
-			ranges[0] = range;
-			break;
-		}
-	}
-	return (struct unspool_snapshot){
-		.space = space,
-		.pc = sample->pc,
-		.registers = sample->registers,
-		.known_registers =
-			sample->user_state == USER_STATE_SNAPSHOT ? sample->known_registers : 0,
-		.ranges = ranges,
-		.range_count = 1 + sample->other_range_count,
-	};
-}
 
 /* Corrects a walk with what only the sample's source knows. */
 static void complete_stack(struct pipeline *pipeline, const struct event *event,
@@ -123,10 +94,12 @@ static void suspect_mappings(struct pipeline *pipeline, struct process *process)
 }
 
 static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
-			   struct thread *thread, struct unspool_stack *stack)
+			   struct thread *thread, const struct unspool_snapshot *snapshot,
+			   struct unspool_stack *stack)
 {
 	const struct pipeline_options *options = &pipeline->options;
 	struct process *process = thread->process;
+	uint32_t callers;
 
 	complete_stack(pipeline, event, process->space, stack);
 	if (thread->last_stack &&
@@ -137,17 +110,27 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 	if (stack->stop == UNSPOOL_STOP_NO_MAPPING)
 		suspect_mappings(pipeline, process);
 	if (event->sample.is_extent_guessed && options->set_reach &&
-	    reach_learn(&process->reach, stack->outer_sp - event->sample.registers[SAMPLED_SP],
+	    reach_learn(&process->reach, stack->outer_sp - event->sample.stack_address,
 			stack->stop == UNSPOOL_STOP_SNAPSHOT_ENDED))
 		options->set_reach(options->context, process->pid, process->reach.bytes);
-	return interner_push(pipeline->interner, stack_of_stop(pipeline, stack->stop), process,
-			     event->time, stack->frames, stack->frame_count);
+	if (options->stitches &&
+	    stitch(thread, snapshot, options->method, stack, pipeline->outer)) {
+		callers = interner_push(pipeline->interner, EMPTY_STACK, process, event->time,
+					(void *)pipeline->outer->data, pipeline->outer->len);
+		callers = profile_push_frame(pipeline->profile, callers,
+					     profile_remark(pipeline->profile, "[stitched]"));
+		pipeline->counts.stitched++;
+	} else {
+		callers = stack_of_stop(pipeline, stack->stop);
+	}
+	return interner_push(pipeline->interner, callers, process, event->time, stack->frames,
+			     stack->frame_count);
 }
 
 static void add_sample(struct pipeline *pipeline, const struct event *event, struct thread *thread,
-		       struct unspool_stack *stack)
+		       const struct unspool_snapshot *snapshot, struct unspool_stack *stack)
 {
-	uint32_t id = user_stack(pipeline, event, thread, stack);
+	uint32_t id = user_stack(pipeline, event, thread, snapshot, stack);
 
 	if (event->sample.role == ROLE_EXITING) {
 		thread->last_stack = id;
@@ -171,7 +154,7 @@ static void walk_batch(struct pipeline *pipeline)
 		g_error("%s", unspool_error_text(error));
 	for (size_t i = 0; i < pipeline->batch_count; i++) {
 		add_sample(pipeline, pipeline->events[i], pipeline->threads[i],
-			   &pipeline->stacks[i]);
+			   &pipeline->snapshots[i], &pipeline->stacks[i]);
 		g_free(pipeline->events[i]);
 	}
 	pipeline->batch_count = pipeline->batch_bytes = pipeline->range_count = 0;
@@ -190,6 +173,9 @@ static void queue_sample(struct pipeline *pipeline, struct event *event)
 		g_free(event);
 		return;
 	}
+	if (thread->process->is_narrow && (event->sample.user_state == USER_STATE_FOREIGN ||
+					   event->sample.user_state == USER_STATE_SNAPSHOT))
+		sample_narrow(&event->sample);
 	at = pipeline->batch_count++;
 	pipeline->events[at] = event;
 	pipeline->threads[at] = thread;
@@ -253,6 +239,7 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 		interner_new(profile, pipeline->binaries, pipeline->namer, pipeline->jits);
 	pipeline->tally = (struct tally){ profile, options->start_time };
 	pipeline->stale = g_hash_table_new(NULL, NULL);
+	pipeline->outer = g_array_new(false, false, sizeof(uint64_t));
 	return pipeline;
 }
 
@@ -263,6 +250,7 @@ void pipeline_free(struct pipeline *pipeline)
 	interner_free(pipeline->interner);
 	jits_free(pipeline->jits);
 	g_hash_table_unref(pipeline->stale);
+	g_array_unref(pipeline->outer);
 	namer_free(pipeline->namer);
 	order_clear(&pipeline->order);
 	unspool_walker_destroy(pipeline->walker);
@@ -357,17 +345,7 @@ const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline)
 
 void pipeline_report_binaries(const struct pipeline *pipeline)
 {
-	const GPtrArray *all = pipeline->binaries->all;
-
-	for (guint i = 0; i < all->len; i++) {
-		const struct binary *binary = all->pdata[i];
-
-		if (binary->problem && binary->profile_id != NOT_IN_PROFILE)
-			say("%s was not used: %s", binary->path, binary->problem);
-		if (binary->stand_in && binary->profile_id != NOT_IN_PROFILE)
-			say("%s was not used: %s. perf's copy in ~/.debug was", binary->path,
-			    binary->stand_in);
-	}
+	binaries_report(pipeline->binaries);
 	namer_report(pipeline->namer);
 	jits_report(pipeline->jits, pipeline->counts.by_stop[UNSPOOL_STOP_WHOLE] <
 					    pipeline->counts.samples * 99 / 100);

@@ -49,7 +49,3 @@ void pipeline_wait_for_names(struct pipeline *pipeline);
 const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline);
 /* Says which of the sampled binaries could not be used or had no names, and what would help. */
 void pipeline_report_binaries(const struct pipeline *pipeline);
-
-/* The snapshot of a sample, which points into `event` and at `ranges`, one for each of its own. */
-struct unspool_snapshot event_snapshot(const struct event *event, const struct unspool_space *space,
-				       struct unspool_range *ranges);

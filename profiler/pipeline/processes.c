@@ -23,24 +23,36 @@ static void forget_program(struct process *process)
 	process->next_resync = process->resyncs = 0;
 }
 
-static void set_space(const struct processes *processes, struct process *process,
-		      const struct process *parent)
+static size_t read_stopped(void *context, uint64_t address, void *buffer, size_t size)
 {
+	const struct processes *processes = ((const struct process *)context)->owner;
+
+	return processes->read_memory(processes->context, address, buffer, size);
+}
+
+/* A copy of the parent's, or without one, empty. */
+static void set_space(struct process *process, const struct process *parent,
+		      const struct unspool_arch *arch)
+{
+	const struct processes *processes = process->owner;
 	struct unspool_space_options options = { sizeof(options),
 						 processes->is_live ? read_live_code : NULL,
-						 process };
+						 process,
+						 processes->read_memory ? read_stopped : NULL };
 	enum unspool_error error;
 
 	forget_program(process);
 	process->loads = parent ? g_array_copy(parent->loads)
 				: g_array_new(false, false, sizeof(struct load));
+	process->has_image = parent && parent->has_image;
 	if (parent)
 		error = unspool_space_fork(parent->space, &options, &process->space);
 	else
-		error = unspool_space_create(unspool_arch_find(SAMPLED_ARCH), &options,
+		error = unspool_space_create(arch ?: unspool_arch_find(SAMPLED_ARCH), &options,
 					     &process->space);
 	if (error)
 		g_error("%s", unspool_error_text(error));
+	process->is_narrow = unspool_space_arch(process->space) == unspool_arch_find(NARROW_ARCH);
 }
 
 static struct process *add_process(struct processes *processes, uint32_t pid,
@@ -52,7 +64,7 @@ static struct process *add_process(struct processes *processes, uint32_t pid,
 	process->owner = processes;
 	if (pid == 0)
 		g_strlcpy(process->name, "swapper", NAME_SIZE);
-	set_space(processes, process, parent);
+	set_space(process, parent, NULL);
 	g_hash_table_insert(processes->by_pid, GUINT_TO_POINTER(pid), process);
 	return process;
 }
@@ -166,7 +178,7 @@ static void apply_name(struct processes *processes, const struct event *event)
 		thread->last_stack = 0;
 		g_clear_pointer(&thread->callers, g_hash_table_unref);
 		g_array_set_size(thread->streams, 0);
-		set_space(processes, thread->process, NULL);
+		set_space(thread->process, NULL, NULL);
 	}
 }
 
@@ -176,6 +188,10 @@ static void apply_mapping(struct processes *processes, const struct event *event
 	struct mapping_event seen = event->mapping;
 	struct unspool_mapping mapping = { sizeof(mapping), seen.start, seen.end };
 
+	if (seen.binary->image && !process->has_image &&
+	    unspool_image_arch(seen.binary->image) != unspool_space_arch(process->space))
+		set_space(process, NULL, unspool_image_arch(seen.binary->image));
+	process->has_image |= seen.binary->image != NULL;
 	if (!seen.binary->is_generated)
 		loads_note(process->loads, &seen);
 	else if (processes->is_live)

@@ -16,6 +16,9 @@ struct process {
 	/* Some thread that is alive: the first may have exited. */
 	uint32_t live_tid;
 	const struct processes *owner;
+	/* Its first image has decided its architecture. */
+	bool has_image;
+	bool is_narrow;
 	struct live_code code;
 	/* Of struct load: where its files are, in case their code is copied to anonymous memory. */
 	GArray *loads;
@@ -56,6 +59,9 @@ struct processes {
 	GQueue exited;
 	/* Generated code is read anew when this changes. */
 	uint64_t code_epoch;
+	/* For a target that is stopped, or NULL. */
+	unspool_read_function *read_memory;
+	void *context;
 };
 
 struct processes *processes_new(bool is_live);

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define EVENT_REGISTERS 16
+#include "profiler/source/host.h"
+
 #define MAX_BUILD_ID_SIZE 20
 
 /* The most ranges in one snapshot. */
@@ -48,7 +49,7 @@ enum user_state {
 	USER_STATE_SNAPSHOT,
 	/* The kernel followed frame pointers, and `user_count` frames are all there is. */
 	USER_STATE_CHAIN,
-	/* A 32-bit thread: only its pc is of use. */
+	/* A snapshot of a 32-bit thread. */
 	USER_STATE_FOREIGN,
 };
 

@@ -4,18 +4,10 @@
 #include <sys/sysmacros.h>
 
 #define WORD sizeof(uint64_t)
-#define NOT_SAMPLED (-1)
-#define PC_REGISTER (-2)
 
 #define MAX_CHAIN (UINT16_MAX / WORD)
 
-/* The DWARF number of each register, in the kernel's order. The flags and segments have none. */
-static const int dwarf_numbers[] = {
-	0,	     3,		  2,	       1,	    4,		 5,
-	6,	     SAMPLED_SP,  PC_REGISTER, NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED,
-	NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED, 8,		 9,
-	10,	     11,	  12,	       13,	    14,		 15,
-};
+static const int dwarf_numbers[] = { PERF_REGISTERS };
 
 uint64_t perf_register_mask(void)
 {

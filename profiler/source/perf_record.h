@@ -13,12 +13,6 @@ struct raw_record {
 	void *source;
 };
 
-/* The architecture whose registers the samples hold, as libunspool names it. */
-#define SAMPLED_ARCH "x86_64"
-/* By DWARF number. */
-#define SAMPLED_FP 6
-#define SAMPLED_SP 7
-
 /* The bits of sample_regs_user that unwinding can use. */
 uint64_t perf_register_mask(void);
 

@@ -104,7 +104,7 @@ java_server() {
 }
 
 @test "python3 as a server" {
-	serve 0.2 /usr/bin/python3 -m http.server -b 127.0.0.1 -p HTTP/1.1
+	serve 0.2 /usr/bin/python3 -m http.server -b 127.0.0.1 
 	assert_whole 0.999 '_PyEval_EvalFrameDefault'
 }
 

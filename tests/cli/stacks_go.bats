@@ -38,9 +38,9 @@ run_mode() {
 @test "a stack that grows" {
 	run_mode grow
 	if [ "$(jq -r .capture stats.json)" = bpf ]; then
-		assert_share '^switches;runtime.goexit;[^;]*;main.grow(;main.recurse)+;runtime.morestack;runtime.newstack' ';runtime.copystack' 80 100
+		assert_share '^switches;runtime.goexit;[^;]*;main.grow(;main.recurse)+;runtime.morestack;runtime.newstack;(.*;)?runtime.copystack' ';runtime.copystack' 80 100
 	else
-		assert_share '^switches;runtime.morestack;runtime.newstack' ';runtime.copystack' 99 100
+		assert_share '^switches;runtime.morestack;runtime.newstack;(.*;)?runtime.copystack' ';runtime.copystack' 99 100
 	fi
 }
 

@@ -33,6 +33,8 @@ struct comparison {
 	uint64_t functions;
 };
 
+static const struct unspool_arch *arch;
+
 static bool same_place(const struct place *a, const struct place *b)
 {
 	return a->kind == b->kind && a->base == b->base && a->offset == b->offset &&
@@ -42,8 +44,8 @@ static bool same_place(const struct place *a, const struct place *b)
 /* The table of a PLT computes its CFA from the pc. With sp at 0, that gives the offset. */
 static bool read_for_plt(void *pc, uint64_t number, uint64_t *ret)
 {
-	*ret = number == arch_x86_64.pc_column ? *(const uint64_t *)pc : 0;
-	return number == arch_x86_64.pc_column || number == arch_x86_64.sp;
+	*ret = number == arch->pc_column ? *(const uint64_t *)pc : 0;
+	return number == arch->pc_column || number == arch->sp;
 }
 
 static bool read_nothing(void *context, uint64_t address, size_t size, uint64_t *ret)
@@ -55,9 +57,7 @@ static bool read_nothing(void *context, uint64_t address, size_t size, uint64_t 
 
 static struct place plain_cfa(const struct rule *truth, uint64_t pc)
 {
-	struct expression_inputs inputs = {
-		&arch_x86_64, 0, NULL, read_for_plt, read_nothing, &pc
-	};
+	struct expression_inputs inputs = { arch, 0, NULL, read_for_plt, read_nothing, &pc };
 	uint64_t offset;
 
 	if (truth->cfa.kind != PLACE_EXPRESSION ||
@@ -65,7 +65,7 @@ static struct place plain_cfa(const struct rule *truth, uint64_t pc)
 				 &offset))
 		return truth->cfa;
 	return (struct place){ .kind = PLACE_REGISTER,
-			       .base = arch_x86_64.sp,
+			       .base = arch->sp,
 			       .offset = (int64_t)offset };
 }
 
@@ -73,14 +73,14 @@ static struct place plain_cfa(const struct rule *truth, uint64_t pc)
 static bool same_cfa(const struct place *truth, const struct rule *analysed)
 {
 	return same_place(truth, &analysed->cfa) ||
-	       (truth->kind == PLACE_REGISTER && truth->base == arch_x86_64.sp && analysed->depth &&
+	       (truth->kind == PLACE_REGISTER && truth->base == arch->sp && analysed->depth &&
 		truth->offset == analysed->depth);
 }
 
 static bool same_fp(const struct rule *truth, const struct rule *analysed)
 {
-	const struct place *expected = rule_find(truth, arch_x86_64.fp);
-	const struct place *found = rule_find(analysed, arch_x86_64.fp);
+	const struct place *expected = rule_find(truth, arch->fp);
+	const struct place *found = rule_find(analysed, arch->fp);
 
 	/* Between a save and the next write, the slot and the register hold the same value. */
 	if (!expected)
@@ -88,21 +88,28 @@ static bool same_fp(const struct rule *truth, const struct rule *analysed)
 	return found && same_place(expected, found);
 }
 
+static bool same_return_address(const struct place *truth, const struct place *found)
+{
+	return same_place(truth, found) ||
+	       (truth->kind == PLACE_REGISTER && truth->base == arch->link &&
+		(found->flags & PLACE_ALSO_LIVE));
+}
+
 static enum outcome judge(const struct rule *truth, const struct rule *analysed, uint64_t pc)
 {
-	const struct place *fp = analysed ? rule_find(analysed, arch_x86_64.fp) : NULL;
+	const struct place *fp = analysed ? rule_find(analysed, arch->fp) : NULL;
 	struct place cfa = plain_cfa(truth, pc);
 
 	/* In longjmp, the table gives the stack that is about to be. The one that still is, is true
 	 * too. */
-	if (rule_find(truth, arch_x86_64.sp) && !(truth->flags & RULE_SIGNAL_FRAME))
+	if (rule_find(truth, arch->sp) && !(truth->flags & RULE_SIGNAL_FRAME))
 		return TRANSFER;
 	if (!analysed)
 		return UNKNOWN;
 	if (rule_is_root(truth) || rule_is_root(analysed))
 		return rule_is_root(truth) == rule_is_root(analysed) ? AGREE : WRONG;
 	if (!same_cfa(&cfa, analysed) ||
-	    !same_place(&truth->return_address, &analysed->return_address))
+	    !same_return_address(&truth->return_address, &analysed->return_address))
 		return WRONG;
 	if (same_fp(truth, analysed))
 		return AGREE;
@@ -114,8 +121,8 @@ static void print_difference(uint64_t function, uint64_t pc, enum outcome outcom
 {
 	char expected[512], found[512];
 
-	rule_format(truth, &arch_x86_64, expected, sizeof(expected));
-	rule_format(analysed, &arch_x86_64, found, sizeof(found));
+	rule_format(truth, arch, expected, sizeof(expected));
+	rule_format(analysed, arch, found, sizeof(found));
 	fprintf(stderr, "%s in %" PRIx64 " at %" PRIx64 "\n\ttable:    %s\n\tanalysis: %s\n",
 		outcome == WRONG ? "wrong" : "unknown", function, pc, expected, found);
 }
@@ -127,8 +134,8 @@ static bool table_misses_push(struct unspool_image *image, const struct fde *fde
 	const struct rule *before = image_rule(image, UNSPOOL_METHOD_CFI, fde->start, true);
 	const struct rule *after = image_rule(image, UNSPOOL_METHOD_CFI, fde->start + 1, true);
 
-	return (code[0] & 0xf8) == 0x50 && before && before == after && !rule_is_root(before) &&
-	       before->cfa.base == arch_x86_64.sp;
+	return arch->call_push && (code[0] & 0xf8) == 0x50 && before && before == after &&
+	       !rule_is_root(before) && before->cfa.base == arch->sp;
 }
 
 static void compare_function(struct comparison *comparison, const struct fde *fde)
@@ -211,6 +218,7 @@ int main(int argc, char **argv)
 		fprintf(stderr, "%s: %s\n", argv[optind], unspool_error_text(error));
 		return 1;
 	}
+	arch = comparison.image->arch;
 	count = cfi_count_up_to(&comparison.image->eh_frame, UINT64_MAX);
 	for (size_t i = 0; i < count; i++) {
 		uint64_t draw[] = { seed, i };

@@ -82,6 +82,10 @@ static void note_return(struct search *search, const struct path *path)
 	rule_init(&rule, SOURCE_ANALYSIS);
 	rule.cfa = place_of(cfa, cfa);
 	rule.return_address = (struct place){ .kind = PLACE_AT_CFA, .offset = -arch->call_push };
+	if (arch->link != NO_REGISTER)
+		rule.return_address = place_of(path->state.registers[arch->link], cfa);
+	if (rule_is_root(&rule))
+		return;
 	for (uint64_t left = arch->callee_saved; left; left &= left - 1) {
 		uint8_t number = (uint8_t)__builtin_ctzll(left);
 		struct value value = path->state.registers[number];

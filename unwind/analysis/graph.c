@@ -4,6 +4,8 @@
 
 /* Bounds the memory for one range, the functions that jump into it included. */
 #define MAX_NODES 300000
+/* How much of a callee is looked at, to learn what a call does. */
+#define LONGEST_CALLEE 4096
 
 void graph_clear(struct graph *graph)
 {
@@ -25,6 +27,22 @@ static bool enter_range(struct graph *graph, uint64_t address)
 	return true;
 }
 
+static void refine_call(struct graph *graph, struct node *node)
+{
+	const struct outline *call = &node->instruction.outline;
+	struct code_range callee;
+	const uint8_t *code;
+	size_t size;
+
+	if (!image_declared_range(graph->image, call->target, &callee))
+		return;
+	size = MIN(callee.end - call->target, LONGEST_CALLEE);
+	code = image_load(graph->image, call->target, &size);
+	if (code)
+		graph->arch->refine_call(code, size, node->address + call->length,
+					 &node->instruction);
+}
+
 static void decode(struct graph *graph, struct node *node)
 {
 	size_t size = DECODE_WINDOW;
@@ -35,7 +53,10 @@ static void decode(struct graph *graph, struct node *node)
 						     node->address, &node->instruction);
 	if (!node->is_valid)
 		node->instruction =
-			(struct instruction){ .outline = { .length = 1, .flow = FLOW_TRAP } };
+			(struct instruction){ .outline = { .length = graph->arch->call_push ? 1 : 4,
+							   .flow = FLOW_TRAP } };
+	if (node->instruction.outline.flow == FLOW_CALL && graph->arch->refine_call)
+		refine_call(graph, node);
 	node->landing_pad = landing_pad_for(&graph->pads, node->address, &popped);
 	node->popped_on_landing = (uint32_t)popped;
 }
@@ -96,7 +117,8 @@ bool graph_table_target(struct graph *graph, struct value table, size_t index, u
 		cfi_reader_at(&graph->image->eh_frame,
 			      (uint64_t)table.offset + index * table.entry_size, table.entry_size);
 
-	*ret = (uint64_t)table.offset + (uint64_t)table.base +
-	       (uint64_t)reader_signed(&entry.bytes, table.entry_size);
+	*ret = arch_truncate(graph->arch,
+			     (uint64_t)table.offset + (uint64_t)table.base +
+				     (uint64_t)reader_signed(&entry.bytes, table.entry_size));
 	return !entry.bytes.failed && image_code_section(graph->image, *ret);
 }

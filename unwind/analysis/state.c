@@ -27,6 +27,10 @@ void state_init_entry(struct state *state, const struct unspool_arch *arch, int3
 {
 	init_registers(state, arch, arch->callee_saved);
 	state->registers[arch->sp] = value_relative(BASE_CFA, -arch->call_push - extra);
+	if (arch->link != NO_REGISTER) {
+		state->registers[arch->link] = value_relative(BASE_RETURN_ADDRESS, 0);
+		return;
+	}
 	state->slots[state->slot_count++] = (struct slot){
 		.address = value_relative(BASE_CFA, -arch->call_push),
 		.content = value_relative(BASE_RETURN_ADDRESS, 0),

@@ -140,6 +140,6 @@ bool state_rule(const struct state *state, const struct unspool_arch *arch, stru
 			rule_save(ret, number, place);
 	}
 	ret->return_address =
-		find_inherited(state, arch, value_relative(BASE_RETURN_ADDRESS, 0), NO_REGISTER);
+		find_inherited(state, arch, value_relative(BASE_RETURN_ADDRESS, 0), arch->link);
 	return ret->return_address.kind != PLACE_UNDEFINED;
 }

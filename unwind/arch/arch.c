@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-static const struct unspool_arch *const architectures[] = { &arch_x86_64, NULL };
+static const struct unspool_arch *const architectures[] = { &arch_x86_64, &arch_i386, &arch_aarch64,
+							    &arch_arm,	  &arch_ppc,  NULL };
 
 const struct unspool_arch *arch_for_elf(uint16_t machine, uint8_t word_size, bool big_endian)
 {
@@ -28,7 +29,46 @@ const char *unspool_arch_name(const struct unspool_arch *arch)
 	return arch->name;
 }
 
+unsigned unspool_arch_word_size(const struct unspool_arch *arch)
+{
+	return arch->word_size;
+}
+
+bool unspool_arch_is_big_endian(const struct unspool_arch *arch)
+{
+	return arch->big_endian;
+}
+
+unsigned unspool_arch_register_count(const struct unspool_arch *arch)
+{
+	return arch->register_count;
+}
+
+uint8_t arch_register(const struct unspool_arch *arch, uint64_t column)
+{
+	uint64_t kept = column - arch->wide.first - arch->wide.first_kept;
+
+	if (arch->link_column && column == arch->link_column)
+		return arch->link;
+	if (kept < arch->wide.kept_count)
+		return (uint8_t)(MAX_REGISTERS + kept);
+	return column < arch->register_count && !(arch->link_column && column == arch->link)
+		       ? (uint8_t)column
+		       : NO_REGISTER;
+}
+
+unsigned arch_column(const struct unspool_arch *arch, uint8_t number)
+{
+	if (number >= MAX_REGISTERS)
+		return arch->wide.first + arch->wide.first_kept + number - MAX_REGISTERS;
+	return arch->link_column && number == arch->link ? arch->link_column : number;
+}
+
 const char *unspool_arch_register_name(const struct unspool_arch *arch, unsigned number)
 {
-	return number < arch->register_count ? arch->register_names[number] : NULL;
+	uint8_t general = arch_register(arch, number);
+
+	if (number - arch->wide.first < arch->wide.count)
+		return arch->wide.names[number - arch->wide.first];
+	return general == NO_REGISTER ? NULL : arch->register_names[general];
 }

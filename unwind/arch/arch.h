@@ -11,6 +11,22 @@ struct rule;
 /* Enough bytes to hold any call instruction, or any signal trampoline. */
 #define CODE_PEEK 16
 
+/* The floating-point or vector registers. */
+struct wide_registers {
+	const char *const *names;
+	/* A DWARF number. */
+	uint16_t first;
+	uint8_t count;
+	uint8_t size;
+	/* A callee keeps 8 bytes of so many of them, from this one on. */
+	uint8_t kept_count;
+	uint8_t first_kept;
+	/* Where a signal frame holds them, or 0: from its stack pointer, or from a pointer there.
+	 */
+	uint16_t signal_offset;
+	uint16_t signal_pointer;
+};
+
 struct unspool_arch {
 	const char *name;
 	uint16_t elf_machine;
@@ -19,6 +35,11 @@ struct unspool_arch {
 
 	uint8_t register_count;
 	const char *const *register_names;
+	struct wide_registers wide;
+	/* The DWARF number of `link`, if it is not the same. */
+	uint8_t link_column;
+	/* How many low bits of a return address are no signature. 0 for all. */
+	uint8_t address_bits;
 	uint8_t sp;
 	uint8_t fp;
 	/* The frame pointer points at the caller's, with the return address above it. */
@@ -47,20 +68,24 @@ struct unspool_arch {
 
 	/* False if the bytes are no instruction. */
 	bool (*scan)(const uint8_t *code, size_t size, uint64_t address, struct outline *ret);
-	/* NULL if memory ran out. */
+	/* NULL if memory ran out. The three are NULL if code is not analysed. */
 	void *(*decoder_create)(void);
 	void (*decoder_destroy)(void *decoder);
 	bool (*decode)(void *decoder, const uint8_t *code, size_t size, uint64_t address,
 		       struct instruction *ret);
+	/* May be NULL. Corrects a call by what its callee's code shows. */
+	void (*refine_call)(const uint8_t *callee, size_t size, uint64_t return_address,
+			    struct instruction *call);
 	/* Whether `code`, which ends at address `end`, ends in a call. */
 	bool (*ends_in_call)(const uint8_t *code, size_t size, uint64_t end, struct outline *ret);
-	/* Whether `code` is the last stretch of libgcc's throw, which then jumps to the handler. */
+	/* The rest may be NULL. Whether `code` is the last stretch of libgcc's throw, which then
+	 * jumps to the handler. */
 	bool (*leads_to_handler)(const uint8_t *code, size_t size);
 	/* If the instruction at code[at] is part of that jump, gives the rule that finishes it. */
 	bool (*enters_handler)(const uint8_t *code, size_t size, size_t at, struct rule *ret);
 	/* If `code` begins a signal trampoline, gives the rule that leaves it. */
 	bool (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
-	/* These two may be NULL. If `code` is a JIT's prologue, gives its length and the body's
+	/* If `code` is a JIT's prologue, gives its length and the body's
 	 * rule. */
 	size_t (*generated_prologue)(const uint8_t *code, size_t size, struct rule *ret);
 	/*
@@ -70,11 +95,20 @@ struct unspool_arch {
 	bool (*interpreter)(const uint8_t *code, size_t size, bool is_planted, struct rule *ret);
 };
 
-extern const struct unspool_arch arch_x86_64;
+extern const struct unspool_arch arch_x86_64, arch_i386, arch_aarch64, arch_arm, arch_ppc;
 
 const struct unspool_arch *arch_for_elf(uint16_t machine, uint8_t word_size, bool big_endian);
+
+/* From a DWARF number to a register's number in rules. NO_REGISTER if they do not follow it. */
+uint8_t arch_register(const struct unspool_arch *arch, uint64_t column);
+/* And back. */
+unsigned arch_column(const struct unspool_arch *arch, uint8_t number);
 
 static inline uint64_t arch_truncate(const struct unspool_arch *arch, uint64_t value)
 {
 	return arch->word_size == 8 ? value : (uint32_t)value;
 }
+
+/* For a list of names. */
+#define TEN_NAMES(p) p "0", p "1", p "2", p "3", p "4", p "5", p "6", p "7", p "8", p "9"
+#define THIRTY_NAMES(p) TEN_NAMES(p), TEN_NAMES(p "1"), TEN_NAMES(p "2")

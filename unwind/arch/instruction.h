@@ -10,7 +10,9 @@
 #define MAX_OPERATIONS 4
 
 /* The general registers of the largest architecture. */
-#define MAX_REGISTERS 16
+#define MAX_REGISTERS 33
+/* After those come the floating-point registers that a callee must keep. */
+#define MAX_SAVED (MAX_REGISTERS + 18)
 /* Holds a value between the operations of one instruction. */
 #define SCRATCH_REGISTER MAX_REGISTERS
 #define NO_REGISTER UINT8_MAX

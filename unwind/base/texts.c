@@ -21,6 +21,10 @@ const char *unspool_error_text(enum unspool_error error)
 		return "built for an architecture that is not supported";
 	case UNSPOOL_ERROR_NOT_FOUND:
 		return "not found";
+	case UNSPOOL_ERROR_UNAVAILABLE:
+		return "not available in this frame";
+	case UNSPOOL_ERROR_ACCESS:
+		return "the target could not be accessed";
 	}
 	return "unknown error";
 }

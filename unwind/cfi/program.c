@@ -10,7 +10,7 @@
 struct columns {
 	struct place cfa;
 	struct place return_address;
-	struct place registers[MAX_REGISTERS];
+	struct place registers[MAX_SAVED];
 	/* Registers that are not in this mask keep their values. */
 	uint64_t saved;
 	bool has_return_address;
@@ -58,11 +58,10 @@ static bool make_rule(struct machine *machine, struct rule *rule)
 		rule->flags = RULE_SIGNAL_FRAME;
 	else if (machine->may_throw)
 		rule->flags = RULE_MAY_THROW;
-	for (uint8_t number = 0; number < arch->register_count; number++) {
+	for (uint64_t left = now->saved; left; left &= left - 1) {
+		uint8_t number = (uint8_t)__builtin_ctzll(left);
 		const struct place *place = &now->registers[number];
 
-		if (!(now->saved & REGISTER_BIT(number)))
-			continue;
 		/* Compilers go on naming a slot after it is popped. */
 		if (!is_below_stack_pointer(machine, place) || (place->flags & PLACE_RED_ZONE))
 			rule_save(rule, number, *place);
@@ -102,14 +101,16 @@ static void advance(struct machine *machine, uint64_t units)
 
 static void set_column(struct machine *machine, uint64_t column, struct place place)
 {
+	uint8_t number = arch_register(machine->arch, column);
+
 	if (column == machine->fde->return_column) {
 		machine->now.return_address = place;
 		machine->now.has_return_address = true;
-	} else if (column < machine->arch->register_count) {
+	} else if (number != NO_REGISTER) {
 		if (is_below_stack_pointer(machine, &place))
 			place.flags = PLACE_RED_ZONE;
-		machine->now.registers[column] = place;
-		machine->now.saved |= REGISTER_BIT(column);
+		machine->now.registers[number] = place;
+		machine->now.saved |= REGISTER_BIT(number);
 	}
 }
 
@@ -123,35 +124,40 @@ static void set_offset(struct machine *machine, uint64_t column, enum place_kind
 
 static void keep_column(struct machine *machine, uint64_t column)
 {
-	if (column == machine->fde->return_column)
-		machine->now.has_return_address = false;
-	else if (column < machine->arch->register_count)
-		machine->now.saved &= ~REGISTER_BIT(column);
+	uint8_t number = arch_register(machine->arch, column);
+
+	if (column == machine->fde->return_column) {
+		machine->now.return_address =
+			(struct place){ .kind = PLACE_REGISTER, .base = number };
+		machine->now.has_return_address = number < MAX_REGISTERS;
+	} else if (number != NO_REGISTER) {
+		machine->now.saved &= ~REGISTER_BIT(number);
+	}
 }
 
 static void restore_column(struct machine *machine, uint64_t column)
 {
 	const struct columns *initial = &machine->initial;
+	uint8_t number = arch_register(machine->arch, column);
 
 	if (column == machine->fde->return_column && initial->has_return_address)
 		set_column(machine, column, initial->return_address);
-	else if (column < machine->arch->register_count && (initial->saved & REGISTER_BIT(column)))
-		set_column(machine, column, initial->registers[column]);
+	else if (number != NO_REGISTER && (initial->saved & REGISTER_BIT(number)))
+		set_column(machine, column, initial->registers[number]);
 	else
 		keep_column(machine, column);
 }
 
 static void copy_column(struct machine *machine, uint64_t column, uint64_t from)
 {
-	if (from < machine->arch->register_count) {
-		set_column(machine, column,
-			   (struct place){ .kind = PLACE_REGISTER, .base = (uint8_t)from });
-		return;
-	}
+	uint8_t base = arch_register(machine->arch, from);
+
+	set_column(machine, column,
+		   base < MAX_REGISTERS ? (struct place){ .kind = PLACE_REGISTER, .base = base }
+					: (struct place){ .kind = PLACE_UNDEFINED });
 	/* A register that we do not track. For the return address, that must not read as a root. */
-	set_column(machine, column, (struct place){ .kind = PLACE_UNDEFINED });
-	if (column == machine->fde->return_column)
-		keep_column(machine, column);
+	if (base >= MAX_REGISTERS && column == machine->fde->return_column)
+		machine->now.has_return_address = false;
 }
 
 static void define_cfa(struct machine *machine, uint64_t base, uint64_t offset)
@@ -320,6 +326,7 @@ static void run(const struct fde *fde, struct profile_builder *profile,
 	machine.may_throw = false;
 	machine.profile = profile;
 	machine.arguments = arguments;
+	keep_column(&machine, fde->return_column);
 
 	machine.program = fde->initial_program;
 	while (reader_left(&machine.program.bytes) && !machine.program.bytes.failed)

@@ -153,6 +153,14 @@ static struct cfi_reader take_augmentation_data(struct cfi_reader *reader)
 	return data;
 }
 
+static void read_personality(struct cfi_reader *data, struct fde *fde)
+{
+	uint8_t encoding = reader_byte(&data->bytes);
+
+	fde->is_personality_indirect = encoding & DW_EH_PE_indirect;
+	fde->personality = cfi_read_pointer(data, encoding & ~DW_EH_PE_indirect);
+}
+
 static bool read_augmentation(struct cfi_reader *reader, const char *letters, struct fde *fde)
 {
 	struct cfi_reader data = *reader;
@@ -168,7 +176,7 @@ static bool read_augmentation(struct cfi_reader *reader, const char *letters, st
 		else if (*letters == 'R')
 			fde->pointer_encoding = reader_byte(&data.bytes);
 		else if (*letters == 'P')
-			fde->personality = cfi_read_pointer(&data, reader_byte(&data.bytes));
+			read_personality(&data, fde);
 		else if (*letters == 'S')
 			fde->is_signal_frame = true;
 		else if (*letters != 'B' && *letters != 'G')
@@ -215,7 +223,8 @@ static bool read_fde(const struct cfi_table *table, struct entry *entry, struct 
 	*ret = (struct fde){ .lsda_encoding = DW_EH_PE_omit };
 	if (entry->is_common || !read_common_entry(table, entry->common_offset, ret))
 		return false;
-	ret->start = cfi_read_pointer(body, ret->pointer_encoding);
+	ret->start = cfi_read_pointer(body, ret->pointer_encoding) &
+		     ~(uint64_t)table->image->arch->mode_bits;
 	ret->end = ret->start + cfi_read_pointer(body, ret->pointer_encoding & 0x0f);
 	body->function_base = ret->start;
 	if (ret->has_augmentation_data) {

@@ -51,6 +51,8 @@ struct fde {
 	uint8_t pointer_encoding;
 	uint8_t lsda_encoding;
 	bool has_augmentation_data;
+	/* `personality` is the address of a pointer to it. */
+	bool is_personality_indirect;
 	bool is_signal_frame;
 	struct cfi_reader initial_program;
 	struct cfi_reader program;

@@ -44,12 +44,8 @@ static void make_rule(const struct unspool_arch *arch, int32_t frame_size, struc
 	else
 		rule->return_address = (struct place){ .kind = PLACE_REGISTER, .base = arch->link };
 	/* Go keeps no register for its callers, but for the frame pointer and the goroutine. */
-	for (uint64_t left = arch->callee_saved; left; left &= left - 1) {
-		uint8_t number = (uint8_t)__builtin_ctzll(left);
-
-		if (number != arch->fp && number != arch->goroutine)
-			rule_save(rule, number, (struct place){ .kind = PLACE_UNDEFINED });
-	}
+	rule_lose(rule, arch->callee_saved & ~REGISTER_BIT(arch->fp) &
+				~REGISTER_BIT(MIN(arch->goroutine, MAX_REGISTERS)));
 	if (frame_size && word == 8)
 		rule_save(rule, arch->fp,
 			  (struct place){ .kind = PLACE_AT_CFA,

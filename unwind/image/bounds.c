@@ -28,6 +28,19 @@ static bool narrow_by_table(struct cfi_table *table, uint64_t address, struct co
 	return range->kind == RANGE_FDE;
 }
 
+static bool narrow_by_sframe(struct unspool_image *image, uint64_t address,
+			     struct code_range *range)
+{
+	const struct sframe_function *function = sframe_find(image, address);
+
+	if (function) {
+		range->kind = RANGE_FDE;
+		cut_at(range, address, function->start);
+		cut_at(range, address, function->end);
+	}
+	return function;
+}
+
 static void narrow_by_symbols(const struct symbol_table *symbols, uint64_t address,
 			      struct code_range *range)
 {
@@ -55,7 +68,8 @@ bool image_declared_range(struct unspool_image *image, uint64_t address, struct 
 	*ret = (struct code_range){ section->start, section->end, RANGE_UNBOUNDED,
 				    section->holds_stubs };
 	if (!narrow_by_table(&image->eh_frame, address, ret) &&
-	    !narrow_by_table(&image->debug_frame, address, ret) && !ret->holds_stubs)
+	    !narrow_by_table(&image->debug_frame, address, ret) && !ret->holds_stubs &&
+	    !narrow_by_sframe(image, address, ret))
 		narrow_by_symbols(image_symbols(image), address, ret);
 	if (ret->kind == RANGE_UNBOUNDED)
 		cut_at(ret, address, image->entry);

@@ -6,6 +6,8 @@
 
 #define MAX_NOTES_SIZE 65536
 #define MAX_NOTE_SEGMENTS 16
+/* PT_GNU_SFRAME, which is newer than some headers. */
+#define SEGMENT_SFRAME 0x6474e554
 
 static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header_ret)
 {
@@ -92,6 +94,8 @@ static enum unspool_error read_segments(struct unspool_image *image)
 				   : header.p_offset;
 		if (header.p_type == PT_NOTE && notes_left-- > 0)
 			read_notes(image, &header, position);
+		if (header.p_type == SEGMENT_SFRAME)
+			image->sframe.address = header.p_vaddr;
 		if (header.p_type == PT_DYNAMIC)
 			image->dynamic = header.p_vaddr;
 		if (header.p_type == PT_GNU_EH_FRAME)
@@ -165,7 +169,7 @@ enum unspool_error image_read_headers(struct unspool_image *image)
 				   header.e_ident[EI_DATA] == ELFDATA2MSB);
 	if (!image->arch)
 		return UNSPOOL_ERROR_ARCHITECTURE;
-	image->entry = header.e_entry;
+	image->entry = header.e_entry & ~(uint64_t)image->arch->mode_bits;
 
 	error = read_segments(image);
 	if (error)
@@ -174,9 +178,8 @@ enum unspool_error image_read_headers(struct unspool_image *image)
 		return UNSPOOL_ERROR_NO_MEMORY;
 	read_debug_link(image);
 
-	image->eh_frame.image = image->debug_frame.image = image;
-	image->eh_frame.source = SOURCE_EH_FRAME;
-	image->debug_frame.source = SOURCE_DEBUG_FRAME;
+	if (elf_section_by_name(image->elf, ".sframe", &section))
+		image->sframe.address = section.sh_addr;
 	if (elf_section_by_name(image->elf, ".eh_frame", &section)) {
 		image->eh_frame.address = section.sh_addr;
 		image->eh_frame.size = section.sh_size;

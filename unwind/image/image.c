@@ -14,6 +14,9 @@ struct unspool_image *image_create(const struct unspool_image_options *options)
 	atomic_init(&image->references, 1);
 	pthread_mutex_init(&image->lock, NULL);
 	image->debug_fd = -1;
+	image->eh_frame.image = image->debug_frame.image = image;
+	image->eh_frame.source = SOURCE_EH_FRAME;
+	image->debug_frame.source = SOURCE_DEBUG_FRAME;
 	return image;
 }
 
@@ -58,6 +61,26 @@ enum unspool_error unspool_image_open_memory(const void *bytes, size_t size,
 	return image_finish_opening(image, mirror_open_memory(&image->file, bytes, size), ret);
 }
 
+struct unspool_image *image_without_file(const struct unspool_arch *arch, uint64_t start,
+					 uint64_t end, const struct unspool_range *contents)
+{
+	struct unspool_image *image = image_create(NULL);
+
+	if (!image)
+		return NULL;
+	image->arch = arch;
+	if (!mirror_open_memory(&image->file, contents->bytes, contents->size) &&
+	    vector_push(&image->segments, (struct segment){ contents->address, contents->size }) &&
+	    vector_push(&image->code, (struct code_section){ start, end, false }) &&
+	    vector_push(&image->symbols.sorted,
+			(struct symbol){ start, end, end, "", .is_function = true })) {
+		image->symbols.loaded = true;
+		return image;
+	}
+	unspool_image_unref(image);
+	return NULL;
+}
+
 struct unspool_image *unspool_image_ref(struct unspool_image *image)
 {
 	atomic_fetch_add(&image->references, 1);
@@ -70,6 +93,8 @@ void unspool_image_evict(struct unspool_image *image)
 	map_free_all(&image->eh_frame.profiles);
 	map_free_all(&image->debug_frame.profiles);
 	map_free_all(&image->go.profiles);
+	map_free_all(&image->sframe.profiles);
+	image->profile_bytes = 0;
 	map_free_all(&image->analysed_profiles);
 	pthread_mutex_unlock(&image->lock);
 }
@@ -88,6 +113,7 @@ void unspool_image_unref(struct unspool_image *image)
 	stubs_clear(&image->stubs);
 	free(image->eh_frame.index.items);
 	free(image->debug_frame.index.items);
+	free(image->sframe.functions.items);
 	elf_end(image->debug_elf);
 	if (image->debug_fd >= 0)
 		close(image->debug_fd);

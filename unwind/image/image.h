@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "unwind/cfi/sframe.h"
 #include "unwind/cfi/table.h"
 #include "unwind/go/table.h"
 #include "unwind/image/code_map.h"
@@ -61,6 +62,7 @@ struct unspool_image {
 	struct cfi_table eh_frame;
 	struct cfi_table debug_frame;
 	struct go_table go;
+	struct sframe_table sframe;
 	struct symbol_table symbols;
 	struct stubs stubs;
 	struct code_map code_maps[CODE_MAP_KINDS];
@@ -68,6 +70,9 @@ struct unspool_image {
 
 	struct rule_set rules;
 	struct map analysed_profiles;
+	/* These two need no lock. What the cached profiles take, and when one was last wanted. */
+	atomic_size_t profile_bytes;
+	atomic_uint_fast64_t last_used;
 };
 
 /* Up to `*size` bytes at an ELF address. Lowers `*size` to what the segment holds. */
@@ -94,6 +99,12 @@ bool image_offset_bias(const struct unspool_image *image, uint64_t offset, uint6
 
 /* `elf` may be NULL. A section without bytes counts as absent. */
 Elf_Scn *elf_section_by_name(Elf *elf, const char *name, GElf_Shdr *header_ret);
+/*
+ * An image of code that no file holds, from `start` to `end`. Its bytes are a copy of `contents`,
+ * which may be that code or a table for it. NULL if memory ran out.
+ */
+struct unspool_image *image_without_file(const struct unspool_arch *arch, uint64_t start,
+					 uint64_t end, const struct unspool_range *contents);
 struct unspool_image *image_create(const struct unspool_image_options *options);
 /* Reads the headers unless there is an `error` already. Frees the image on failure. */
 enum unspool_error image_finish_opening(struct unspool_image *image, enum unspool_error error,

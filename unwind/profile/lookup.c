@@ -13,10 +13,14 @@ struct found_row {
 };
 
 /* Caches a profile that was just built, or frees it and returns NULL. */
-static struct profile *keep(struct map *cache, uint64_t key, struct profile *profile)
+static struct profile *keep(struct unspool_image *image, struct map *cache, uint64_t key,
+			    struct profile *profile)
 {
-	if (profile && map_add(cache, key, profile))
+	if (profile && map_add(cache, key, profile)) {
+		image->profile_bytes += sizeof(*profile) + profile->row_count * sizeof(struct row) +
+					profile->entry_count * sizeof(uint64_t);
 		return profile;
+	}
 	free(profile);
 	return NULL;
 }
@@ -46,7 +50,7 @@ static void find_in_table(struct cfi_table *table, uint64_t address, bool use_ca
 	if (!profile && after && cfi_entry(table, after - 1, &fde) && address < fde.end) {
 		profile = cfi_build_profile(&fde);
 		if (use_cache)
-			profile = keep(&table->profiles, after, profile);
+			profile = keep(table->image, &table->profiles, after, profile);
 	}
 	row->end = MIN(row->end, end);
 	take_row(profile, address, use_cache, row);
@@ -67,7 +71,7 @@ static struct profile *analysed_profile(struct unspool_image *image, uint64_t ad
 		if (profile->start == range.start && profile->end == range.end)
 			return profile;
 	}
-	return keep(&image->analysed_profiles, key, analyse_range(image, &range));
+	return keep(image, &image->analysed_profiles, key, analyse_range(image, &range));
 }
 
 const struct profile *image_analysed_profile(struct unspool_image *image, uint64_t address)
@@ -94,7 +98,7 @@ static void find_in_go_table(struct unspool_image *image, uint64_t address, bool
 	if (!profile) {
 		profile = go_build_profile(image, &function);
 		if (use_cache)
-			profile = keep(&image->go.profiles, function.position, profile);
+			profile = keep(image, &image->go.profiles, function.position, profile);
 	}
 	take_row(profile, address, use_cache, row);
 	if (!row->rule || !(row->rule->flags & RULE_GO_SWITCHES))
@@ -105,6 +109,21 @@ static void find_in_go_table(struct unspool_image *image, uint64_t address, bool
 	row->end = analysed.end;
 	if (analysed.rule && (analysed.rule->depth || rule_is_root(analysed.rule)))
 		row->rule = analysed.rule;
+}
+
+static void find_in_sframe(struct unspool_image *image, uint64_t address, bool use_cache,
+			   struct found_row *row)
+{
+	const struct sframe_function *function = sframe_find(image, address);
+	struct profile *profile =
+		function && use_cache ? map_get(&image->sframe.profiles, function->start) : NULL;
+
+	if (function && !profile) {
+		profile = sframe_build_profile(image, function);
+		if (use_cache)
+			profile = keep(image, &image->sframe.profiles, function->start, profile);
+	}
+	take_row(profile, address, use_cache, row);
 }
 
 static struct found_row find_row(struct unspool_image *image, enum unspool_method method,
@@ -127,6 +146,8 @@ static struct found_row find_row(struct unspool_image *image, enum unspool_metho
 			find_in_go_table(image, address, use_cache, &row);
 		if (!row.rule)
 			find_in_table(&image->debug_frame, address, use_cache, &row);
+		if (!row.rule)
+			find_in_sframe(image, address, use_cache, &row);
 	}
 	if (!row.rule && method != UNSPOOL_METHOD_CFI)
 		find_by_analysis(image, address, use_cache, &row);
@@ -196,11 +217,6 @@ enum unspool_error unspool_image_rows(struct unspool_image *image, enum unspool_
 				      void (*visit)(void *context, const struct unspool_row *row),
 				      void *context)
 {
-	static const char *const source_names[] = {
-		[SOURCE_EH_FRAME] = ".eh_frame", [SOURCE_DEBUG_FRAME] = ".debug_frame",
-		[SOURCE_SFRAME] = ".sframe",	 [SOURCE_GO] = ".gopclntab",
-		[SOURCE_ANALYSIS] = "analysis",	 [SOURCE_FRAME_POINTER] = "frame pointer",
-	};
 	char text[MAX_RULE_TEXT];
 
 	if (method > UNSPOOL_METHOD_FRAME_POINTER)
@@ -213,9 +229,49 @@ enum unspool_error unspool_image_rows(struct unspool_image *image, enum unspool_
 		found = find_row(image, method, start, true);
 		pthread_mutex_unlock(&image->lock);
 		start = row.end = MIN(found.end, end);
-		row.source = found.rule ? source_names[found.rule->source] : "none";
+		row.source = rule_source_name(found.rule);
 		rule_format(found.rule, image->arch, text, sizeof(text));
 		visit(context, &row);
 	}
 	return UNSPOOL_OK;
+}
+
+static bool has_call(struct unspool_image *image, uint64_t start, uint64_t end)
+{
+	struct reader code = image_reader(image, start, end - start);
+	struct outline outline = { 0 };
+
+	while (reader_left(&code) && !is_call(&outline) &&
+	       image->arch->scan(code.at, reader_left(&code), 0, &outline))
+		reader_take(&code, outline.length);
+	return is_call(&outline);
+}
+
+/* A prologue builds the frame up, one row after another. */
+static bool builds_on(const struct rule *before, const struct rule *after,
+		      const struct unspool_arch *arch)
+{
+	return before && after && after->saved_count >= before->saved_count &&
+	       (after->cfa.base == before->cfa.base ? after->cfa.offset >= before->cfa.offset
+						    : before->cfa.base == arch->sp) &&
+	       !(after->return_address.kind == PLACE_REGISTER &&
+		 before->return_address.kind != PLACE_REGISTER);
+}
+
+uint64_t image_prologue_end(struct unspool_image *image, uint64_t start, uint64_t end)
+{
+	enum unspool_method method =
+		image->arch->decode ? UNSPOOL_METHOD_PROLOGUE : UNSPOOL_METHOD_CFI;
+	struct found_row row, next;
+
+	pthread_mutex_lock(&image->lock);
+	for (row = find_row(image, method, start, true); row.end < end; row = next) {
+		next = find_row(image, method, row.end, true);
+		/* Past a call, it is only pushing arguments. */
+		if (!builds_on(row.rule, next.rule, image->arch) || has_call(image, start, row.end))
+			break;
+		start = row.end;
+	}
+	pthread_mutex_unlock(&image->lock);
+	return start;
 }

@@ -19,3 +19,5 @@ bool image_never_returns(struct unspool_image *image, uint64_t address);
 /* Copies code, or other bytes that never change. Returns how many it copied. */
 size_t image_read_constant(struct unspool_image *image, uint64_t address, void *buffer,
 			   size_t size);
+/* Where the function's frame is complete. */
+uint64_t image_prologue_end(struct unspool_image *image, uint64_t start, uint64_t end);

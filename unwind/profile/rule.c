@@ -15,6 +15,13 @@ void rule_save(struct rule *rule, uint8_t number, struct place place)
 	rule->saved[rule->saved_count++] = place;
 }
 
+void rule_lose(struct rule *rule, uint64_t registers)
+{
+	for (; registers; registers &= registers - 1)
+		rule_save(rule, (uint8_t)__builtin_ctzll(registers),
+			  (struct place){ .kind = PLACE_UNDEFINED });
+}
+
 const struct place *rule_find(const struct rule *rule, uint8_t number)
 {
 	for (size_t i = 0; i < rule->saved_count; i++) {

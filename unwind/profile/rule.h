@@ -87,13 +87,15 @@ struct rule {
 	uint8_t source;
 	uint8_t saved_count;
 	/* Registers that are not listed keep their values. A stored rule has only those in use. */
-	struct place saved[MAX_REGISTERS];
+	struct place saved[MAX_SAVED];
 };
 
 /* A rule with no caller. */
 void rule_init(struct rule *rule, enum rule_source source);
 /* Each register at most once. */
 void rule_save(struct rule *rule, uint8_t number, struct place place);
+/* Says that the registers in the mask cannot be recovered. */
+void rule_lose(struct rule *rule, uint64_t registers);
 /* NULL if the register keeps its value. */
 const struct place *rule_find(const struct rule *rule, uint8_t number);
 /* The rule of a frame that links to its caller's by the frame pointer. */
@@ -121,5 +123,6 @@ struct rule_set {
 const struct rule *rule_set_intern(struct rule_set *set, const struct rule *rule);
 void rule_set_clear(struct rule_set *set);
 
-/* `rule` may be NULL. */
+/* For both, `rule` may be NULL. */
+const char *rule_source_name(const struct rule *rule);
 void rule_format(const struct rule *rule, const struct unspool_arch *arch, char *text, size_t size);

@@ -60,7 +60,8 @@ void rule_format(const struct rule *rule, const struct unspool_arch *arch, char 
 	append(&text, " ra=");
 	append_place(&text, arch, &rule->return_address);
 	for (size_t i = 0; i < rule->saved_count; i++) {
-		append(&text, " %s=", arch->register_names[rule->saved[i].number]);
+		append(&text, " %s=",
+		       unspool_arch_register_name(arch, arch_column(arch, rule->saved[i].number)));
 		append_place(&text, arch, &rule->saved[i]);
 	}
 	if (rule->flags & RULE_SIGNAL_FRAME)
@@ -69,4 +70,15 @@ void rule_format(const struct rule *rule, const struct unspool_arch *arch, char 
 		append(&text, " (on another stack)");
 	if (rule->flags & RULE_ROOT_IN_CHILD)
 		append(&text, " (root in the new thread)");
+}
+
+const char *rule_source_name(const struct rule *rule)
+{
+	static const char *const names[] = {
+		[SOURCE_EH_FRAME] = ".eh_frame", [SOURCE_DEBUG_FRAME] = ".debug_frame",
+		[SOURCE_SFRAME] = ".sframe",	 [SOURCE_GO] = ".gopclntab",
+		[SOURCE_ANALYSIS] = "analysis",	 [SOURCE_FRAME_POINTER] = "frame pointer",
+	};
+
+	return rule ? names[rule->source] : "none";
 }

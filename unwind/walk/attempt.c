@@ -7,35 +7,13 @@
 #define MAX_FRAME_SIZE (UINT64_C(64) << 20)
 #define RED_ZONE_SIZE 512
 
-const struct unspool_range *snapshot_range(const struct unspool_snapshot *snapshot,
-					   uint64_t address, size_t size)
-{
-	for (size_t i = 0; i < snapshot->range_count; i++) {
-		const struct unspool_range *range = &snapshot->ranges[i];
-
-		if (range->size >= size && address - range->address <= range->size - size)
-			return range;
-	}
-	return NULL;
-}
-
 static bool read_memory(void *context, uint64_t address, size_t size, uint64_t *ret)
 {
 	struct attempt *attempt = context;
-	const struct unspool_snapshot *snapshot = attempt->cursor->snapshot;
-	const struct unspool_range *range = snapshot_range(snapshot, address, size);
 	uint64_t sp = attempt->callee->registers[attempt->arch->sp];
-	const struct mapping *mapping;
 	uint8_t bytes[8];
 
-	if (range) {
-		*ret = load_unsigned((const uint8_t *)range->bytes + (address - range->address),
-				     size, attempt->arch->big_endian);
-		return true;
-	}
-	mapping = space_find(snapshot->space, address);
-	if (mapping && mapping->image &&
-	    space_read_code(snapshot->space, mapping, address, bytes, size) == size) {
+	if (snapshot_read(attempt->cursor->snapshot, address, bytes, size)) {
 		*ret = load_unsigned(bytes, size, attempt->arch->big_endian);
 		return true;
 	}
@@ -129,16 +107,36 @@ static bool is_already_restored(const struct attempt *attempt, const struct rule
 	       !rule_find(rule, attempt->arch->sp);
 }
 
+static struct unspool_save save_of(const struct attempt *attempt, const struct place *place,
+				   uint64_t located)
+{
+	if (is_in_memory(place) && (place->kind != PLACE_AT_REGISTER || !place->addend))
+		return (struct unspool_save){ UNSPOOL_SAVED_IN_MEMORY, located };
+	if (place->kind == PLACE_REGISTER && !place->offset)
+		return attempt->cursor->saves->of[place->base];
+	return (struct unspool_save){ UNSPOOL_SAVED_NOWHERE };
+}
+
 static void restore(struct attempt *attempt, const struct rule *rule, const struct place *place)
 {
-	uint64_t value, bit = REGISTER_BIT(place->number);
-	bool found = locate(attempt, place, &attempt->cfa, &value);
+	struct saves *saves = attempt->cursor->next_saves;
+	uint64_t located = 0, bit = REGISTER_BIT(place->number);
+	bool found = locate(attempt, place, &attempt->cfa, &located);
+	uint64_t value = located;
 
+	if (found && is_in_memory(place) && is_already_restored(attempt, rule, place, located))
+		return;
+	if (place->number >= MAX_REGISTERS) {
+		if (saves) {
+			saves->of[place->number] = save_of(attempt, place, located);
+			saves->wide_known = found && is_in_memory(place) ? saves->wide_known | bit
+									 : saves->wide_known & ~bit;
+		}
+		return;
+	}
 	if (found && is_in_memory(place)) {
-		if (is_already_restored(attempt, rule, place, value))
-			return;
-		found = read_memory(attempt, value, attempt->arch->word_size, &value);
-		if (found && place->kind == PLACE_AT_REGISTER)
+		found = attempt_read_word(attempt, located, &value);
+		if (place->kind == PLACE_AT_REGISTER)
 			value += (uint64_t)place->addend;
 	}
 	if (found) {
@@ -147,6 +145,35 @@ static void restore(struct attempt *attempt, const struct rule *rule, const stru
 	} else if (!(place->flags & PLACE_ALSO_LIVE)) {
 		attempt->caller.known &= ~bit;
 	}
+	if (found && saves) {
+		saves->of[place->number] = save_of(attempt, place, located);
+		saves->named |= bit;
+	}
+}
+
+static void begin_saves(struct attempt *attempt, const struct rule *rule)
+{
+	struct saves *saves = attempt->cursor->next_saves;
+	uint64_t located = 0;
+
+	*saves = *attempt->cursor->saves;
+	saves->named = 0;
+	saves->of[attempt->arch->sp].kind = UNSPOOL_SAVED_NOWHERE;
+	locate(attempt, &rule->return_address, &attempt->cfa, &located);
+	saves->pc = save_of(attempt, &rule->return_address, located);
+	/* The other sources know nothing of them. */
+	if (rule->source > SOURCE_DEBUG_FRAME)
+		saves->wide_known = 0;
+}
+
+/* Without a signature, or the bit that picks an instruction set. */
+static uint64_t plain_address(const struct unspool_space *space, uint64_t address)
+{
+	unsigned bits = space->options.address_bits ?: space->arch->address_bits;
+
+	if (space->arch->address_bits && bits < 64)
+		address &= (UINT64_C(1) << bits) - 1;
+	return address & ~(uint64_t)space->arch->mode_bits;
 }
 
 static bool has_moved_up(const struct attempt *attempt, const struct rule *rule)
@@ -198,6 +225,11 @@ bool attempt_rule(struct attempt *attempt, const struct rule *rule)
 	if (!evaluate(attempt, &rule->cfa, NULL, &attempt->cfa))
 		return false;
 	caller->registers[arch->sp] = attempt->cfa;
+	if (cursor->saves)
+		begin_saves(attempt, rule);
+	/* In a caller, it would only lead to that caller again. */
+	if (arch->link != NO_REGISTER)
+		caller->known &= ~REGISTER_BIT(arch->link);
 	for (size_t i = 0; i < rule->saved_count; i++)
 		restore(attempt, rule, &rule->saved[i]);
 	if (!has_moved_up(attempt, rule))
@@ -205,6 +237,7 @@ bool attempt_rule(struct attempt *attempt, const struct rule *rule)
 	if (!evaluate(attempt, &rule->return_address, &attempt->cfa, &caller->pc))
 		return false;
 
+	caller->pc = plain_address(cursor->snapshot->space, caller->pc);
 	caller->is_caller = !(rule->flags & RULE_SIGNAL_FRAME);
 	caller->distrusts_fp = attempt->callee->site.is_throwing ||
 			       (caller->distrusts_fp && !rule_find(rule, arch->fp));

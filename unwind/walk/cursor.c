@@ -87,6 +87,23 @@ static bool step_by_rule(struct attempt *attempt, const struct rule *rule)
 			    analysed && attempt->stop == UNSPOOL_STOP_WHOLE ? attempt->stop : stop);
 }
 
+static bool step_by_accessor(struct attempt *attempt)
+{
+	struct cursor *cursor = attempt->cursor;
+	const struct unspool_space *space = cursor->snapshot->space;
+	struct frame *caller = &attempt->caller;
+
+	*caller = *attempt->callee;
+	if (!space->options.leave_special_frame ||
+	    !space->options.leave_special_frame(space->options.context, &caller->pc,
+						caller->registers, &caller->known) ||
+	    !(caller->known & REGISTER_BIT(attempt->arch->sp)))
+		return false;
+	caller->is_caller = false;
+	caller->site = site_find(cursor->finder, space, caller->pc, false);
+	return true;
+}
+
 bool cursor_step(struct cursor *cursor)
 {
 	const struct site *site = &cursor->frame.site;
@@ -102,6 +119,8 @@ bool cursor_step(struct cursor *cursor)
 		attempt.stop = UNSPOOL_STOP_WHOLE;
 	else if (site->kind == SITE_UNMAPPED)
 		attempt.stop = UNSPOOL_STOP_NO_MAPPING;
+	else if (site->kind == SITE_SPECIAL)
+		stepped = step_by_accessor(&attempt);
 	else if (site->is_throwing)
 		stepped = step_out_of_throw(&attempt, site->rule);
 	else if (site->rule && (site->rule->flags & RULE_GO_SWITCHES))

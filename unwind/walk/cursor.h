@@ -18,6 +18,16 @@ struct frame {
 	struct site site;
 };
 
+/* Where a frame's registers are kept, by their numbers in rules. */
+struct saves {
+	struct unspool_save of[MAX_SAVED];
+	struct unspool_save pc;
+	/* The floating-point registers whose places are known, and the registers that the last rule
+	 * named. */
+	uint64_t wide_known;
+	uint64_t named;
+};
+
 struct cursor {
 	struct site_finder *finder;
 	const struct unspool_snapshot *snapshot;
@@ -26,6 +36,9 @@ struct cursor {
 	enum unspool_stop stop;
 	/* Some step wanted a register that the frame did not know. */
 	bool missed_register;
+	/* Both NULL unless they are wanted. A step leaves the caller's in the second. */
+	const struct saves *saves;
+	struct saves *next_saves;
 };
 
 /* False if the snapshot gives no first frame. */
@@ -36,6 +49,12 @@ bool cursor_step(struct cursor *cursor);
 /* The range that holds `size` bytes at `address`, or NULL. */
 const struct unspool_range *snapshot_range(const struct unspool_snapshot *snapshot,
 					   uint64_t address, size_t size);
+
+/* From the snapshot, the images or the space. */
+bool snapshot_read(const struct unspool_snapshot *snapshot, uint64_t address, void *buffer,
+		   size_t size);
+/* A damaged stack can lead in a circle through signal frames. */
+size_t snapshot_most_frames(const struct unspool_snapshot *snapshot);
 
 static inline uint64_t cursor_frame_address(const struct cursor *cursor)
 {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "unwind/analysis/analysis.h"
+#include "unwind/profile/lookup.h"
 
 #define PAGE 4096
 #define LONGEST_FUNCTION (128 << 10)
@@ -121,13 +122,42 @@ const struct rule *generated_rule_by_following(struct site_finder *finder,
 	return rule_set_intern(&finder->rules, &rule);
 }
 
+/* With its bounds, a function can be analysed as one in a file is. */
+static const struct rule *rule_by_bounds(struct site_finder *finder,
+					 const struct unspool_space *space, uint64_t address)
+{
+	struct unspool_procedure procedure = { .size = sizeof(procedure) };
+	struct unspool_image *image = NULL;
+	const struct rule *rule = NULL;
+	struct unspool_range code;
+	void *bytes;
+
+	if (!space->options.find_procedure ||
+	    !space->options.find_procedure(space->options.context, address, &procedure) ||
+	    procedure.end - procedure.start - 1 >= LONGEST_FUNCTION)
+		return NULL;
+	code = (struct unspool_range){ procedure.start, procedure.end - procedure.start };
+	code.bytes = bytes = malloc(code.size);
+	if (bytes && read_code((void *)space, code.address, bytes, code.size) == code.size)
+		image = image_without_file(space->arch, procedure.start, procedure.end, &code);
+	if (image && (rule = image_rule(image, UNSPOOL_METHOD_PROLOGUE, address, true)))
+		rule = rule_set_intern(&finder->rules, rule);
+	unspool_image_unref(image);
+	free(bytes);
+	return rule;
+}
+
 const struct rule *generated_rule(struct site_finder *finder, const struct unspool_space *space,
 				  uint64_t pc, bool is_return_address)
 {
 	const struct unspool_arch *arch = space->arch;
 	struct window window = { space, pc };
+	const struct rule *analysed = rule_by_bounds(finder, space, pc - is_return_address);
 	struct rule rule;
 	size_t before;
+
+	if (analysed)
+		return analysed;
 
 	if (!finder->window && arch->generated_prologue)
 		finder->window = malloc(LONGEST_FUNCTION + INTERPRETER_SEARCH);

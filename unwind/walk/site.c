@@ -1,5 +1,7 @@
 #include "unwind/walk/site.h"
 
+#include <inttypes.h>
+
 #include "unwind/profile/lookup.h"
 #include "unwind/walk/generated.h"
 
@@ -43,8 +45,12 @@ static void read_surroundings(struct query *query)
 static const struct rule *rule_in_image(const struct query *query, enum unspool_method method,
 					uint64_t address)
 {
-	if (!query->mapping->image)
-		return NULL;
+	struct unspool_image *table = space_find_table(query->space, address);
+	const struct rule *rule =
+		table ? image_rule(table, UNSPOOL_METHOD_CFI, address, true) : NULL;
+
+	if (rule || !query->mapping->image)
+		return rule;
 	return image_rule(query->mapping->image, method, address - query->mapping->bias,
 			  !query->finder->options.no_profile_cache);
 }
@@ -87,7 +93,8 @@ static const struct rule *trampoline_rule(const struct query *query, size_t back
 	const struct surroundings *code = &query->code;
 	struct rule rule;
 
-	if (!query->space->arch->signal_trampoline(code->bytes + code->before - back,
+	if (!query->space->arch->signal_trampoline ||
+	    !query->space->arch->signal_trampoline(code->bytes + code->before - back,
 						   back + code->after, &rule))
 		return NULL;
 	return rule_set_intern(&query->finder->rules, &rule);
@@ -105,7 +112,8 @@ static struct site interrupted_site(struct query *query)
 		return site;
 	if (query->mapping->image)
 		read_surroundings(query);
-	if (query->space->arch->enters_handler(code->bytes, code->before + code->after,
+	if (query->space->arch->enters_handler &&
+	    query->space->arch->enters_handler(code->bytes, code->before + code->after,
 					       code->before, &jump))
 		return (struct site){ .rule = rule_set_intern(&query->finder->rules, &jump) };
 	if (is_from_tables)
@@ -157,41 +165,59 @@ static bool is_throwing(const struct query *query, const struct rule *rule)
 {
 	uint8_t code[LONGEST_THROW_ENDING];
 
-	if (!rule || !query->mapping->image ||
+	if (!rule || !query->mapping->image || !query->space->arch->leads_to_handler ||
 	    (rule->source != SOURCE_ANALYSIS && !(rule->flags & RULE_MAY_THROW)))
 		return false;
 	return query->space->arch->leads_to_handler(
 		code, space_read_code(query->space, query->mapping, query->pc, code, sizeof(code)));
 }
 
+static struct site examine(struct query *query)
+{
+	const struct unspool_space *space = query->space;
+	uint64_t since = space_logs(space, UNSPOOL_LOG_DEBUG) ? space_now() : 0;
+	struct site site = query->is_return_address ? return_site(query) : interrupted_site(query);
+
+	site.is_volatile = !query->mapping->image;
+	site.is_throwing = is_throwing(query, site.rule);
+	query->finder->misses++;
+	space_log(space, UNSPOOL_LOG_DEBUG, since, "the rule at %#" PRIx64 " is from: %s",
+		  query->pc, rule_source_name(site.rule));
+	space_keep_budget(space, query->mapping->image);
+	return site;
+}
+
 struct site site_find(struct site_finder *finder, const struct unspool_space *space, uint64_t pc,
 		      bool is_return_address)
 {
-	uint64_t key = site_key(space, pc, is_return_address), code_hash = 0;
+	/* Cursors with several methods share a finder. */
+	uint64_t key = site_key(space, pc, is_return_address) +
+		       ((uint64_t)finder->options.method << 60),
+		 code_hash = 0;
 	struct cached_site *cached =
 		&finder->cache[key * HASH_MULTIPLIER >> (64 - SITE_CACHE_BITS)];
 	bool is_cached = cached->key == key && !finder->options.no_profile_cache;
 	struct query query = { finder, space, NULL, pc, is_return_address, { .before = 0 } };
-	struct site site;
 
-	if (is_cached && !cached->site.is_volatile)
-		return cached->site;
-	query.mapping = space_find(space, pc - is_return_address);
-	if (!query.mapping)
-		query.mapping = space_find(space, pc);
-	if (!query.mapping)
-		return (struct site){ .kind = SITE_UNMAPPED };
-	if (!query.mapping->image) {
-		read_surroundings(&query);
-		code_hash = hash_bytes(query.code.bytes, query.code.before + query.code.after);
-		if (is_cached && cached->code_hash == code_hash)
+	if (!is_cached && space->options.is_special_frame &&
+	    space->options.is_special_frame(space->options.context, pc))
+		return (struct site){ .kind = SITE_SPECIAL };
+	if (!is_cached || cached->site.is_volatile) {
+		query.mapping = space_find(space, pc - is_return_address) ?: space_find(space, pc);
+		if (!query.mapping)
+			return (struct site){ .kind = SITE_UNMAPPED };
+		if (!query.mapping->image) {
+			read_surroundings(&query);
+			code_hash =
+				hash_bytes(query.code.bytes, query.code.before + query.code.after);
+		}
+		if (!is_cached || cached->code_hash != code_hash) {
+			*cached = (struct cached_site){ key, code_hash, examine(&query) };
 			return cached->site;
+		}
 	}
-	site = is_return_address ? return_site(&query) : interrupted_site(&query);
-	site.is_volatile = !query.mapping->image;
-	site.is_throwing = is_throwing(&query, site.rule);
-	*cached = (struct cached_site){ key, code_hash, site };
-	return site;
+	finder->hits++;
+	return cached->site;
 }
 
 void site_finder_clear(struct site_finder *finder)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "unwind/profile/rule.h"
-#include "unwind/walk/space.h"
+#include "unwind/space/space.h"
 
 enum site_kind {
 	/* An interrupted instruction, or the one after a call. */
@@ -16,6 +16,8 @@ enum site_kind {
 	/* A return address that follows no call. */
 	SITE_IMPOSSIBLE,
 	SITE_UNMAPPED,
+	/* The space's accessor knows how to leave it. */
+	SITE_SPECIAL,
 };
 
 struct site {
@@ -47,6 +49,8 @@ struct site_finder {
 	const struct unspool_arch *decoder_arch;
 	void *decoder;
 	uint8_t *window;
+	uint64_t hits;
+	uint64_t misses;
 	struct cached_site cache[1 << SITE_CACHE_BITS];
 };
 
@@ -64,6 +68,6 @@ static inline uint64_t site_key(const struct unspool_space *space, uint64_t pc,
 /* The address that stands for the frame in a stack. */
 static inline uint64_t site_frame(const struct site *site, uint64_t pc, bool is_return_address)
 {
-	return pc -
-	       (is_return_address && site->kind != SITE_TRAMPOLINE && site->kind != SITE_FIBER_END);
+	return pc - (is_return_address && site->kind != SITE_TRAMPOLINE &&
+		     site->kind != SITE_FIBER_END && site->kind != SITE_SPECIAL);
 }

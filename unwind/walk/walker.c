@@ -11,8 +11,7 @@
 #define LANE_COUNT 22
 #define STARTS_AHEAD 16
 #define WORD 8
-/* Frames that need no stack of their own, such as an interrupted leaf's caller. */
-#define SPARE_FRAMES 16
+#define FIRST_CAPACITY 16
 
 struct frame_buffer {
 	VECTOR(uint64_t) frames;
@@ -117,7 +116,7 @@ static inline bool step(struct lane *lane, const struct packed_rule *rule)
 
 static bool fits_lanes(const struct unspool_walker *walker, const struct unspool_arch *arch)
 {
-	return !walker->finder.options.no_rule_cache && arch->word_size == WORD &&
+	return !walker->finder.options.no_rule_cache && arch->call_push == WORD &&
 	       arch->big_endian == HOST_BIG_ENDIAN;
 }
 
@@ -147,23 +146,13 @@ static bool resume(struct unspool_walker *walker, struct lane *lane, const struc
 	return true;
 }
 
-/* A damaged stack can lead in a circle through signal frames. */
-static size_t most_frames(const struct unspool_snapshot *snapshot)
-{
-	uint64_t count = SPARE_FRAMES;
-
-	for (size_t i = 0; i < snapshot->range_count; i++)
-		count += snapshot->ranges[i].size / snapshot->space->arch->word_size;
-	return MIN(count, INT32_MAX);
-}
-
 enum handover { HANDOVER_FINISHED, HANDOVER_RESUMED, HANDOVER_NEEDS_REGISTERS };
 
 /* With `may_resume`, the cursor may have begun without some registers. */
 static enum handover run_cursor(struct unspool_walker *walker, struct lane *lane,
 				struct cursor *cursor, bool may_resume)
 {
-	size_t limit = most_frames(cursor->snapshot);
+	size_t limit = snapshot_most_frames(cursor->snapshot);
 
 	for (;;) {
 		bool stepped;
@@ -371,7 +360,7 @@ static bool reserve_buffers(struct unspool_walker *walker, size_t count)
 		struct frame_buffer *buffer = &walker->buffers.items[walker->buffers.count];
 
 		*buffer = (struct frame_buffer){ 0 };
-		if (!vector_reserve(&buffer->frames, SPARE_FRAMES))
+		if (!vector_reserve(&buffer->frames, FIRST_CAPACITY))
 			return false;
 	}
 	return true;

@@ -1,7 +1,7 @@
 #include <elf.h>
 #include <string.h>
 
-#include "unwind/arch/x86.h"
+#include "unwind/arch/x86/x86.h"
 #include "unwind/profile/rule.h"
 
 static const char *const register_names[X86_REGISTER_COUNT] = {
@@ -9,19 +9,17 @@ static const char *const register_names[X86_REGISTER_COUNT] = {
 	"r8",  "r9",  "r10", "r11", "r12", "r13", "r14", "r15",
 };
 
+const char *const x86_vector_names[] = { TEN_NAMES("xmm"), "xmm10", "xmm11", "xmm12",
+					 "xmm13",	   "xmm14", "xmm15" };
+
 static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct outline *ret)
 {
-	/* Commonest first. Without its prefixes, a call is still a call. */
-	static const uint8_t lengths[] = { 5, 2, 3, 6, 4, 7 };
+	return x86_ends_in_call(8, code, size, end, ret);
+}
 
-	for (size_t i = 0; i < sizeof(lengths); i++) {
-		size_t length = lengths[i];
-
-		if (length <= size && x86_scan(code + size - length, length, end - length, ret) &&
-		    ret->length == length && is_call(ret))
-			return true;
-	}
-	return false;
+static void *decoder_create(void)
+{
+	return x86_decoder_create(8);
 }
 
 /* __builtin_eh_return: mov %rcx, %rsp; pop %rcx; jmp *%rcx */
@@ -89,6 +87,7 @@ const struct unspool_arch arch_x86_64 = {
 	.word_size = 8,
 	.register_count = X86_REGISTER_COUNT,
 	.register_names = register_names,
+	.wide = { x86_vector_names, 17, 16, 16, .signal_offset = 160, .signal_pointer = 224 },
 	.sp = RSP,
 	.fp = RBP,
 	.has_frame_records = true,
@@ -102,7 +101,7 @@ const struct unspool_arch arch_x86_64 = {
 	.call_push = 8,
 	.stack_alignment = 16,
 	.scan = x86_scan,
-	.decoder_create = x86_decoder_create,
+	.decoder_create = decoder_create,
 	.decoder_destroy = x86_decoder_destroy,
 	.decode = x86_decode,
 	.ends_in_call = ends_in_call,

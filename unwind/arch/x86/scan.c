@@ -1,8 +1,8 @@
 /*
- * Lengths and control flow of x86-64 instructions, from their encoding alone. This keeps the
+ * Lengths and control flow of x86 instructions, from their encoding alone. This keeps the
  * analysis in step where capstone knows no such instruction, and is fast enough for whole images.
  */
-#include "unwind/arch/x86.h"
+#include "unwind/arch/x86/x86.h"
 #include "unwind/base/reader.h"
 #include "unwind/base/vector.h"
 
@@ -52,9 +52,22 @@ static const char two_byte_forms[] = "mmmmx.....x.xm.B"
 #define XOP_PREFIX 0x8f
 
 struct prefixes {
+	bool is_i386;
 	bool short_operand;
 	bool short_address;
 };
+
+/* For i386, the opcodes that x86-64 dropped or turned into prefixes. */
+static char form_of(uint8_t opcode, const struct prefixes *prefixes)
+{
+	char form = one_byte_forms[opcode];
+
+	if (!prefixes->is_i386)
+		return form;
+	if ((opcode & 0xf0) == 0x40 || (form == 'x' && opcode < 0x62))
+		return '.';
+	return opcode == 0x82 ? 'B' : form;
+}
 
 static uint8_t read_prefixes(struct reader *reader, struct x86_encoding *encoding,
 			     struct prefixes *prefixes)
@@ -62,7 +75,7 @@ static uint8_t read_prefixes(struct reader *reader, struct x86_encoding *encodin
 	for (;;) {
 		uint8_t byte = reader_byte(reader);
 
-		if (one_byte_forms[byte] != 'p')
+		if (form_of(byte, prefixes) != 'p')
 			return byte;
 		encoding->rex = (byte & 0xf0) == 0x40 ? byte : 0;
 		encoding->has_repeat_prefix |= byte == 0xf3;
@@ -110,9 +123,10 @@ static char read_vector_opcode(struct reader *reader, uint8_t prefix, struct x86
 	}
 }
 
-static char read_opcode(struct reader *reader, uint8_t first, struct x86_encoding *encoding)
+static char read_opcode(struct reader *reader, uint8_t first, struct x86_encoding *encoding,
+			const struct prefixes *prefixes)
 {
-	char form = one_byte_forms[first];
+	char form = form_of(first, prefixes);
 
 	if (form == 'V' || (first == XOP_PREFIX && reader_left(reader) && (*reader->at & 0x18)))
 		return read_vector_opcode(reader, first, encoding);
@@ -170,7 +184,7 @@ static uint8_t immediate_size(char form, const struct x86_encoding *encoding,
 	case 'v':
 		return encoding->rex & REX_W ? 8 : operand_size;
 	case 'a':
-		return prefixes->short_address ? 4 : 8;
+		return (prefixes->is_i386 ? 4 : 8) >> prefixes->short_address;
 	case 't':
 		return is_test;
 	case 'T':
@@ -180,14 +194,14 @@ static uint8_t immediate_size(char form, const struct x86_encoding *encoding,
 	}
 }
 
-bool x86_split(const uint8_t *code, size_t size, struct x86_encoding *ret)
+bool x86_split(const uint8_t *code, size_t size, uint8_t word, struct x86_encoding *ret)
 {
 	struct reader reader = reader_over(code, MIN(size, MAX_INSTRUCTION_LENGTH), false);
-	struct prefixes prefixes = { 0 };
+	struct prefixes prefixes = { .is_i386 = word == 4 };
 	char form;
 
 	*ret = (struct x86_encoding){ 0 };
-	form = read_opcode(&reader, read_prefixes(&reader, ret, &prefixes), ret);
+	form = read_opcode(&reader, read_prefixes(&reader, ret, &prefixes), ret, &prefixes);
 	if (form == 'm' || form == 'B' || form == 'Z' || form == 't' || form == 'T')
 		ret->modrm = read_modrm(&reader);
 	ret->immediate_size = immediate_size(form, ret, &prefixes);
@@ -281,8 +295,28 @@ bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct outline
 {
 	struct x86_encoding encoding;
 
-	if (!x86_split(code, size, &encoding))
+	if (!x86_split(code, size, 8, &encoding))
 		return false;
 	x86_outline(&encoding, code, address, ret);
 	return true;
+}
+
+bool x86_ends_in_call(uint8_t word, const uint8_t *code, size_t size, uint64_t end,
+		      struct outline *ret)
+{
+	/* Commonest first. Without its prefixes, a call is still a call. */
+	static const uint8_t lengths[] = { 5, 2, 3, 6, 4, 7 };
+
+	for (size_t i = 0; i < sizeof(lengths); i++) {
+		size_t length = lengths[i];
+		struct x86_encoding encoding;
+
+		if (length > size || !x86_split(code + size - length, length, word, &encoding) ||
+		    encoding.length != length)
+			continue;
+		x86_outline(&encoding, code + size - length, end - length, ret);
+		if (is_call(ret))
+			return true;
+	}
+	return false;
 }

@@ -1,6 +1,6 @@
 /* The shapes that compilers at run time give their frames on x86-64. */
 #include "unwind/arch/arch.h"
-#include "unwind/arch/x86.h"
+#include "unwind/arch/x86/x86.h"
 #include "unwind/base/reader.h"
 #include "unwind/base/vector.h"
 #include "unwind/profile/rule.h"
@@ -40,9 +40,7 @@ static void linked_frame(struct rule *rule)
 {
 	rule_init_frame_pointer(rule, &arch_x86_64);
 	rule->source = SOURCE_ANALYSIS;
-	for (uint64_t left = X86_CALLEE_SAVED & ~REGISTER_BIT(RBP); left; left &= left - 1)
-		rule_save(rule, (uint8_t)__builtin_ctzll(left),
-			  (struct place){ .kind = PLACE_UNDEFINED });
+	rule_lose(rule, X86_CALLEE_SAVED & ~REGISTER_BIT(RBP));
 }
 
 size_t x86_generated_prologue(const uint8_t *bytes, size_t size, struct rule *ret)

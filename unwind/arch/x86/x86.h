@@ -1,4 +1,4 @@
-/* Shared by the parts of the x86-64 port. */
+/* Shared by the parts of the x86-64 and i386 ports. */
 #pragma once
 
 #include "unwind/arch/arch.h"
@@ -28,13 +28,21 @@ struct x86_encoding {
 	bool has_repeat_prefix;
 };
 
-bool x86_split(const uint8_t *code, size_t size, struct x86_encoding *ret);
+extern const char *const x86_vector_names[];
+
+/* `word` is 4 for i386. */
+bool x86_split(const uint8_t *code, size_t size, uint8_t word, struct x86_encoding *ret);
 void x86_outline(const struct x86_encoding *encoding, const uint8_t *code, uint64_t address,
 		 struct outline *ret);
 bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret);
 
-void *x86_decoder_create(void);
+bool x86_ends_in_call(uint8_t word, const uint8_t *code, size_t size, uint64_t end,
+		      struct outline *ret);
+
+/* Its operations number the registers as x86-64 does, in either mode. */
+void *x86_decoder_create(uint8_t word);
 void x86_decoder_destroy(void *decoder);
+void x86_translate_undecoded(const struct x86_encoding *encoding, struct instruction *out);
 bool x86_decode(void *decoder, const uint8_t *code, size_t size, uint64_t address,
 		struct instruction *ret);
 

@@ -1,4 +1,4 @@
-#include "unwind/walk/space.h"
+#include "unwind/space/space.h"
 
 #include <sys/random.h>
 #include <time.h>
@@ -7,7 +7,7 @@
 #include "unwind/image/image.h"
 #include "unwind/profile/lookup.h"
 
-static void renew_version(struct unspool_space *space)
+void space_renew_version(struct unspool_space *space)
 {
 	space->random_state += HASH_MULTIPLIER;
 	space->version = hash_bytes(&space->random_state, sizeof(space->random_state));
@@ -27,17 +27,19 @@ enum unspool_error unspool_space_create(const struct unspool_arch *arch,
 
 	if (!arch)
 		return UNSPOOL_ERROR_INVALID_ARGUMENT;
-	space = calloc(1, sizeof(*space));
+	space = calloc(1, sizeof(*space) + sizeof(*space->shared));
 	if (!space)
 		return UNSPOOL_ERROR_NO_MEMORY;
 	space->arch = arch;
+	space->shared = (void *)(space + 1);
+	pthread_mutex_init(&space->shared->lock, NULL);
 	sized_read(&space->options, sizeof(space->options), options);
 	/* The time and the address keep versions apart even where getrandom is refused. */
 	clock_gettime(CLOCK_MONOTONIC, &seed.now);
 	seed.address = (uintptr_t)space;
 	(void)!getrandom(&seed.random, sizeof(seed.random), GRND_NONBLOCK);
 	space->random_state = hash_bytes(&seed, sizeof(seed));
-	renew_version(space);
+	space_renew_version(space);
 	*ret = space;
 	return UNSPOOL_OK;
 }
@@ -64,8 +66,12 @@ enum unspool_error unspool_space_fork(struct unspool_space *parent,
 	}
 	for (size_t i = 0; i < parent->mappings.count; i++)
 		append(child, parent->mappings.items[i]);
-	child->version = parent->version;
-	child->shares_version = parent->shares_version = true;
+	/* Rules that came from tables or accessors are the parent's alone. */
+	if (!parent->tables.count && !parent->options.find_mapping &&
+	    !parent->options.is_special_frame && !child->options.is_special_frame) {
+		child->version = parent->version;
+		child->shares_version = parent->shares_version = true;
+	}
 	*ret = child;
 	return UNSPOOL_OK;
 }
@@ -76,7 +82,17 @@ void unspool_space_destroy(struct unspool_space *space)
 		return;
 	for (size_t i = 0; i < space->mappings.count; i++)
 		unspool_image_unref(space->mappings.items[i].image);
+	for (size_t i = 0; i < space->tables.count; i++)
+		unspool_image_unref(space->tables.items[i].image);
+	for (struct space_cache *cache = space->shared->caches, *next; cache; cache = next) {
+		next = cache->next;
+		cache->destroy(cache);
+	}
+	space_forget_found(space, NULL);
+	pthread_mutex_destroy(&space->shared->lock);
 	free(space->mappings.items);
+	free(space->tables.items);
+	free(space->memory.items);
 	free(space);
 }
 
@@ -86,7 +102,7 @@ const struct mapping *space_find(const struct unspool_space *space, uint64_t add
 
 	if (after && address < space->mappings.items[after - 1].end)
 		return &space->mappings.items[after - 1];
-	return NULL;
+	return space_find_on_demand(space, address);
 }
 
 static void insert(struct unspool_space *space, struct mapping mapping)
@@ -124,11 +140,10 @@ static bool carve(struct unspool_space *space, const struct mapping *successor)
 	return differs;
 }
 
-enum unspool_error unspool_space_map(struct unspool_space *space,
-				     const struct unspool_mapping *theirs)
+enum unspool_error mapping_from_public(const struct unspool_space *space,
+				       const struct unspool_mapping *theirs, struct mapping *ret)
 {
 	struct unspool_mapping given;
-	struct mapping mapping;
 	uint64_t offset_bias;
 
 	sized_read(&given, sizeof(given), theirs);
@@ -136,17 +151,27 @@ enum unspool_error unspool_space_map(struct unspool_space *space,
 		return UNSPOOL_ERROR_INVALID_ARGUMENT;
 	if (given.image && given.image->arch != space->arch)
 		return UNSPOOL_ERROR_ARCHITECTURE;
-	if (!vector_reserve(&space->mappings, space->mappings.count + 2))
-		return UNSPOOL_ERROR_NO_MEMORY;
-
-	mapping = (struct mapping){ .start = given.start, .end = given.end, .tag = given.tag };
+	*ret = (struct mapping){ .start = given.start, .end = given.end, .tag = given.tag };
 	if (given.image &&
 	    image_offset_bias(given.image, given.offset, given.end - given.start, &offset_bias)) {
-		mapping.image = given.image;
-		mapping.bias = given.start - given.offset - offset_bias;
+		ret->image = given.image;
+		ret->bias = given.start - given.offset - offset_bias;
 	}
-	if (carve(space, &mapping) || space->shares_version)
-		renew_version(space);
+	return UNSPOOL_OK;
+}
+
+enum unspool_error unspool_space_map(struct unspool_space *space,
+				     const struct unspool_mapping *theirs)
+{
+	struct mapping mapping;
+	enum unspool_error error = mapping_from_public(space, theirs, &mapping);
+
+	if (error)
+		return error;
+	if (!vector_reserve(&space->mappings, space->mappings.count + 2))
+		return UNSPOOL_ERROR_NO_MEMORY;
+	if (carve(space, &mapping) || space->shares_version || space->shared->found)
+		space_renew_version(space);
 	insert(space, mapping);
 	return UNSPOOL_OK;
 }
@@ -158,7 +183,7 @@ enum unspool_error unspool_space_unmap(struct unspool_space *space, uint64_t sta
 	if (!vector_reserve(&space->mappings, space->mappings.count + 1))
 		return UNSPOOL_ERROR_NO_MEMORY;
 	carve(space, &(struct mapping){ .start = start, .end = end });
-	renew_version(space);
+	space_renew_version(space);
 	return UNSPOOL_OK;
 }
 
@@ -190,7 +215,12 @@ size_t space_read_code(const struct unspool_space *space, const struct mapping *
 	if (mapping->image)
 		return image_read_constant(mapping->image, address - mapping->bias, buffer, size);
 	if (!space->options.read_code)
-		return 0;
+		return space_read_memory(space, address, buffer, size);
 	copied = space->options.read_code(space->options.context, address, buffer, size);
 	return MIN(copied, size);
+}
+
+const struct unspool_arch *unspool_space_arch(const struct unspool_space *space)
+{
+	return space->arch;
 }

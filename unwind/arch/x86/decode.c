@@ -1,16 +1,15 @@
-/* Turns x86-64 instructions into neutral operations, with capstone for their operands. */
+/* Turns x86 instructions into neutral operations, with capstone for their operands. */
 #include <capstone.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "unwind/arch/x86.h"
+#include "unwind/arch/x86/x86.h"
 #include "unwind/base/vector.h"
-
-#define WORD 8
 
 struct decoder {
 	csh capstone;
 	cs_insn *decoded;
+	uint8_t word;
 };
 
 /* The instruction being translated. */
@@ -18,6 +17,7 @@ struct translation {
 	const cs_insn *decoded;
 	const cs_x86_op *operands;
 	uint8_t operand_count;
+	uint8_t word;
 	struct instruction *out;
 };
 
@@ -52,9 +52,14 @@ static uint8_t register_of(const cs_x86_op *operand)
 	return operand->type == X86_OP_REG ? general_register(operand->reg) : NO_REGISTER;
 }
 
-static uint8_t word_register_of(const cs_x86_op *operand)
+static uint8_t word_register_of(const struct translation *in, const cs_x86_op *operand)
 {
-	return operand->size == WORD ? register_of(operand) : NO_REGISTER;
+	return operand->size == in->word ? register_of(operand) : NO_REGISTER;
+}
+
+static int64_t immediate(const struct translation *in, const cs_x86_op *operand)
+{
+	return in->word == 4 ? (int32_t)operand->imm : operand->imm;
 }
 
 static void clobber(struct instruction *out, uint8_t number)
@@ -69,15 +74,15 @@ static void emit(struct instruction *out, struct operation operation)
 		out->operations[out->operation_count++] = operation;
 }
 
-static void emit_simple(struct instruction *out, enum operation_kind kind, uint8_t value,
+static void emit_simple(const struct translation *in, enum operation_kind kind, uint8_t value,
 			uint8_t base, int64_t constant)
 {
-	emit(out, (struct operation){ .kind = kind,
-				      .value = value,
-				      .base = base,
-				      .index = NO_REGISTER,
-				      .size = WORD,
-				      .constant = constant });
+	emit(in->out, (struct operation){ .kind = kind,
+					  .value = value,
+					  .base = base,
+					  .index = NO_REGISTER,
+					  .size = in->word,
+					  .constant = constant });
 }
 
 /* False for an address that the analysis cannot follow, such as one in thread-local storage. */
@@ -87,7 +92,7 @@ static bool address_of(const struct translation *in, const cs_x86_op *operand,
 	const x86_op_mem *memory = &operand->mem;
 
 	if (operand->type != X86_OP_MEM || memory->segment == X86_REG_FS ||
-	    memory->segment == X86_REG_GS || in->decoded->detail->x86.addr_size != WORD)
+	    memory->segment == X86_REG_GS || in->decoded->detail->x86.addr_size != in->word)
 		return false;
 	*ret = (struct operation){
 		.base = general_register(memory->base),
@@ -118,13 +123,14 @@ static bool emit_read(const struct translation *in, uint8_t value, const cs_x86_
 {
 	struct operation load;
 
-	if (word_register_of(operand) != NO_REGISTER) {
-		emit_simple(in->out, OPERATION_ADD, value, register_of(operand), 0);
+	if (word_register_of(in, operand) != NO_REGISTER) {
+		emit_simple(in, OPERATION_ADD, value, register_of(operand), 0);
 	} else if (register_of(operand) != NO_REGISTER) {
-		emit_simple(in->out, OPERATION_WIDEN, value, register_of(operand), 0);
+		emit_simple(in, OPERATION_WIDEN, value, register_of(operand), 0);
 	} else if (operand->type == X86_OP_IMM) {
-		emit_simple(in->out, OPERATION_ADD, value, NO_REGISTER,
-			    operand->size == 4 ? (uint32_t)operand->imm : operand->imm);
+		emit_simple(in, OPERATION_ADD, value, NO_REGISTER,
+			    operand->size < in->word ? (uint32_t)operand->imm
+						     : immediate(in, operand));
 	} else if (address_of(in, operand, &load)) {
 		load.kind = OPERATION_LOAD;
 		load.value = value;
@@ -138,30 +144,30 @@ static bool emit_read(const struct translation *in, uint8_t value, const cs_x86_
 static void emit_write(const struct translation *in, const cs_x86_op *operand, uint8_t value)
 {
 	if (operand->type == X86_OP_MEM)
-		emit_store(in, operand, operand->size == WORD ? value : NO_REGISTER);
-	else if (word_register_of(operand) != NO_REGISTER && value != NO_REGISTER)
-		emit_simple(in->out, OPERATION_ADD, register_of(operand), value, 0);
+		emit_store(in, operand, operand->size == in->word ? value : NO_REGISTER);
+	else if (word_register_of(in, operand) != NO_REGISTER && value != NO_REGISTER)
+		emit_simple(in, OPERATION_ADD, register_of(operand), value, 0);
 	else
 		clobber(in->out, register_of(operand));
 }
 
-static void emit_push(struct instruction *out, uint8_t value, int64_t size)
+static void emit_push(const struct translation *in, uint8_t value, int64_t size)
 {
-	emit_simple(out, OPERATION_STORE, size == WORD ? value : NO_REGISTER, RSP, -size);
-	emit_simple(out, OPERATION_ADD, RSP, RSP, -size);
+	emit_simple(in, OPERATION_STORE, size == in->word ? value : NO_REGISTER, RSP, -size);
+	emit_simple(in, OPERATION_ADD, RSP, RSP, -size);
 }
 
-static void emit_pop(struct instruction *out, uint8_t value, int64_t size)
+static void emit_pop(const struct translation *in, uint8_t value, int64_t size)
 {
-	emit_simple(out, OPERATION_LOAD, value, RSP, 0);
-	emit_simple(out, OPERATION_ADD, RSP, RSP, size);
+	emit_simple(in, OPERATION_LOAD, value, RSP, 0);
+	emit_simple(in, OPERATION_ADD, RSP, RSP, size);
 }
 
 static int64_t pushed_size(const struct translation *in)
 {
 	const cs_x86 *detail = &in->decoded->detail->x86;
 
-	return detail->prefix[2] == X86_PREFIX_OPSIZE && !(detail->rex & 8) ? 2 : WORD;
+	return detail->prefix[2] == X86_PREFIX_OPSIZE && !(detail->rex & 8) ? 2 : in->word;
 }
 
 static bool translate_move(const struct translation *in)
@@ -169,7 +175,7 @@ static bool translate_move(const struct translation *in)
 	const cs_x86_op *to = &in->operands[0], *from = &in->operands[1];
 
 	if (to->type == X86_OP_MEM) {
-		emit_store(in, to, word_register_of(from));
+		emit_store(in, to, word_register_of(in, from));
 		return true;
 	}
 	return register_of(to) != NO_REGISTER && to->size >= 4 &&
@@ -180,7 +186,7 @@ static bool translate_lea(const struct translation *in)
 {
 	struct operation sum;
 
-	if (word_register_of(&in->operands[0]) == NO_REGISTER ||
+	if (word_register_of(in, &in->operands[0]) == NO_REGISTER ||
 	    !address_of(in, &in->operands[1], &sum) || (sum.index != NO_REGISTER && sum.scale != 1))
 		return false;
 	sum.kind = OPERATION_ADD;
@@ -192,13 +198,13 @@ static bool translate_lea(const struct translation *in)
 static bool translate_arithmetic(const struct translation *in, bool subtract)
 {
 	const cs_x86_op *amount = &in->operands[1];
-	uint8_t value = word_register_of(&in->operands[0]);
+	uint8_t value = word_register_of(in, &in->operands[0]);
 
 	if (value == NO_REGISTER)
 		return false;
 	if (amount->type == X86_OP_IMM) {
-		emit_simple(in->out, OPERATION_ADD, value, value,
-			    subtract ? -amount->imm : amount->imm);
+		emit_simple(in, OPERATION_ADD, value, value,
+			    subtract ? -immediate(in, amount) : immediate(in, amount));
 		return true;
 	}
 	if (!emit_read(in, SCRATCH_REGISTER, amount))
@@ -215,16 +221,16 @@ static void translate_compare(const struct translation *in)
 	const cs_x86_op *left = &in->operands[0], *right = &in->operands[1];
 
 	if (right->type == X86_OP_IMM)
-		emit_simple(in->out, OPERATION_COMPARE, register_of(left), NO_REGISTER, right->imm);
-	else if (word_register_of(right) != NO_REGISTER)
-		emit_simple(in->out, OPERATION_COMPARE, register_of(left), register_of(right), 0);
+		emit_simple(in, OPERATION_COMPARE, register_of(left), NO_REGISTER, right->imm);
+	else if (word_register_of(in, right) != NO_REGISTER)
+		emit_simple(in, OPERATION_COMPARE, register_of(left), register_of(right), 0);
 }
 
 static bool translate_exchange(const struct translation *in)
 {
 	const cs_x86_op *first = &in->operands[0], *second = &in->operands[1];
 
-	if (word_register_of(second) == NO_REGISTER || !emit_read(in, SCRATCH_REGISTER, first))
+	if (word_register_of(in, second) == NO_REGISTER || !emit_read(in, SCRATCH_REGISTER, first))
 		return false;
 	emit_write(in, first, register_of(second));
 	emit_write(in, second, SCRATCH_REGISTER);
@@ -258,7 +264,7 @@ static bool translate_two_operands(const struct translation *in)
 	case X86_INS_XOR:
 		if (!has_one_register_twice(in))
 			return false;
-		emit_simple(in->out, OPERATION_ADD, first, NO_REGISTER, 0);
+		emit_simple(in, OPERATION_ADD, first, NO_REGISTER, 0);
 		return true;
 	case X86_INS_OR:
 	case X86_INS_SHL:
@@ -272,14 +278,14 @@ static bool translate_two_operands(const struct translation *in)
 		return true;
 	case X86_INS_TEST:
 		if (has_one_register_twice(in))
-			emit_simple(in->out, OPERATION_COMPARE, first, NO_REGISTER, 0);
+			emit_simple(in, OPERATION_COMPARE, first, NO_REGISTER, 0);
 		return true;
 	case X86_INS_BT:
 		return true;
 	case X86_INS_ENTER:
-		emit_push(in->out, RBP, WORD);
-		emit_simple(in->out, OPERATION_ADD, RBP, RSP, 0);
-		emit_simple(in->out, OPERATION_ADD, RSP, RSP, -(uint16_t)in->operands[0].imm);
+		emit_push(in, RBP, in->word);
+		emit_simple(in, OPERATION_ADD, RBP, RSP, 0);
+		emit_simple(in, OPERATION_ADD, RSP, RSP, -(uint16_t)in->operands[0].imm);
 		if (in->operands[1].imm)
 			clobber(in->out, RSP);
 		return true;
@@ -297,32 +303,37 @@ static bool translate_other(const struct translation *in)
 		emit_read(in, SCRATCH_REGISTER, &in->operands[0]);
 		/* fall through */
 	case X86_INS_PUSHF:
+	case X86_INS_PUSHFD:
 	case X86_INS_PUSHFQ:
-		emit_push(out, SCRATCH_REGISTER, pushed_size(in));
+		emit_push(in, SCRATCH_REGISTER, pushed_size(in));
 		return true;
 	case X86_INS_POP:
-		if (word_register_of(&in->operands[0]) != NO_REGISTER &&
+		if (word_register_of(in, &in->operands[0]) != NO_REGISTER &&
 		    register_of(&in->operands[0]) != RSP) {
-			emit_pop(out, register_of(&in->operands[0]), WORD);
+			emit_pop(in, register_of(&in->operands[0]), in->word);
 		} else {
-			emit_pop(out, SCRATCH_REGISTER, pushed_size(in));
+			emit_pop(in, SCRATCH_REGISTER, pushed_size(in));
 			emit_write(in, &in->operands[0], SCRATCH_REGISTER);
 		}
 		return true;
 	case X86_INS_POPF:
+	case X86_INS_POPFD:
 	case X86_INS_POPFQ:
-		emit_simple(out, OPERATION_ADD, RSP, RSP, pushed_size(in));
+		emit_simple(in, OPERATION_ADD, RSP, RSP, pushed_size(in));
 		return true;
 	case X86_INS_LEAVE:
-		emit_simple(out, OPERATION_ADD, RSP, RBP, 0);
-		emit_pop(out, RBP, WORD);
+		emit_simple(in, OPERATION_ADD, RSP, RBP, 0);
+		emit_pop(in, RBP, in->word);
 		return true;
 	case X86_INS_JMP:
 		emit_read(in, SCRATCH_REGISTER, &in->operands[0]);
 		return true;
 	case X86_INS_SYSCALL:
-		emit_simple(out, OPERATION_SYSTEM_CALL, RAX, RSI, 0);
+		emit_simple(in, OPERATION_SYSTEM_CALL, RAX, RSI, 0);
 		out->clobbers = REGISTER_BIT(RCX) | REGISTER_BIT(R11);
+		return true;
+	case X86_INS_INT:
+		emit_simple(in, OPERATION_SYSTEM_CALL, RAX, RCX, 0);
 		return true;
 	case X86_INS_CDQE: /* Unoptimised code widens a jump table's entry in a second step. */
 		return true;
@@ -363,63 +374,21 @@ static void translate_unknown(const struct translation *in)
 	}
 	for (uint8_t i = 0; i < detail->regs_write_count; i++)
 		clobber(in->out, general_register(detail->regs_write[i]));
-	if (in->decoded->id == X86_INS_CMPXCHG || in->decoded->id == X86_INS_INT)
+	if (in->decoded->id == X86_INS_CMPXCHG)
 		clobber(in->out, RAX);
 }
 
-static void clobber_encoded(struct instruction *out, unsigned field, bool extended)
-{
-	static const uint8_t by_encoding[] = { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI };
-
-	clobber(out, extended ? R8 + (field & 7) : by_encoding[field & 7]);
-}
-
-/* For instructions newer than capstone: the few that write a general register. */
-static void translate_by_encoding(const struct x86_encoding *encoding, struct instruction *out)
-{
-	bool writes_reg = false, writes_rm = false;
-
-	switch (encoding->map << 8 | encoding->opcode) {
-	case 0x101: /* rdpkru and other system instructions */
-		out->clobbers = REGISTER_BIT(RAX) | REGISTER_BIT(RCX) | REGISTER_BIT(RDX);
-		break;
-	case 0x12c ... 0x12d: /* conversions to integers */
-	case 0x52c ... 0x52d:
-	case 0x150: /* mask and element moves */
-	case 0x193:
-	case 0x1c5:
-	case 0x1d7:
-	case 0x2f0 ... 0x2f7: /* bit manipulation */
-	case 0x3f0:
-		writes_reg = true;
-		break;
-	case 0x11e: /* rdssp */
-		writes_rm = (encoding->modrm & 0x38) == 8;
-		break;
-	case 0x17e:
-	case 0x57e:
-	case 0x1c7: /* rdpid */
-	case 0x314 ... 0x317:
-		writes_rm = true;
-		break;
-	default:
-		break;
-	}
-	if (writes_reg)
-		clobber_encoded(out, encoding->modrm >> 3, encoding->rex & 4);
-	if (writes_rm && encoding->modrm >= 0xc0)
-		clobber_encoded(out, encoding->modrm, encoding->rex & 1);
-}
-
-static void translate_call(const uint8_t *after, size_t size, uint64_t end, struct instruction *out)
+static void translate_call(const uint8_t *after, size_t size, uint64_t end,
+			   const struct translation *in)
 {
 	static const uint8_t sub_rax_from_rsp[] = { 0x48, 0x29, 0xc4 };
+	struct instruction *out = in->out;
 
 	if (out->outline.flow == FLOW_CALL && out->outline.target == end && size > 0 &&
 	    (after[0] & 0xf8) == 0x58) {
 		/* A call to a pop only reads the program counter. */
 		out->outline.flow = FLOW_NEXT;
-		emit_push(out, NO_REGISTER, WORD);
+		emit_push(in, NO_REGISTER, in->word);
 		return;
 	}
 	out->clobbers = X86_CALLER_SAVED;
@@ -434,16 +403,16 @@ bool x86_decode(void *context, const uint8_t *code, size_t size, uint64_t addres
 {
 	struct decoder *decoder = context;
 	struct x86_encoding encoding;
-	struct translation in = { .decoded = decoder->decoded, .out = ret };
+	struct translation in = { .decoded = decoder->decoded, .word = decoder->word, .out = ret };
 	size_t length;
 
-	if (!x86_split(code, size, &encoding))
+	if (!x86_split(code, size, decoder->word, &encoding))
 		return false;
 	*ret = (struct instruction){ 0 };
 	x86_outline(&encoding, code, address, &ret->outline);
 	length = encoding.length;
 	if (is_call(&ret->outline)) {
-		translate_call(code + length, size - length, address + length, ret);
+		translate_call(code + length, size - length, address + length, &in);
 		return true;
 	}
 	if (ret->outline.is_padding ||
@@ -456,7 +425,7 @@ bool x86_decode(void *context, const uint8_t *code, size_t size, uint64_t addres
 	}
 	if (!cs_disasm_iter(decoder->capstone, &code, &length, &address, decoder->decoded) ||
 	    length != 0) {
-		translate_by_encoding(&encoding, ret);
+		x86_translate_undecoded(&encoding, ret);
 		return true;
 	}
 	in.operands = in.decoded->detail->x86.operands;
@@ -466,14 +435,16 @@ bool x86_decode(void *context, const uint8_t *code, size_t size, uint64_t addres
 	return true;
 }
 
-void *x86_decoder_create(void)
+void *x86_decoder_create(uint8_t word)
 {
 	struct decoder *decoder = calloc(1, sizeof(*decoder));
 
-	if (!decoder || cs_open(CS_ARCH_X86, CS_MODE_64, &decoder->capstone) != CS_ERR_OK) {
+	if (!decoder || cs_open(CS_ARCH_X86, word == 4 ? CS_MODE_32 : CS_MODE_64,
+				&decoder->capstone) != CS_ERR_OK) {
 		free(decoder);
 		return NULL;
 	}
+	decoder->word = word;
 	cs_option(decoder->capstone, CS_OPT_DETAIL, CS_OPT_ON);
 	decoder->decoded = cs_malloc(decoder->capstone);
 	if (!decoder->decoded) {

@@ -1,0 +1,43 @@
+#include "profiler/cli/options.h"
+#include "profiler/commands/commands.h"
+#include "profiler/error.h"
+#include "profiler/stack/sources.h"
+
+int command_stack(char **arguments)
+{
+	struct command_line line = {
+		.synopsis = "stack [OPTIONS] PID | --core FILE",
+		.summary = "Prints every thread's stack once, innermost frame first.",
+		.examples = "  unspool stack 1234\n  unspool stack --core core.1234\n",
+	};
+	g_autofree char *core = NULL, *program = NULL;
+	gboolean no_inline = false;
+	const GOptionEntry entries[] = {
+		TEXT_OPTION("core", 0, &core, "FILE", "Read a core file in place of a process"),
+		TEXT_OPTION("exe", 0, &program, "FILE",
+			    "The core's program, if it has moved or the core does not name it"),
+		FLAG_OPTION("no-inline", 0, &no_inline, "Leave out inlined functions"),
+	};
+	struct unwind_arguments unwind = { 0 };
+	struct pipeline_options options = { .naming.with_lines = true };
+	g_autoptr(GError) error = NULL;
+	g_auto(GStrv) operands = NULL;
+	uint64_t pid = 0;
+
+	command_line_add(&line, entries, G_N_ELEMENTS(entries));
+	unwind_arguments_add(&unwind, &line);
+	operands = command_line_parse(&line, arguments, &error);
+	if (operands && (g_strv_length(operands) != !core || (program && !core)))
+		fail_usage(&error, "stack takes one process id, or --core FILE");
+	options.is_live = !core;
+	options.naming.with_inlines = !no_inline;
+	if (operands && !error && unwind_arguments_read(&unwind, &options, &error) &&
+	    parse_number("stack", operands[0], 1, INT_MAX, &pid, &error)) {
+		if (core)
+			print_core(core, program, &options, &error);
+		else
+			print_process((int)pid, &options, &error);
+	}
+	unwind_arguments_clear(&unwind);
+	return error ? exit_with(error, EXIT_FAILURE) : EXIT_SUCCESS;
+}

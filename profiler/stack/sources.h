@@ -1,0 +1,9 @@
+/* Each prints the stack of every thread. */
+#pragma once
+
+#include "profiler/stack/dump.h"
+
+bool print_process(int pid, const struct pipeline_options *options, GError **error);
+/* `program` is for a core that does not name its files, and may be NULL. */
+bool print_core(const char *path, const char *program, const struct pipeline_options *options,
+		GError **error);

@@ -1,0 +1,75 @@
+#include "unwind/arch/aarch64.h"
+
+#include <elf.h>
+
+#include "unwind/base/reader.h"
+#include "unwind/profile/rule.h"
+
+/* In the kernel's signal frame: past the siginfo, the head of the ucontext and the fault address.
+ */
+#define SIGNAL_REGISTERS (128 + 176 + 8)
+#define SIGNAL_VECTORS (128 + 176 + 288 + 16)
+
+static const char *const register_names[] = { THIRTY_NAMES("x"), "x30", "sp" };
+static const char *const vector_names[] = { THIRTY_NAMES("v"), "v30", "v31" };
+
+static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct outline *ret)
+{
+	return size >= 4 && aarch64_scan(code + size - 4, 4, end - 4, ret) && is_call(ret);
+}
+
+static bool signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
+{
+	/* mov x8, #rt_sigreturn; svc #0 */
+	static const uint8_t wanted[] = { 0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4 };
+	struct place place = { .kind = PLACE_AT_REGISTER,
+			       .base = AARCH64_SP,
+			       .offset = SIGNAL_REGISTERS };
+
+	if (size < sizeof(wanted) || memcmp(code, wanted, sizeof(wanted)) != 0)
+		return false;
+	rule_init(ret, SOURCE_ANALYSIS);
+	ret->flags = RULE_SIGNAL_FRAME;
+	for (uint8_t number = 0; number < AARCH64_SP; number++, place.offset += 8)
+		rule_save(ret, number, place);
+	ret->cfa = place;
+	place.offset += 8;
+	ret->return_address = place;
+	return true;
+}
+
+/* The decoder keeps nothing, but NULL would say that memory ran out. */
+static void *decoder_create(void)
+{
+	return (void *)register_names;
+}
+
+static void decoder_destroy(void *decoder __attribute__((unused)))
+{
+}
+
+const struct unspool_arch arch_aarch64 = {
+	.name = "aarch64",
+	.elf_machine = EM_AARCH64,
+	.word_size = 8,
+	.register_count = 32,
+	.register_names = register_names,
+	.wide = { vector_names, 64, 32, 16, .kept_count = 8, .first_kept = 8,
+		  .signal_offset = SIGNAL_VECTORS },
+	.address_bits = 48,
+	.sp = AARCH64_SP,
+	.fp = AARCH64_FP,
+	.link = AARCH64_LINK,
+	.goroutine = NO_REGISTER,
+	.pc_column = 32,
+	.callee_saved = AARCH64_CALLEE_SAVED,
+	.system_call_result = 0,
+	.clone_calls = { 220, 435 },
+	.stack_alignment = 16,
+	.scan = aarch64_scan,
+	.decoder_create = decoder_create,
+	.decoder_destroy = decoder_destroy,
+	.decode = aarch64_decode,
+	.ends_in_call = ends_in_call,
+	.signal_trampoline = signal_trampoline,
+};

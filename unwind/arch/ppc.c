@@ -1,0 +1,52 @@
+/* 32-bit, big-endian PowerPC, from DWARF tables alone. */
+#include <elf.h>
+
+#include "unwind/arch/arch.h"
+#include "unwind/base/reader.h"
+
+#define LINK 32
+
+enum { OPCODE_BRANCH = 18, OPCODE_BY_REGISTER = 19, OPCODE_CONDITIONAL = 16 };
+
+static const char *const register_names[] = { THIRTY_NAMES("r"), "r30", "r31", "lr" };
+static const char *const float_names[] = { THIRTY_NAMES("f"), "f30", "f31" };
+
+/* It tells calls from the rest, and no more. */
+static bool scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret)
+{
+	uint32_t word = size < 4 ? 0 : (uint32_t)load_unsigned(code, 4, true), opcode = word >> 26;
+
+	*ret = (struct outline){ .length = 4, .is_padding = word == 0 || word == 0x60000000 };
+	if (opcode == OPCODE_BRANCH && (word & 3) == 1) {
+		ret->flow = FLOW_CALL;
+		ret->target = (uint32_t)(address + (uint64_t)((int32_t)(word << 6) >> 6) - 1);
+	} else if ((word & 1) && (opcode == OPCODE_BY_REGISTER || opcode == OPCODE_CONDITIONAL)) {
+		ret->flow = FLOW_CALL_INDIRECT;
+	}
+	return size >= 4;
+}
+
+static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct outline *ret)
+{
+	return size >= 4 && scan(code + size - 4, 4, end - 4, ret) && is_call(ret);
+}
+
+const struct unspool_arch arch_ppc = {
+	.name = "ppc",
+	.elf_machine = EM_PPC,
+	.word_size = 4,
+	.big_endian = true,
+	.register_count = LINK + 1,
+	.register_names = register_names,
+	.wide = { float_names, 32, 32, 8, .kept_count = 18, .first_kept = 14 },
+	.link_column = 65,
+	.sp = 1,
+	.fp = 31,
+	.link = LINK,
+	.goroutine = NO_REGISTER,
+	.pc_column = UINT8_MAX,
+	.callee_saved = 0xffffe004,
+	.stack_alignment = 16,
+	.scan = scan,
+	.ends_in_call = ends_in_call,
+};

@@ -1,0 +1,133 @@
+#include <elf.h>
+#include <string.h>
+
+#include "unwind/arch/x86/x86.h"
+#include "unwind/base/vector.h"
+
+enum { EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, REGISTER_COUNT };
+
+#define CALLEE_SAVED (REGISTER_BIT(EBX) | REGISTER_BIT(EBP) | REGISTER_BIT(ESI) | REGISTER_BIT(EDI))
+#define RETURN_AND_POP 0xc2
+
+static const char *const register_names[] = {
+	"eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"
+};
+
+/* Assemblers pad with moves of a register to itself. */
+static bool is_idle_move(const uint8_t *code, size_t length)
+{
+	static const uint8_t zeros[4];
+	size_t fixed = length > 2 && (code[1] & 7) == 4 ? 3 : 2;
+
+	if (length == 2)
+		return code[0] == 0x89 && code[1] == 0xf6;
+	return length > fixed && length <= fixed + 4 && code[0] == 0x8d &&
+	       (code[1] >> 3 & 7) == (code[fixed - 1] & 7) && (fixed == 2 || code[2] >> 3 == 4) &&
+	       memcmp(code + fixed, zeros, length - fixed) == 0;
+}
+
+static bool scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret)
+{
+	struct x86_encoding encoding;
+
+	if (!x86_split(code, size, 4, &encoding))
+		return false;
+	x86_outline(&encoding, code, address, ret);
+	ret->is_padding |= is_idle_move(code, ret->length);
+	return true;
+}
+
+static uint8_t renumber(uint8_t number)
+{
+	static const uint8_t numbers[] = { [RAX] = EAX, [RDX] = EDX, [RCX] = ECX, [RBX] = EBX,
+					   [RSI] = ESI, [RDI] = EDI, [RBP] = EBP, [RSP] = ESP };
+
+	return number < sizeof(numbers) ? numbers[number] : number;
+}
+
+static bool decode(void *decoder, const uint8_t *code, size_t size, uint64_t address,
+		   struct instruction *ret)
+{
+	uint64_t clobbers = 0;
+
+	if (!x86_decode(decoder, code, size, address, ret))
+		return false;
+	for (uint8_t number = 0; number < REGISTER_COUNT; number++)
+		clobbers |= (ret->clobbers >> number & 1) << renumber(number);
+	ret->clobbers = is_call(&ret->outline) ? clobbers & ~CALLEE_SAVED : clobbers;
+	ret->outline.is_padding |= is_idle_move(code, ret->outline.length);
+	for (size_t i = 0; i < ret->operation_count; i++) {
+		ret->operations[i].value = renumber(ret->operations[i].value);
+		ret->operations[i].base = renumber(ret->operations[i].base);
+		ret->operations[i].index = renumber(ret->operations[i].index);
+	}
+	return true;
+}
+
+static void refine_call(const uint8_t *callee, size_t size, uint64_t return_address,
+			struct instruction *call)
+{
+	struct operation sum = {
+		.kind = OPERATION_ADD, .value = ESP, .base = ESP, .index = NO_REGISTER
+	};
+	struct outline outline;
+
+	/* mov (%esp), REGISTER; ret: how position-independent code learns its own address. */
+	if (size >= 4 && callee[0] == 0x8b && (callee[1] & 0xc7) == 4 && callee[2] == 0x24 &&
+	    callee[3] == 0xc3) {
+		*call = (struct instruction){ .outline.length = call->outline.length,
+					      .operation_count = 1,
+					      .keeps_condition = true };
+		call->operations[0] =
+			(struct operation){ (int64_t)return_address, OPERATION_ADD, callee[1] >> 3,
+					    NO_REGISTER, NO_REGISTER };
+		return;
+	}
+	/* A function that returns a struct pops the pointer to it. */
+	for (size_t at = 0; at < size && scan(callee + at, size - at, 0, &outline);
+	     at += outline.length) {
+		if (outline.flow != FLOW_RETURN)
+			continue;
+		if (callee[at] == RETURN_AND_POP) {
+			sum.constant = callee[at + 1] | callee[at + 2] << 8;
+			call->operations[call->operation_count++] = sum;
+		}
+		return;
+	}
+}
+
+static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct outline *ret)
+{
+	return x86_ends_in_call(4, code, size, end, ret);
+}
+
+static void *decoder_create(void)
+{
+	return x86_decoder_create(4);
+}
+
+const struct unspool_arch arch_i386 = {
+	.name = "i386",
+	.elf_machine = EM_386,
+	.word_size = 4,
+	.register_count = REGISTER_COUNT,
+	.register_names = register_names,
+	.wide = { x86_vector_names, 21, 8, 16 },
+	.sp = ESP,
+	.fp = EBP,
+	.has_frame_records = true,
+	.link = NO_REGISTER,
+	.goroutine = NO_REGISTER,
+	.pc_column = 8,
+	.callee_saved = CALLEE_SAVED,
+	.system_call_result = EAX,
+	.clone_calls = { 120, 435 },
+	.call_push = 4,
+	.stack_alignment = 16,
+	.scan = scan,
+	.decoder_create = decoder_create,
+	.decoder_destroy = x86_decoder_destroy,
+	.decode = decode,
+	.refine_call = refine_call,
+	.ends_in_call = ends_in_call,
+};

@@ -1,0 +1,123 @@
+/* A space's memory budget, flushes, counters and log. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "unwind/base/map.h"
+#include "unwind/base/sized.h"
+#include "unwind/space/space.h"
+
+#define LONGEST_MESSAGE 200
+
+uint64_t space_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void space_log(const struct unspool_space *space, enum unspool_log_level level, uint64_t since,
+	       const char *format, ...)
+{
+	char message[LONGEST_MESSAGE];
+	uint64_t duration;
+	va_list arguments;
+
+	if (!space_logs(space, level))
+		return;
+	duration = since ? space_now() - since : 0;
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	space->options.log(space->options.context, level, message, duration);
+}
+
+struct census {
+	struct map seen;
+	size_t bytes;
+	/* Among those that have profiles. */
+	struct unspool_image *least_used;
+};
+
+static void count_image(struct census *census, struct unspool_image *image)
+{
+	if (!image || !image->profile_bytes || map_get(&census->seen, (uintptr_t)image))
+		return;
+	map_add(&census->seen, (uintptr_t)image, image);
+	census->bytes += image->profile_bytes;
+	if (!census->least_used || image->last_used < census->least_used->last_used)
+		census->least_used = image;
+}
+
+static struct census take_census(const struct unspool_space *space)
+{
+	struct census census = { 0 };
+
+	for (size_t i = 0; i < space->mappings.count; i++)
+		count_image(&census, space->mappings.items[i].image);
+	for (size_t i = 0; i < space->tables.count; i++)
+		count_image(&census, space->tables.items[i].image);
+	for (const struct found_mapping *found = space->shared->found; found; found = found->next)
+		count_image(&census, found->mapping.image);
+	map_clear(&census.seen);
+	return census;
+}
+
+static void evict_down_to(const struct unspool_space *space, size_t budget)
+{
+	for (struct census census; (census = take_census(space)).bytes > budget;) {
+		space_log(space, UNSPOOL_LOG_INFO, 0, "evicting %zu bytes of profiles",
+			  (size_t)census.least_used->profile_bytes);
+		unspool_image_evict(census.least_used);
+		space->shared->evictions++;
+	}
+}
+
+void space_keep_budget(const struct unspool_space *space, struct unspool_image *used)
+{
+	if (!space->options.memory_budget)
+		return;
+	if (used)
+		used->last_used = space_now();
+	evict_down_to(space, space->options.memory_budget);
+}
+
+void unspool_space_flush(struct unspool_space *space)
+{
+	evict_down_to(space, 0);
+	space_forget_found(space, NULL);
+	space_renew_version(space);
+}
+
+void unspool_space_flush_image(struct unspool_space *space, struct unspool_image *image)
+{
+	size_t kept = 0;
+
+	unspool_image_evict(unspool_image_ref(image));
+	for (size_t i = 0; i < space->mappings.count; i++) {
+		if (space->mappings.items[i].image == image)
+			unspool_image_unref(image);
+		else
+			space->mappings.items[kept++] = space->mappings.items[i];
+	}
+	space->mappings.count = kept;
+	space_forget_found(space, image);
+	space_renew_version(space);
+	unspool_image_unref(image);
+}
+
+void unspool_space_counters(const struct unspool_space *space, struct unspool_counters *ret)
+{
+	struct unspool_counters counters = { sizeof(counters),
+					     .evictions = space->shared->evictions,
+					     .profile_bytes = take_census(space).bytes };
+
+	for (struct space_cache *cache = space->shared->caches; cache; cache = cache->next) {
+		pthread_mutex_lock(&cache->lock);
+		counters.hits += cache->hits;
+		counters.misses += cache->misses;
+		pthread_mutex_unlock(&cache->lock);
+	}
+	sized_write(ret, &counters, sizeof(counters));
+}
