@@ -13,10 +13,13 @@ noinst_LIBRARIES =
 check_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs scripts
+EXTRA_DIST = LICENSE README.md docs examples scripts
 
 include unwind/sources.am
 include report/sources.am
 include profiler/sources.am
 include bench/sources.am
 include tests/sources.am
+
+.PHONY: generated
+generated: $(BUILT_SOURCES)

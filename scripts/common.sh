@@ -11,7 +11,8 @@ BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev 
 # shellcheck disable=SC2034
 TEST_PACKAGES=(bats libcmocka-dev jq lld python3 redis-server redis-tools openssl libgmp-dev
 	libdevel-nytprof-perl llvm chromium golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
-	iproute2 curl libclang-rt-dev nginx-light wrk bpftool)
+	iproute2 curl libclang-rt-dev nginx-light wrk bpftool gdb qemu-user gcc-multilib
+	libc6-dev-{arm64,armhf,powerpc}-cross libgcc-"$(gcc -dumpversion 2>/dev/null || echo 12)"-dev-{arm64,armhf,powerpc}-cross)
 
 as_root() {
 	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -52,10 +53,12 @@ install_test_packages() {
 }
 
 # build DIRECTORY [OPTION...]: configures and builds there, under the source tree.
+# build_targets may name one thing to make in place of everything.
 build() {
 	[ "$ROOT/configure" -nt "$ROOT/configure.ac" ] || autoreconf -fi "$ROOT"
 	mkdir -p "$ROOT/$1"
-	(cd "$ROOT/$1" && ../configure --quiet "${@:2}" && make -s -j"$(nproc)")
+	(cd "$ROOT/$1" && ../configure --quiet "${@:2}" && make -s -j"$(nproc)" generated &&
+		make -s -j"$(nproc)" "${build_targets:-all}")
 }
 
 # Debian and Ubuntu forbid ordinary users to profile at all, unless they are told otherwise.

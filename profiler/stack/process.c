@@ -2,7 +2,9 @@
 #include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 
 #include "profiler/clock.h"
@@ -16,6 +18,7 @@
 
 #define COPIED_STACK (256 << 10)
 #define RED_ZONE 128
+#define CODE_SEGMENT_64 0x33
 #define LONGEST_WAIT_NS NS_PER_SECOND
 
 struct inspection {
@@ -38,6 +41,26 @@ static size_t read_stopped(void *context, uint64_t address, void *buffer, size_t
 	return inspection->stopped ? process_read(inspection->stopped, address, buffer, size) : 0;
 }
 
+/* A stop makes a few calls fail with EINTR. Those that wait without a limit can be made again. */
+static void restart_endless_call(int tid __attribute__((unused)))
+{
+#ifdef __x86_64__
+	const long restart_unless_handled = -514;
+	struct user_regs_struct now;
+	long call;
+
+	if (ptrace(PTRACE_GETREGS, tid, NULL, &now) != 0 || (long)now.rax != -EINTR ||
+	    now.cs != CODE_SEGMENT_64)
+		return;
+	call = (long)now.orig_rax;
+	if (((call == SYS_epoll_wait || call == SYS_epoll_pwait) && (int)now.r10 < 0) ||
+	    call == SYS_semop || (call == SYS_semtimedop && !now.r10) ||
+	    (call == SYS_rt_sigtimedwait && !now.rdx))
+		ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax),
+		       restart_unless_handled);
+#endif
+}
+
 /* Returns 0 or an errno value. */
 static int stop(struct inspection *inspection, int tid, struct thread_state *state)
 {
@@ -57,6 +80,8 @@ static int stop(struct inspection *inspection, int tid, struct thread_state *sta
 		return ESRCH;
 	inspection->stopped = tid;
 	inspection->signal = status >> 16 ? 0 : WSTOPSIG(status);
+	if (!inspection->signal && WSTOPSIG(status) == SIGTRAP)
+		restart_endless_call(tid);
 	return ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &registers) == 0 &&
 			       thread_state_read(state,
 						 unspool_space_arch(dump_space(inspection->dump)),

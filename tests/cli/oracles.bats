@@ -51,6 +51,13 @@ agrees() {
 @test "analysis against CFI: redis-server" { agrees /usr/bin/redis-server 100000; }
 @test "analysis against CFI: cc1plus" { agrees "$(g++ -print-prog-name=cc1plus)" 3000; }
 
+@test "analysis against CFI: libc for i386 and for AArch64" {
+	for library in /usr/lib32/libc.so.6 /usr/aarch64-linux-gnu/lib/libc.so.6; do
+		compare-cfi "$library" >result.json
+		assert_json result.json '.compared > 100000 and .agree_percent >= 99.9'
+	done
+}
+
 @test "inspect: analysis stays in step over instructions newer than capstone" {
 	gcc "$PROGRAMS/by_hand.S" -o by_hand
 	run unspool inspect by_hand newer_instructions

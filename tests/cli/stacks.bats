@@ -123,3 +123,22 @@ record_mode() {
 	grep -q ';collections::round[; ]' rust.folded
 	run ! grep -E ';_(Z|R)[A-Z0-9]' cpp.folded rust.folded
 }
+
+@test "a 32-bit program" { plain_chain_with gcc -O2 -m32; }
+@test "a 32-bit program with no unwind tables" { plain_chain_with gcc -O2 -m32 "${NO_TABLES[@]}"; }
+
+@test "a 32-bit program's signal handler, through its vDSO" {
+	build chains gcc -O2 -m32
+	record -- ./chains signal
+	assert_leaf_stack out.folded "chains;$TO_MAIN;kill;__kernel_vsyscall;__kernel_sigreturn;handler;outer;middle"
+}
+
+@test "SFrame alone" {
+	build full gcc -O2 -Wa,--gsframe
+	objcopy --rename-section .eh_frame=.unused --set-section-flags .eh_frame_hdr=alloc full chains
+	at=$(readelf -SW full | awk '{ sub(/.*\] /, "") } $1 == ".eh_frame_hdr" { print $4 }')
+	printf '\0' | dd of=chains bs=1 seek=$((0x$at)) conv=notrunc status=none
+	unspool inspect chains middle | grep -q '\.sframe'
+	record --unwind cfi -- ./chains plain
+	assert_leaf_stack out.folded ".*;main;outer;middle"
+}

@@ -31,6 +31,7 @@ struct comparison {
 	bool is_verbose;
 	uint64_t counts[OUTCOME_COUNT];
 	uint64_t functions;
+	uint64_t agree_in_faulty;
 };
 
 static const struct unspool_arch *arch;
@@ -127,15 +128,55 @@ static void print_difference(uint64_t function, uint64_t pc, enum outcome outcom
 		outcome == WRONG ? "wrong" : "unknown", function, pc, expected, found);
 }
 
-/* Whether a function begins with a push that its table does not account for. */
-static bool table_misses_push(struct unspool_image *image, const struct fde *fde,
-			      const uint8_t *code)
+static bool counts_from_sp(const struct rule *rule)
 {
-	const struct rule *before = image_rule(image, UNSPOOL_METHOD_CFI, fde->start, true);
-	const struct rule *after = image_rule(image, UNSPOOL_METHOD_CFI, fde->start + 1, true);
+	return rule && !rule_is_root(rule) && rule->cfa.kind == PLACE_REGISTER &&
+	       rule->cfa.base == arch->sp;
+}
 
-	return arch->call_push && (code[0] & 0xf8) == 0x50 && before && before == after &&
-	       !rule_is_root(before) && before->cfa.base == arch->sp;
+/* By how much the instruction lowers the stack pointer, if that is all that it does to it. */
+static int64_t growth(const struct instruction *instruction)
+{
+	int64_t sum = 0;
+
+	for (size_t i = 0; i < instruction->operation_count; i++) {
+		const struct operation *operation = &instruction->operations[i];
+
+		if (operation->kind == OPERATION_ADD && operation->value == arch->sp &&
+		    operation->base == arch->sp && operation->index == NO_REGISTER)
+			sum -= operation->constant;
+	}
+	return sum;
+}
+
+/*
+ * Hand-written tables can be false on their face: they leave a frame at a return, or do not follow
+ * a push. Each instruction is judged alone, with no help from the analysis.
+ */
+static bool table_contradicts_code(struct unspool_image *image, const struct fde *fde,
+				   const uint8_t *code)
+{
+	struct instruction instruction;
+
+	for (uint64_t pc = fde->start; image_has_decoder(image) && pc < fde->end &&
+				       arch->decode(image->decoder, code + (pc - fde->start),
+						    fde->end - pc, pc, &instruction);
+	     pc += instruction.outline.length) {
+		const struct rule *before = image_rule(image, UNSPOOL_METHOD_CFI, pc, true);
+		const struct rule *after = image_rule(image, UNSPOOL_METHOD_CFI,
+						      pc + instruction.outline.length, true);
+
+		if (!counts_from_sp(before))
+			continue;
+		if (instruction.outline.flow == FLOW_RETURN
+			    ? before->cfa.offset != arch->call_push
+			    : growth(&instruction) && pc + instruction.outline.length < fde->end &&
+				      counts_from_sp(after) &&
+				      after->cfa.offset - before->cfa.offset !=
+					      growth(&instruction))
+			return true;
+	}
+	return false;
 }
 
 static void compare_function(struct comparison *comparison, const struct fde *fde)
@@ -159,13 +200,17 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 		} else if (outline.is_padding && may_be_padding) {
 			outcome = PADDING;
 		}
-		if (outcome != PADDING && table_misses_push(image, fde, code))
-			outcome = FAULTY_TABLE;
+
 		if (outcome != PADDING)
 			may_be_padding = !runs_on(&outline) && !is_call(&outline);
 		if (!counts[outcome]++ && comparison->is_verbose &&
 		    (outcome == WRONG || outcome == UNKNOWN))
 			print_difference(fde->start, pc, outcome, truth, analysed);
+	}
+	if ((counts[WRONG] || counts[UNKNOWN]) && table_contradicts_code(image, fde, code)) {
+		counts[FAULTY_TABLE] = counts[AGREE] + counts[UNKNOWN] + counts[WRONG];
+		comparison->agree_in_faulty += counts[AGREE];
+		counts[AGREE] = counts[UNKNOWN] = counts[WRONG] = 0;
 	}
 	if (comparison->is_verbose && (counts[WRONG] || counts[UNKNOWN]))
 		fprintf(stderr, "total in %" PRIx64 ": %" PRIu64 " wrong, %" PRIu64 " unknown\n",
@@ -180,18 +225,22 @@ static void print_result(const struct comparison *comparison)
 {
 	const uint64_t *counts = comparison->counts;
 	uint64_t compared = counts[AGREE] + counts[UNKNOWN] + counts[WRONG];
+	double percent = 100.0 / (double)MAX(compared, 1);
 
 	printf("{\"functions\": %" PRIu64 ", \"compared\": %" PRIu64 ", \"agree\": %" PRIu64
-	       ", \"unknown\": %" PRIu64 ", \"wrong\": %" PRIu64
-	       ", \"agree_percent\": %.4f, \"wrong_percent\": %.4f, \"excluded\": {"
-	       "\"padding after a jump, return or trap\": %" PRIu64
-	       ", \"no rule in the table\": %" PRIu64 ", \"not an instruction\": %" PRIu64
-	       ", \"the table describes a longjmp's destination\": %" PRIu64
-	       ", \"the table misses a push\": %" PRIu64 "}}\n",
-	       comparison->functions, compared, counts[AGREE], counts[UNKNOWN], counts[WRONG],
-	       100.0 * (double)counts[AGREE] / (double)MAX(compared, 1),
-	       100.0 * (double)counts[WRONG] / (double)MAX(compared, 1), counts[PADDING],
-	       counts[NO_CFI_RULE], counts[UNDECODED], counts[TRANSFER], counts[FAULTY_TABLE]);
+	       ", \"unknown\": %" PRIu64 ", \"wrong\": %" PRIu64 ", ",
+	       comparison->functions, compared, counts[AGREE], counts[UNKNOWN], counts[WRONG]);
+	printf("\"agree_percent\": %.4f, \"wrong_percent\": %.4f, ",
+	       percent * (double)counts[AGREE], percent * (double)counts[WRONG]);
+	printf("\"agree_percent_with_faulty_tables\": %.4f, ",
+	       100.0 * (double)(counts[AGREE] + comparison->agree_in_faulty) /
+		       (double)MAX(compared + counts[FAULTY_TABLE], 1));
+	printf("\"excluded\": {\"padding after a jump, return or trap\": %" PRIu64 ", ",
+	       counts[PADDING]);
+	printf("\"no rule in the table\": %" PRIu64 ", \"not an instruction\": %" PRIu64 ", ",
+	       counts[NO_CFI_RULE], counts[UNDECODED]);
+	printf("\"the table describes a longjmp's destination\": %" PRIu64 ", ", counts[TRANSFER]);
+	printf("\"the table contradicts its code\": %" PRIu64 "}}\n", counts[FAULTY_TABLE]);
 }
 
 int main(int argc, char **argv)

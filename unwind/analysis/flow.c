@@ -253,6 +253,11 @@ static void jump_indirect(struct flow *flow, struct node *node, const struct sta
 	flow->evidence.dispatches += !is_frameless(flow, state);
 	if (!count)
 		note_loose_end(flow, state, true);
+	if (!count && flow->is_settling && table.kind == VALUE_TABLE_ENTRY &&
+	    flow->open_tables.count < MAX_OPEN_TABLES)
+		(void)vector_push(
+			&flow->open_tables,
+			(struct open_table){ table, state_depth(state, flow->graph.arch) });
 }
 
 static void land(struct flow *flow, struct node *node, const struct state *state)
@@ -487,5 +492,6 @@ void flow_clear(struct flow *flow)
 	free(flow->disputed.items);
 	free(flow->padded_calls.items);
 	free(flow->tail_callees.items);
+	free(flow->open_tables.items);
 	graph_clear(&flow->graph);
 }

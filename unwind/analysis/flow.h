@@ -34,7 +34,14 @@ struct loose_end {
 };
 
 #define MAX_LOOSE_ENDS 6
+#define MAX_OPEN_TABLES 64
 #define FUNCTION_ALIGNMENT 16
+
+/* A jump through a table whose length no check gave away. */
+struct open_table {
+	struct value table;
+	int32_t depth;
+};
 
 struct padded_call {
 	struct node *call;
@@ -51,6 +58,7 @@ struct flow {
 	struct loose_end loose_ends[MAX_LOOSE_ENDS];
 	size_t loose_end_count;
 	VECTOR(uint64_t) tail_callees;
+	VECTOR(struct open_table) open_tables;
 
 	/* The pass under way. */
 	uint64_t seed;

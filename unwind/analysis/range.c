@@ -16,6 +16,7 @@
 #define MAX_PUSHED_AT_ENTRY 16
 /* Longer ranges are searched for a fall into the next one only if that is cheap. */
 #define MAX_FALLING_RANGE 4096
+#define LONGEST_OPEN_TABLE 64
 
 struct solver {
 	struct flow flow;
@@ -104,11 +105,34 @@ static enum verdict judge(const struct evidence *evidence)
 		       : VERDICT_POSSIBLE;
 }
 
+/* Tables lie side by side, so an address belongs to the one that has it soonest. */
+static int32_t depth_by_tables(struct flow *flow, uint64_t address)
+{
+	int32_t depth = DEPTH_UNKNOWN;
+	size_t soonest = LONGEST_OPEN_TABLE;
+	uint64_t target;
+
+	for (size_t i = 0; i < flow->open_tables.count; i++) {
+		const struct open_table *open = &flow->open_tables.items[i];
+
+		for (size_t k = 0;
+		     k < soonest && graph_table_target(&flow->graph, open->table, k, &target);
+		     k++) {
+			if (target == address) {
+				soonest = k;
+				depth = open->depth;
+			}
+		}
+	}
+	return depth;
+}
+
 /* Tries the loose ends of one kind. Returns the best, or NULL if two are equally good. */
 static const struct state *best_loose_end(struct solver *solver, uint64_t address, bool is_jump,
 					  enum verdict *verdict_ret)
 {
 	struct flow *flow = &solver->flow;
+	int32_t depth = is_jump ? depth_by_tables(flow, address) : DEPTH_UNKNOWN;
 	const struct state *best = NULL;
 
 	*verdict_ret = VERDICT_FALSE;
@@ -116,7 +140,8 @@ static const struct state *best_loose_end(struct solver *solver, uint64_t addres
 		const struct loose_end *end = &flow->loose_ends[i];
 		struct evidence evidence;
 
-		if (end->is_jump != is_jump)
+		if (end->is_jump != is_jump ||
+		    (depth != DEPTH_UNKNOWN && state_depth(&end->state, flow->graph.arch) != depth))
 			continue;
 		evidence = flow_run(flow, address, &end->state, true);
 		if (judge(&evidence) >= *verdict_ret)

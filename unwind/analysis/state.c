@@ -85,6 +85,13 @@ static bool is_inherited(struct value value)
 	       value.base < BASE_ANCHOR && value.offset == 0;
 }
 
+/* On i386, jump tables count from an address that the function works out once, and may spill. */
+static bool may_be_table_base(const struct unspool_arch *arch, struct value value)
+{
+	return arch->word_size == 4 && value.kind == VALUE_CONSTANT && value.offset > UINT16_MAX &&
+	       value.offset < INT32_MAX;
+}
+
 static void drop_slot(struct state *state, size_t index)
 {
 	memmove(&state->slots[index], &state->slots[index + 1],
@@ -109,7 +116,7 @@ static void store(struct state *state, const struct unspool_arch *arch, struct v
 	drop_slots_between(state, address.base, address.offset - arch->word_size + 1,
 			   address.offset + (int64_t)size);
 	if (!is_inherited(content) && !is_stack_address(state, content) &&
-	    content.kind != VALUE_LOADED)
+	    content.kind != VALUE_LOADED && !may_be_table_base(arch, content))
 		return;
 	/* Spilled pointers to locals are many, and seldom matter: the newest makes room. */
 	for (size_t i = state->slot_count; state->slot_count == MAX_SLOTS && i-- > 0;) {
@@ -245,13 +252,18 @@ static void set_anchor(struct state *state, const struct unspool_arch *arch, int
 	state->registers[arch->sp] = value_relative(anchor, 0);
 }
 
-static bool is_back_in_place(const struct state *state, struct value content)
+static bool is_back_in_place(const struct state *state, const struct unspool_arch *arch,
+			     struct value content)
 {
-	return is_inherited(content) && content.base >= BASE_INITIAL &&
-	       value_equal(state->registers[content.base - BASE_INITIAL], content);
+	uint8_t home = content.base == BASE_RETURN_ADDRESS ? arch->link
+							   : (uint8_t)(content.base - BASE_INITIAL);
+
+	return is_inherited(content) && home != NO_REGISTER &&
+	       value_equal(state->registers[home], content);
 }
 
-static void drop_popped_slots(struct state *state, struct value old_sp, struct value new_sp)
+static void drop_popped_slots(struct state *state, const struct unspool_arch *arch,
+			      struct value old_sp, struct value new_sp)
 {
 	for (size_t i = state->slot_count; i-- > 0;) {
 		const struct slot *slot = &state->slots[i];
@@ -259,7 +271,7 @@ static void drop_popped_slots(struct state *state, struct value old_sp, struct v
 					      ? slot->address.offset < new_sp.offset
 					      : slot->address.base == old_sp.base;
 
-		if (is_left_behind && is_back_in_place(state, slot->content))
+		if (is_left_behind && is_back_in_place(state, arch, slot->content))
 			drop_slot(state, i);
 	}
 }
@@ -282,7 +294,7 @@ void state_apply(struct state *state, const struct unspool_arch *arch,
 	if (!is_stack_address(state, *sp))
 		set_anchor(state, arch, anchor);
 	else if (sp->base != old_sp.base || sp->offset > old_sp.offset)
-		drop_popped_slots(state, old_sp, *sp);
+		drop_popped_slots(state, arch, old_sp, *sp);
 	state->had_frame |= sp->base != BASE_CFA || sp->offset < -arch->call_push;
 	if (is_call(&instruction->outline))
 		drop_slots_between(state, sp->base, INT64_MIN, sp->offset);

@@ -1,0 +1,35 @@
+#!/usr/bin/env bats
+# libunspool as others use it.
+
+load helpers
+
+ROOT=$BATS_TEST_DIRNAME/../..
+
+plain_build_only() {
+	! grep -q fsanitize "$BUILD/Makefile" || skip "the plain build covers it"
+}
+
+@test "the example builds against the installed library, from C and from C++" {
+	plain_build_only
+	make -s -C "$BUILD" install DESTDIR="$PWD/root" >/dev/null 2>&1
+	library=$(dirname "$(find "$PWD/root" -name libunspool.so)")
+	read -ra flags < <(PKG_CONFIG_PATH=$library/pkgconfig pkg-config --define-prefix --cflags --libs unspool)
+	for compiler in 'gcc -std=c99' 'g++ -x c++'; do
+		$compiler -Wall -Wextra -Wpedantic -Werror "$ROOT/examples/backtrace.c" "${flags[@]}" -o example
+		LD_LIBRARY_PATH=$library ./example | tr '\n' ';' | grep -Ex 'main;[^;]+;[^;]+;_start;whole;'
+	done
+	nm -D --defined-only "$library/libunspool.so" | awk '$2 != "A" { sub(/@@UNSPOOL_1$/, "", $3); print $3 }' | sort >exported
+	grep -o 'unspool_[a-z_]*(' "$ROOT/unwind/unspool.h" | tr -d '(' | grep -v read_function | sort -u | diff - exported
+}
+
+@test "concurrent walks are clean under ThreadSanitizer" {
+	plain_build_only
+	mapfile -t sources < <(find "$ROOT/unwind" -name '*.c')
+	read -ra flags < <(pkg-config --cflags --libs libelf capstone)
+	gcc -g -fsanitize=thread -D_GNU_SOURCE -I"$ROOT" "$PROGRAMS/concurrent.c" "${sources[@]}" "${flags[@]}" -o concurrent
+	setarch -R ./concurrent
+}
+
+@test "the profiler includes only the public header" {
+	run ! grep -rE '#include "unwind/([^u]|u[^n])' "$ROOT/profiler" "$ROOT/report"
+}

@@ -1,0 +1,92 @@
+"""Writes a first corpus for each fuzz target: seed.py DIRECTORY."""
+import pathlib
+import struct
+import subprocess
+import sys
+
+CODE, TABLE = 0x1000, 0x4000
+tests = pathlib.Path(__file__).resolve().parent.parent
+top = pathlib.Path(sys.argv[1])
+top.mkdir(parents=True, exist_ok=True)
+
+
+def seed(target, *contents):
+    (top / target).mkdir(exist_ok=True)
+    for number, content in enumerate(contents):
+        (top / target / f"seed-{number}").write_bytes(content)
+
+
+def output(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+
+
+def library(*flags):
+    output("gcc", "-O2", "-shared", "-fPIC", "-Wl,-z,noseparate-code", *flags,
+           tests / "programs/plugin.c", "-o", top / "library")
+    return (top / "library").read_bytes()
+
+
+def code(triple):
+    output("clang", f"--target={triple}", "-O2", "-c", tests / "programs/stopped.c", "-o", top / "object")
+    return output("llvm-objcopy", "-O", "binary", "-j", ".text", top / "object", "-")
+
+
+def entry(body):
+    return struct.pack("<I", len(body)) + body
+
+
+def chunks(file):
+    at = 12
+    while at < len(file):
+        size, = struct.unpack_from("<I", file, at + 4)
+        yield subprocess.run(["zstd", "-d"], input=file[at + 20:at + 20 + size], check=True,
+                             stdout=subprocess.PIPE).stdout
+        at += 20 + size
+
+
+def go_table():
+    names, files, values = b"\0main.f\0runtime.systemstack\0", b"f.go\0", bytes([0, 2, 4, 32, 60, 0, 4, 64, 0, 0, 0])
+    record = struct.pack("<10I4B5I", 0, 1, 0, 0, 1, 6, 6, 3, 0, 1, 0, 0, 0, 4, 0, 0, 1, 0, 0) + bytes(8)
+    parts = [names, bytes(4), files, values, struct.pack("<3I", 0, 12, 64) + record]
+    offsets = [72 + sum(map(len, parts[:i])) for i in range(5)]
+    table = struct.pack("<I4B8Q", 0xfffffff1, 0, 0, 1, 8, 1, 1, CODE, *offsets) + b"".join(parts)
+    table += bytes(-len(table) % 8)
+    calls = TABLE + len(table) + 8 * 41
+    module = struct.pack("<41Q", TABLE, TABLE + 72, *[0] * 20, CODE, *[0] * 17, calls)
+    return table + module + struct.pack("<4I", 0, 1, 2, 0) * 40
+
+
+common = entry(bytes(4) + b"\1zPLR\0\1\x78\x10\7\3" + bytes(4) + b"\3\3\x0c\7\x08\x90\1")
+frames = common + entry(struct.pack("<3IBI", len(common) + 4, CODE, 64, 4, TABLE) +
+                        b"\x41\x0e\x10\x86\2\x43\x0d\6\x0a\x44\x0f\3\x77\x08\6\x41\x0b")
+index = b"\1\3\3\3" + struct.pack("<4I", TABLE + 20, 1, CODE, TABLE + 20 + len(common))
+seed("cfi", b"\0" + frames, b"\2" + frames, b"\x82" + index + frames)
+seed("expression", b"\0\x77\x08\x80\0\x3f\x1a\x3b\x2a\x33\x24\x22")
+codes = [code(triple) for triple in ("x86_64-linux-gnu", "i386-linux-gnu", "aarch64-linux-gnu")]
+seed("analysis", *(bytes([kind + number]) + text for number, text in enumerate(codes) for kind in (0, 129)))
+seed("walk", *(bytes([kind, 3]) + bytes(range(0, 248, 4)) + text for kind, text in zip((1, 6, 2), codes)))
+seed("go", b"\0" + go_table())
+seed("sframe", *(b"\0" + struct.pack("<HBBBbbB5I", 0xdee2, version, 1, 3, 0, -8, 0, 1, 2, 7, 0, 20) +
+                 struct.pack("<i3I4B", CODE - TABLE, 64, 0, 2, 0, 0, 0, 0) + bytes([0, 3, 8, 1, 5, 16, 240])
+                 for version in (1, 2)))
+seed("elf", library(), library("-m32"), library("-s", "-Wa,--gsframe"))
+seed("folded", b"app;main;f_[k] 3\r\napp;[incomplete: no rule];g_[i] 1 2\n")
+capture = (tests / "data/version-1.0.unspool").read_bytes()
+seed("capture", capture, b"".join(chunks(capture)))
+attr = struct.pack("<2I5Q", 1, 128, 0, 999, 0x3027, 0, 1 << 18).ljust(80, b"\0") + struct.pack("<QI", 0xff0fff, 64)
+records = [(64, attr.ljust(136, b"\0")), (3, struct.pack("<2I8s2Q", 1, 1, b"app", 1, 1)),
+           (10, struct.pack("<2I6Q2I8s2Q", 1, 1, CODE, CODE, 0, 0, 0, 0, 5, 2, b"/app", 1, 2)),
+           (9, struct.pack("<29Q", CODE, 1, 3, 1, CODE, 2, *range(20), 8, 0, 8)), (68, b"")]
+body = b"".join(struct.pack("<I2H", kind, 0, 8 + len(rest)) + rest for kind, rest in records)
+seed("perf_data", b"PERFILE2" + struct.pack("<Q", 16) + body,
+     b"PERFILE2" + struct.pack("<12Q", 104, 144, 104, 144, 248, len(body), 0, 0, 0x1a04, 0, 0, 0) +
+     attr.ljust(144, b"\0") + body + struct.pack("<2Q", 104, 144) * 4)
+seed("perf_map", b"1000 20 first\n0x1010 0x2000 second one\r\n")
+seed("jit_dump", struct.pack("<6I2Q", 0x4a695444, 1, 40, 62, 0, 1, 0, 0) +
+     struct.pack("<2I6Q8s", 0, 64, 1, 0, CODE, CODE, 8, 0, b"first") +
+     struct.pack("<2I7Q", 1, 64, 2, 0, CODE, CODE, TABLE, 8, 0))
+notes = b"".join(struct.pack("<3I8s", 5, len(body), kind, b"CORE") + body for kind, body in (
+    (1, bytes(336)), (3, bytes(136)), (6, struct.pack("<2Q", 9, CODE)),
+    (0x46494c45, struct.pack("<5Q8s", 1, 4096, CODE, TABLE, 0, b"/app"))))
+seed("core", struct.pack("<16s2HI3QI6H", b"\x7fELF\2\1\1", 4, 62, 1, 0, 64, 0, 0, 64, 56, 2, 0, 0, 0) +
+     struct.pack("<2I6Q", 4, 0, 176, 0, 0, len(notes), 0, 4) + struct.pack("<2I6Q", 1, 6, 0, 0, 0, 64, 64, 1) + notes)
