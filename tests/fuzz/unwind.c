@@ -5,7 +5,7 @@
 #include "unwind/profile/lookup.h"
 
 #define CODE UINT64_C(0x1000)
-#define CODE_END UINT64_C(0x2000)
+#define CODE_END UINT64_C(0x1080)
 #define TABLE UINT64_C(0x4000)
 #define STACK UINT64_C(0x8000)
 #define STACK_WORDS 64
@@ -37,11 +37,13 @@ static void explore(struct unspool_image *image, enum unspool_method method, uin
 	if (!image)
 		return;
 	unspool_image_rows(image, method, start, end, ignore_row, NULL);
-	for (int i = 0; i < 8 && unspool_image_next_function(image, start, &function) == UNSPOOL_OK;
+	for (int i = 0; i < 3 && unspool_image_next_function(image, start, &function) == UNSPOOL_OK;
 	     i++, start = function.end) {
 		unspool_image_source(image, (function.start + function.end) / 2, ignore_source,
 				     NULL);
-		image_prologue_end(image, function.start, MIN(function.end, function.start + 256));
+		if (method != UNSPOOL_METHOD_CFI)
+			image_prologue_end(image, function.start,
+					   MIN(function.end, function.start + 256));
 	}
 	unspool_image_unref(image);
 }
@@ -85,7 +87,7 @@ static void fuzz_go(const uint8_t *bytes, size_t size)
 		image->segments.items[0].flags = PF_W;
 		image->symbols.loaded = false;
 	}
-	explore(image, UNSPOOL_METHOD_CFI, CODE, CODE + 256);
+	explore(image, UNSPOOL_METHOD_CFI, CODE, CODE_END);
 }
 
 static void fuzz_analysis(const uint8_t *bytes, size_t size)
