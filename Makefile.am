@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(UNWIND_CFLAGS) $(REPORT_CFLAGS) $(PROFILER_CFLAGS) \
-	$(NCURSES_CFLAGS:-D%=) $(LIBBPF_CFLAGS)
+	$(NCURSES_CFLAGS:-D%=) $(LIBBPF_CFLAGS) $(LIBCURL_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wno-missing-field-initializers $(WERROR)
 
@@ -20,6 +20,7 @@ include report/sources.am
 include profiler/sources.am
 include bench/sources.am
 include tests/sources.am
+include packaging/sources.am
 
 .PHONY: generated
 generated: $(BUILT_SOURCES)

@@ -18,6 +18,7 @@ static const struct command {
 	{ "stack", command_stack, "print every thread's stack, from a process or a core" },
 	{ "inspect", command_inspect, "show a binary's unwind profiles" },
 	{ "events", command_events, "list the events that can be sampled" },
+	{ "doctor", command_doctor, "say what this user may profile, and what would allow more" },
 };
 
 static void print_usage(FILE *out)

@@ -317,6 +317,9 @@ enum unspool_error unspool_space_map(struct unspool_space *space,
 enum unspool_error unspool_space_unmap(struct unspool_space *space, uint64_t start, uint64_t end);
 enum unspool_error unspool_space_locate(const struct unspool_space *space, uint64_t address,
 					struct unspool_location *ret);
+/* Of those from unspool_space_map, the first that ends after `address`. It takes no reference. */
+enum unspool_error unspool_space_next_mapping(const struct unspool_space *space, uint64_t address,
+					      struct unspool_mapping *ret);
 /* While this stays equal, in one space or between two, a located address keeps its location. */
 uint64_t unspool_space_version(const struct unspool_space *space);
 const struct unspool_arch *unspool_space_arch(const struct unspool_space *space);

@@ -200,7 +200,7 @@ struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
 		return bpf;
 	cause = errno;
 	bpf_sampler_free(bpf);
-	if ((cause == EPERM || cause == EACCES) && geteuid() != 0)
+	if (cause == EPERM || (cause == EACCES && geteuid() != 0))
 		fail(error, "it takes root, or CAP_BPF and CAP_PERFMON");
 	else
 		fail(error, "this kernel refused the program (%s). It takes Linux 5.17 with BTF%s",

@@ -64,12 +64,17 @@ void outputs_clear(struct outputs *outputs)
 	g_array_unref(outputs->list);
 }
 
-bool outputs_check(struct outputs *outputs, const char *fallback, GError **error)
+void outputs_default_to(struct outputs *outputs, const char *path)
+{
+	if (!outputs->list->len && !outputs->next_format)
+		add_output("-o", path, outputs, NULL);
+}
+
+bool outputs_check(struct outputs *outputs, GError **error)
 {
 	if (outputs->next_format)
 		return fail_usage(error, "--format applies to the next -o, and none follows it");
-	if (!outputs->list->len && fallback && !add_output("-o", fallback, outputs, error))
-		return false;
+
 	for (guint i = 0; i < outputs->list->len; i++) {
 		if (!output_file_check(output_at(outputs, i)->path, error))
 			return false;
@@ -112,8 +117,10 @@ bool outputs_begin(struct outputs *outputs, struct profile *profile, GError **er
 
 		if (output->format->write != capture_write)
 			continue;
-		if (!output_file_open(&output->file, output->path, error))
+		if (!output_file_open(&output->file, output->path, error)) {
+			output_file_close(&output->file);
 			return false;
+		}
 		output->writer = capture_writer_new(profile, output->file.stream);
 	}
 	return true;

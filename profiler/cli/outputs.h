@@ -24,8 +24,9 @@ struct outputs {
 void outputs_add_options(struct outputs *outputs, struct command_line *line);
 void outputs_clear(struct outputs *outputs);
 
-/* Once the options are parsed. `fallback`, if not NULL, serves where there was no -o. */
-bool outputs_check(struct outputs *outputs, const char *fallback, GError **error);
+/* Both once the options are parsed. The path serves if there was no -o. */
+void outputs_default_to(struct outputs *outputs, const char *path);
+bool outputs_check(struct outputs *outputs, GError **error);
 bool outputs_use_stdout(const struct outputs *outputs);
 bool outputs_need_timeline(const struct outputs *outputs);
 /* Asks for the names that the outputs will show. */

@@ -11,3 +11,4 @@ int command_report(char **arguments);
 int command_diff(char **arguments);
 int command_top(char **arguments);
 int command_stack(char **arguments);
+int command_doctor(char **arguments);

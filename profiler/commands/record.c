@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include "profiler/cli/live.h"
@@ -5,10 +6,14 @@
 #include "profiler/cli/outputs.h"
 #include "profiler/cli/summary.h"
 #include "profiler/commands/commands.h"
+#include "profiler/continuous/pusher.h"
+#include "profiler/continuous/series.h"
+#include "profiler/target/proc.h"
 
 /* With a started command, 1 could be its own status. */
 #define EXIT_OUR_FAILURE 125
-#define UPDATE_INTERVAL_NS 190000000
+#define UPDATE_INTERVAL_NS (190 * NS_PER_MS)
+#define SHORTEST_INTERVAL_NS (500 * NS_PER_MS)
 
 struct record {
 	struct outputs outputs;
@@ -16,12 +21,43 @@ struct record {
 	struct view_arguments view;
 	struct unwind_arguments unwind;
 	char *stats_path;
+	char *every;
+	char *keep;
+	struct push_arguments push;
 	char **command;
 
 	struct recording_options recording_options;
 	struct pipeline_options pipeline_options;
 	struct recording recording;
+	/* 0 and NULL without --every. */
+	uint64_t interval_ns;
+	struct series *series;
+	struct pusher *pusher;
+	/* Of the interval under way. */
+	struct profile *profile;
+	bool has_failed;
 };
+
+static bool read_outputs(struct record *record, GError **error)
+{
+	const char *fallback = record->every ? DEFAULT_SERIES : DEFAULT_PROFILE;
+	uint64_t keep = 0;
+
+	if (!parse_time("--every", record->every, &record->interval_ns, error) ||
+	    !parse_number("--keep", record->keep, 1, INT_MAX, &keep, error) ||
+	    !push_arguments_read(&record->push, error))
+		return false;
+	if (record->every && record->interval_ns < SHORTEST_INTERVAL_NS)
+		return fail_usage(error, "--every takes a time of 500ms or more");
+	if (keep && !record->every)
+		return fail_usage(error, "--keep needs --every");
+	if (!record->push.url)
+		outputs_default_to(&record->outputs, fallback);
+	if (record->every && !(record->series = series_new(&record->outputs, keep, error)))
+		return false;
+	return outputs_check(&record->outputs, error) &&
+	       (!record->stats_path || output_file_check(record->stats_path, error));
+}
 
 static bool read_arguments(struct record *record, char **arguments, GError **error)
 {
@@ -31,49 +67,88 @@ static bool read_arguments(struct record *record, char **arguments, GError **err
 		.summary =
 			"Samples a program with its threads and children, and writes its profile.",
 		.examples = "  unspool record -o graph.html -- python3 job.py\n"
-			    "  unspool record -o out.folded -p 1234 -d 10\n",
+			    "  unspool record -o out.folded -p 1234 -d 10\n"
+			    "  unspool record -p 1234 --every 60s --keep 60 -o '%H%M.unspool'\n",
 		.runs_command = true,
 	};
-	const GOptionEntry stats =
-		TEXT_OPTION("stats", 0, &record->stats_path, "FILE", "Write the summary as JSON");
+	const GOptionEntry entries[] = {
+		TEXT_OPTION("stats", 0, &record->stats_path, "FILE", "Write the summary as JSON"),
+		TEXT_OPTION("every", 0, &record->every, "TIME",
+			    "Close a profile this often. -o is then a pattern for strftime"),
+		TEXT_OPTION("keep", 0, &record->keep, "N", "Keep only the last N of them"),
+	};
 
 	outputs_add_options(&record->outputs, &line);
 	target_arguments_add(&record->target, &line);
 	view_arguments_add(&record->view, &line);
 	unwind_arguments_add(&record->unwind, &line);
 	unwind_arguments_add_stitch(&record->unwind, &line);
-	command_line_add(&line, &stats, 1);
+	command_line_add(&line, entries, G_N_ELEMENTS(entries));
+	push_arguments_add(&record->push, &line);
 	record->command = command_line_parse(&line, arguments, error);
 	if (!record->command ||
 	    !target_arguments_read(&record->target, record->command, &record->recording_options,
 				   error) ||
 	    !unwind_arguments_read(&record->unwind, &record->pipeline_options, error) ||
-	    !outputs_check(&record->outputs, DEFAULT_PROFILE, error) ||
-	    (record->stats_path && !output_file_check(record->stats_path, error)))
+	    !read_outputs(record, error))
 		return false;
 	record->recording_options.command_stdout_to_stderr = outputs_use_stdout(&record->outputs);
 	outputs_choose_naming(&record->outputs, &record->view, &record->pipeline_options.naming);
+	record->pipeline_options.naming.with_lines |= record->push.url != NULL;
 	return true;
 }
 
-static void sample_until_done(struct record *record, struct profile *profile,
-			      struct pipeline *pipeline)
+/* Takes the profile. */
+static void deliver(struct record *record, struct profile *profile)
+{
+	struct view_options view = view_arguments_read(&record->view);
+
+	record->has_failed |= !outputs_write(&record->outputs, profile, &view);
+	if (record->series && !record->has_failed)
+		series_prune(record->series);
+	if (record->pusher)
+		pusher_add(record->pusher, profile);
+	else
+		profile_free(profile);
+}
+
+static void begin_next_interval(struct record *record, struct pipeline *pipeline)
+{
+	struct profile *next = profile_new_like(record->profile);
+	g_autoptr(GError) error = NULL;
+
+	pipeline_move(pipeline, next);
+	deliver(record, g_steal_pointer(&record->profile));
+	record->profile = next;
+	series_name(record->series);
+	if (!outputs_begin(&record->outputs, next, &error)) {
+		say("%s", error->message);
+		record->has_failed = true;
+	}
+	/* Names and stacks were freed all over the heap. */
+	malloc_trim(0);
+}
+
+static void sample_until_done(struct record *record, struct pipeline *pipeline)
 {
 	struct recording *recording = &record->recording;
 	struct event_sink sink = pipeline_sink(pipeline);
 	bool shows_progress = isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
-	uint64_t shown_at = 0;
+	uint64_t shown_at = 0, intervals = 0;
 
-	while (recording_wait(recording, &sink, -1)) {
+	while (!record->has_failed && recording_wait(recording, &sink, -1)) {
 		uint64_t elapsed = monotonic_ns() - recording->start_time;
 
+		if (record->series && elapsed / record->interval_ns > intervals) {
+			intervals = elapsed / record->interval_ns;
+			begin_next_interval(record, pipeline);
+		}
 		if (elapsed - shown_at < UPDATE_INTERVAL_NS)
 			continue;
 		shown_at = elapsed;
 		if (shows_progress)
 			progress_show(pipeline_counts(pipeline), elapsed);
-		if (!outputs_update(&record->outputs, profile))
-			break;
+		record->has_failed |= !outputs_update(&record->outputs, record->profile);
 	}
 	recording_stop(recording, &sink);
 	pipeline_finish(pipeline, recording->stop_time);
@@ -81,48 +156,58 @@ static void sample_until_done(struct record *record, struct profile *profile,
 		progress_erase();
 }
 
-static bool write_results(struct record *record, struct profile *profile,
-			  const struct pipeline *pipeline)
+static void write_results(struct record *record, const struct pipeline *pipeline)
 {
-	const struct recording *recording = &record->recording;
-	struct view_options view = view_arguments_read(&record->view);
-	struct summary summary =
-		summary_of_recording(recording, pipeline_counts(pipeline), profile);
-	g_autofree char *paths = outputs_list(&record->outputs);
+	struct summary summary = summary_of_recording(&record->recording, pipeline_counts(pipeline),
+						      record->profile);
+	g_autofree char *paths = outputs_list(&record->outputs), *event = g_strdup(summary.event);
 	g_autoptr(GError) error = NULL;
-	bool is_written;
 
-	profile->duration_ns = MAX(profile->duration_ns, summary.duration_ns);
-	profile->lost = summary.totals.lost_samples;
-	is_written = outputs_write(&record->outputs, profile, &view);
+	summary.event = event;
+	record->profile->lost = summary.totals.lost_samples;
+	deliver(record, g_steal_pointer(&record->profile));
 	summary_print(&summary);
 	pipeline_report_binaries(pipeline);
 	if (record->stats_path && !summary_write_json(&summary, record->stats_path, &error))
 		say("%s", error->message);
-	if (is_written)
-		say("wrote %s", paths);
-	return is_written && !error;
+	if (!record->has_failed && paths[0])
+		say("wrote %s%s", record->series ? "the last interval to " : "", paths);
+	record->has_failed |= error != NULL;
+}
+
+static bool start_pusher(struct record *record, GError **error)
+{
+	const struct recording_options *options = &record->recording_options;
+	struct view_options view = view_arguments_read(&record->view);
+	g_autofree char *target = NULL;
+
+	if (options->ids->len)
+		target = process_name(g_array_index(options->ids, int, 0));
+	else if (options->sampling.scope != SCOPE_SYSTEM)
+		target = g_path_get_basename(options->cgroup ?: options->command[0]);
+	record->pusher = pusher_new(&record->push, target, &view, error);
+	return record->pusher;
 }
 
 /* May fail with no error set, having said why itself. */
 static bool run(struct record *record, GError **error)
 {
-	g_autoptr(Profile) profile = recording_profile(&record->recording);
 	struct pipeline *pipeline;
 	struct event_sink sink;
-	bool succeeded;
 
-	if (!outputs_begin(&record->outputs, profile, error))
+	record->profile = recording_profile(&record->recording);
+	if ((record->push.url && !start_pusher(record, error)) ||
+	    !outputs_begin(&record->outputs, record->profile, error))
 		return false;
-	pipeline = live_pipeline(&record->recording, profile, record->pipeline_options);
+	pipeline = live_pipeline(&record->recording, record->profile, record->pipeline_options);
 	sink = pipeline_sink(pipeline);
-	succeeded = recording_start(&record->recording, &sink, error);
-	if (succeeded) {
-		sample_until_done(record, profile, pipeline);
-		succeeded = write_results(record, profile, pipeline);
+	record->has_failed = !recording_start(&record->recording, &sink, error);
+	if (!record->has_failed) {
+		sample_until_done(record, pipeline);
+		write_results(record, pipeline);
 	}
 	pipeline_free(pipeline);
-	return succeeded;
+	return !record->has_failed;
 }
 
 int command_record(char **arguments)
@@ -140,13 +225,20 @@ int command_record(char **arguments)
 
 		if (error)
 			say("%s", error->message);
+		if (record.pusher)
+			succeeded &= pusher_finish(record.pusher);
 		status = recording_close(&record.recording);
 		if (!succeeded && !could_not_start)
 			status = failure;
 	} else {
 		status = exit_with(error, failure);
 	}
+	g_clear_pointer(&record.series, series_free);
 	outputs_clear(&record.outputs);
+	profile_free(record.profile);
+	push_arguments_clear(&record.push);
+	g_free(record.every);
+	g_free(record.keep);
 	target_arguments_clear(&record.target);
 	unwind_arguments_clear(&record.unwind);
 	g_free(record.stats_path);

@@ -70,7 +70,7 @@ static bool read_arguments(struct report *report, struct command_line *line, cha
 		return fail_usage(error, "--sort takes self or total, not '%s'", report->order);
 	report->inputs.needs_timeline = !report->is_diff && outputs_need_timeline(&report->outputs);
 	outputs_choose_naming(&report->outputs, &report->view, &report->inputs.pipeline.naming);
-	return outputs_check(&report->outputs, NULL, error) &&
+	return outputs_check(&report->outputs, error) &&
 	       (!report->stats_path || output_file_check(report->stats_path, error));
 }
 

@@ -172,6 +172,16 @@ void namer_finish(struct namer *namer, struct profile *profile)
 		take_names(namer, g_async_queue_pop(namer->done), profile);
 }
 
+bool namer_is_idle(const struct namer *namer)
+{
+	return !namer->jobs_out && !namer->unsent->len;
+}
+
+void namer_forget(struct namer *namer, const struct binary *binary)
+{
+	g_hash_table_remove(namer->by_binary, binary);
+}
+
 static int compare_unnamed(gconstpointer a, gconstpointer b)
 {
 	size_t left = binary_names_misses(a), right = binary_names_misses(b);

@@ -18,5 +18,9 @@ void namer_request(struct namer *namer, uint32_t location, const struct binary *
 void namer_exchange(struct namer *namer, struct profile *profile);
 /* The same, but waits for them all. */
 void namer_finish(struct namer *namer, struct profile *profile);
+/* Whether every request has been answered. */
+bool namer_is_idle(const struct namer *namer);
+/* Only while it is idle: the binary is about to be freed. */
+void namer_forget(struct namer *namer, const struct binary *binary);
 /* After namer_finish: says which binaries lacked names, and how to get them. */
 void namer_report(const struct namer *namer);

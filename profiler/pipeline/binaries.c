@@ -9,6 +9,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "profiler/clock.h"
 #include "profiler/error.h"
 #include "profiler/names/debug_file.h"
 #include "profiler/pipeline/odd_files.h"
@@ -296,7 +297,7 @@ static bool is_anonymous(const char *path)
 	       g_str_has_prefix(path, "/SYSV");
 }
 
-struct binary *binaries_open(struct binaries *binaries, struct event *event)
+static struct binary *find(struct binaries *binaries, struct event *event)
 {
 	const struct file_identity *identity = &event->mapping.identity;
 	g_autofree char *build_id = hexadecimal(identity->build_id, identity->build_id_size);
@@ -353,4 +354,48 @@ struct binary *binaries_from_memory(struct binaries *binaries, const char *path,
 		   unspool_image_open_loaded(address, read, context, &options, &binary->image));
 	binary = keep(binaries, key, binary);
 	return binary->image ? binary : NULL;
+}
+
+struct binary *binaries_open(struct binaries *binaries, struct event *event)
+{
+	struct binary *binary = find(binaries, event);
+
+	binary->used_at = monotonic_ns();
+	return binary;
+}
+
+static bool is_unused(const struct binary *binary, uint64_t time)
+{
+	return binary->used_at && binary->used_at < time;
+}
+
+/* A key for a file is only a short cut, and every new copy of a library brings one. */
+static gboolean is_spent_key(gpointer key, gpointer value, gpointer time)
+{
+	const struct binary *binary = value;
+
+	return is_unused(binary, *(uint64_t *)time) ||
+	       (binary->build_id && g_str_has_prefix(key, "file "));
+}
+
+void binaries_sweep(struct binaries *binaries, uint64_t time,
+		    void (*forget)(void *context, const struct binary *binary), void *context)
+{
+	g_hash_table_foreach_remove(binaries->by_key, is_spent_key, &time);
+	for (guint i = binaries->all->len; i-- > 0;) {
+		if (is_unused(binaries->all->pdata[i], time)) {
+			forget(context, binaries->all->pdata[i]);
+			g_ptr_array_remove_index_fast(binaries->all, i);
+		}
+	}
+}
+
+void binaries_forget_locations(struct binaries *binaries)
+{
+	for (guint i = 0; i < binaries->all->len; i++) {
+		struct binary *binary = binaries->all->pdata[i];
+
+		binary->profile_id = NOT_IN_PROFILE;
+		g_hash_table_remove_all(binary->locations);
+	}
 }

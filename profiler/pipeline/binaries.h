@@ -23,6 +23,8 @@ struct binary {
 	int root;
 	bool is_generated;
 	const struct binaries *owner;
+	/* When a process was last known to have it mapped. 0 for one that is always kept. */
+	uint64_t used_at;
 
 	/* For whoever turns frames into a profile. */
 	uint32_t profile_id;
@@ -50,6 +52,11 @@ struct binary *binaries_placeholder(struct binaries *binaries, const char *path)
 /* One whose ELF header is at `address` in the target's memory. NULL if there is none. */
 struct binary *binaries_from_memory(struct binaries *binaries, const char *path, uint64_t address,
 				    unspool_read_function *read, void *context);
+/* Frees those that have not been used since `time`, after telling `forget` of each. */
+void binaries_sweep(struct binaries *binaries, uint64_t time,
+		    void (*forget)(void *context, const struct binary *binary), void *context);
+/* What follows goes to another profile. */
+void binaries_forget_locations(struct binaries *binaries);
 /* Says which of those that were sampled could not be used. */
 void binaries_report(const struct binaries *binaries);
 

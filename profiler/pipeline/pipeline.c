@@ -14,6 +14,11 @@
 #define WAIT_INTERVAL_NS NS_PER_SECOND
 #define FIRST_RESYNC_NS (100 * NS_PER_MS)
 #define MAX_RESYNC_DOUBLINGS 8
+#define SWEEP_INTERVAL_NS NS_PER_SECOND
+/* A compiler that is run over and over should stay open between its runs, unless many files are. */
+#define BINARY_LIFE_NS (30 * NS_PER_SECOND)
+#define CROWDED_BINARY_LIFE_NS (2 * NS_PER_SECOND)
+#define CROWD_OF_BINARIES 100
 /* How long a copy of generated code is trusted. */
 #define CODE_LIFE_NS (10 * NS_PER_MS)
 
@@ -33,6 +38,7 @@ struct pipeline {
 	uint64_t time;
 	uint64_t waits_counted_at;
 	uint64_t code_read_at;
+	uint64_t swept_at;
 	/* The pids of processes whose mappings are to be read anew. */
 	GHashTable *stale;
 	/* For stitch. */
@@ -237,7 +243,7 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	pipeline->jits = jits_new(options->is_live);
 	pipeline->interner =
 		interner_new(profile, pipeline->binaries, pipeline->namer, pipeline->jits);
-	pipeline->tally = (struct tally){ profile, options->start_time };
+	pipeline->tally = (struct tally){ profile, options->start_time, options->start_time };
 	pipeline->stale = g_hash_table_new(NULL, NULL);
 	pipeline->outer = g_array_new(false, false, sizeof(uint64_t));
 	return pipeline;
@@ -288,6 +294,24 @@ static void resync(struct pipeline *pipeline)
 	}
 }
 
+static void forget_binary(void *namer, const struct binary *binary)
+{
+	namer_forget(namer, binary);
+}
+
+/* An event that still waits was added after the time of the last one handled, so its binary stays.
+ */
+static void sweep_binaries(struct pipeline *pipeline, uint64_t now)
+{
+	uint64_t life = pipeline->binaries->all->len > CROWD_OF_BINARIES ? CROWDED_BINARY_LIFE_NS
+									 : BINARY_LIFE_NS;
+
+	pipeline->swept_at = now;
+	processes_mark_binaries(pipeline->processes, now);
+	binaries_sweep(pipeline->binaries, pipeline->time - MIN(life, pipeline->time),
+		       forget_binary, pipeline->namer);
+}
+
 static void end_live_round(struct pipeline *pipeline)
 {
 	uint64_t now = monotonic_ns();
@@ -307,6 +331,8 @@ static void end_live_round(struct pipeline *pipeline)
 	}
 	resync(pipeline);
 	namer_exchange(pipeline->namer, pipeline->profile);
+	if (now - pipeline->swept_at > SWEEP_INTERVAL_NS && namer_is_idle(pipeline->namer))
+		sweep_binaries(pipeline, now);
 }
 
 static void end_round(void *context)
@@ -330,11 +356,29 @@ void pipeline_wait_for_names(struct pipeline *pipeline)
 	namer_finish(pipeline->namer, pipeline->profile);
 }
 
+void pipeline_move(struct pipeline *pipeline, struct profile *next)
+{
+	walk_batch(pipeline);
+	pipeline_wait_for_names(pipeline);
+	tally_move(&pipeline->tally, pipeline->processes, pipeline->time, next);
+	sweep_binaries(pipeline, monotonic_ns());
+	binaries_forget_locations(pipeline->binaries);
+	jits_forget_locations(pipeline->jits);
+	memset(pipeline->remarks, 0, sizeof(pipeline->remarks));
+	interner_free(pipeline->interner);
+	pipeline->interner =
+		interner_new(next, pipeline->binaries, pipeline->namer, pipeline->jits);
+	pipeline->profile = next;
+}
+
 void pipeline_finish(struct pipeline *pipeline, uint64_t end_time)
 {
 	order_release_all(&pipeline->order);
 	walk_batch(pipeline);
 	tally_all_waits(&pipeline->tally, pipeline->processes, end_time);
+	if (end_time > pipeline->tally.start_time)
+		pipeline->profile->duration_ns =
+			MAX(pipeline->profile->duration_ns, end_time - pipeline->tally.start_time);
 	pipeline_wait_for_names(pipeline);
 }
 

@@ -46,6 +46,8 @@ void pipeline_finish(struct pipeline *pipeline, uint64_t end_time);
 
 /* Waits for the names of the samples so far. */
 void pipeline_wait_for_names(struct pipeline *pipeline);
+/* Completes the profile with the events that have been handled. The rest go to `next`. */
+void pipeline_move(struct pipeline *pipeline, struct profile *next);
 const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline);
 /* Says which of the sampled binaries could not be used or had no names, and what would help. */
 void pipeline_report_binaries(const struct pipeline *pipeline);

@@ -267,3 +267,27 @@ bool processes_knows(const struct processes *processes, const struct event *even
 
 	return thread && thread->process->pid == event->pid;
 }
+
+static void mark_binaries(const struct process *process, uint64_t time)
+{
+	struct unspool_mapping mapping = { .size = sizeof(mapping) };
+
+	while (unspool_space_next_mapping(process->space, mapping.end, &mapping) == UNSPOOL_OK)
+		((struct binary *)mapping.tag)->used_at = time;
+	for (guint i = 0; i < process->loads->len; i++)
+		g_array_index(process->loads, struct load, i).binary->used_at = time;
+}
+
+void processes_mark_binaries(const struct processes *processes, uint64_t time)
+{
+	g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
+	GHashTableIter at;
+	gpointer thread;
+
+	/* By threads, as a process whose id has been taken over is in no other table. */
+	for (g_hash_table_iter_init(&at, processes->threads);
+	     g_hash_table_iter_next(&at, NULL, &thread);) {
+		if (g_hash_table_add(done, ((struct thread *)thread)->process))
+			mark_binaries(((struct thread *)thread)->process, time);
+	}
+}

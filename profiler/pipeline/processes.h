@@ -70,6 +70,8 @@ void processes_free(struct processes *processes);
 void processes_apply(struct processes *processes, const struct event *event);
 /* Frees the threads that exited well before `time`. */
 void processes_reap(struct processes *processes, uint64_t time);
+/* Sets `used_at` in every binary that a process has mapped. */
+void processes_mark_binaries(const struct processes *processes, uint64_t time);
 /* The event's thread, which is made up if nothing has told of it. */
 struct thread *processes_thread(struct processes *processes, const struct event *event);
 /* A thread that started during an attach may be followed twice. Says whether a sample is a twin. */

@@ -2,6 +2,7 @@
 
 #include "profiler/clock.h"
 #include "profiler/pipeline/binaries.h"
+#include "report/model/copy.h"
 
 static uint32_t thread_id(struct tally *tally, struct thread *thread)
 {
@@ -78,11 +79,38 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 		return;
 	}
 	/* A wait may be reported twice: while it lasts, and at its end. */
-	thread->counted_until = MAX(MAX(thread->counted_until, tally->start_time),
+	thread->counted_until = MAX(MAX(thread->counted_until, tally->first_time),
 				    event->time - MIN(sample->wait_ns, event->time));
 	thread->is_waiting = !thread->exit_time;
 	thread->waiting_stack = stack;
 	thread->waiting_cpu = sample->cpu;
 	if (sample->role == ROLE_WAITED)
 		tally_end_wait(tally, thread, event->time);
+}
+
+void tally_move(struct tally *tally, const struct processes *processes, uint64_t time,
+		struct profile *next)
+{
+	struct profile *last = tally->profile;
+	struct stack_copier copier;
+	GHashTableIter at;
+	gpointer value;
+
+	time = MAX(time, tally->start_time);
+	tally_all_waits(tally, processes, time);
+	last->duration_ns = MAX(last->duration_ns, time - tally->start_time);
+	next->start_time = last->start_time + time - tally->start_time;
+	stack_copier_init(&copier, last, next);
+	for (g_hash_table_iter_init(&at, processes->threads);
+	     g_hash_table_iter_next(&at, NULL, &value);) {
+		struct thread *thread = value;
+
+		thread->profile_id = NOT_IN_PROFILE;
+		thread->waiting_stack = stack_copy(
+			&copier, thread->is_waiting ? thread->waiting_stack : EMPTY_STACK);
+		thread->last_stack = stack_copy(&copier, thread->last_stack);
+	}
+	stack_copier_clear(&copier);
+	tally->profile = next;
+	tally->start_time = time;
 }

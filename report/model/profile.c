@@ -40,6 +40,17 @@ struct profile *profile_new(void)
 	return profile;
 }
 
+struct profile *profile_new_like(const struct profile *model)
+{
+	struct profile *profile = profile_new();
+
+	profile->unit = model->unit;
+	profile->event = profile_string(profile, model->event);
+	profile->title = profile_string(profile, model->title);
+	profile->period_ns = model->period_ns;
+	return profile;
+}
+
 void profile_free(struct profile *profile)
 {
 	if (!profile)

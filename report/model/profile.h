@@ -123,6 +123,8 @@ struct profile {
 #define profile_sample(profile, id) (&g_array_index((profile)->timeline, struct profile_sample, id))
 
 struct profile *profile_new(void);
+/* An empty one of the same recording. */
+struct profile *profile_new_like(const struct profile *model);
 void profile_free(struct profile *profile);
 typedef struct profile Profile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)

@@ -151,7 +151,10 @@ enum unspool_error mapping_from_public(const struct unspool_space *space,
 		return UNSPOOL_ERROR_INVALID_ARGUMENT;
 	if (given.image && given.image->arch != space->arch)
 		return UNSPOOL_ERROR_ARCHITECTURE;
-	*ret = (struct mapping){ .start = given.start, .end = given.end, .tag = given.tag };
+	*ret = (struct mapping){ .start = given.start,
+				 .end = given.end,
+				 .to_offset = given.offset - given.start,
+				 .tag = given.tag };
 	if (given.image &&
 	    image_offset_bias(given.image, given.offset, given.end - given.start, &offset_bias)) {
 		ret->image = given.image;
@@ -199,6 +202,24 @@ enum unspool_error unspool_space_locate(const struct unspool_space *space, uint6
 	location.address = address - mapping->bias;
 	location.tag = mapping->tag;
 	sized_write(ret, &location, sizeof(location));
+	return UNSPOOL_OK;
+}
+
+enum unspool_error unspool_space_next_mapping(const struct unspool_space *space, uint64_t address,
+					      struct unspool_mapping *ret)
+{
+	size_t at = vector_count_up_to(&space->mappings, address);
+	const struct mapping *next;
+
+	at -= at && address < space->mappings.items[at - 1].end;
+	if (at == space->mappings.count)
+		return UNSPOOL_ERROR_NOT_FOUND;
+	next = &space->mappings.items[at];
+	sized_write(ret,
+		    &(struct unspool_mapping){ sizeof(*ret), next->start, next->end,
+					       next->start + next->to_offset, next->image,
+					       next->tag },
+		    sizeof(*ret));
 	return UNSPOOL_OK;
 }
 

@@ -12,6 +12,8 @@ struct mapping {
 	uint64_t end;
 	/* An address less this is its ELF address. */
 	uint64_t bias;
+	/* The file offset less the address. */
+	uint64_t to_offset;
 	struct unspool_image *image;
 	void *tag;
 };

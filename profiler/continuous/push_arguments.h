@@ -1,0 +1,25 @@
+/* Where --push sends profiles, and under what name. */
+#pragma once
+
+#include "profiler/cli/options.h"
+
+struct push_arguments {
+	/* As they were typed. */
+	char *url;
+	char *service;
+	char **labels;
+	char *tenant;
+	char *credentials_file;
+	char *ca_file;
+	/* Set by push_arguments_read, if there is a URL. */
+	char *endpoint;
+	/* "{key=value,...}" */
+	char *label_list;
+	char **headers;
+};
+
+void push_arguments_add(struct push_arguments *arguments, struct command_line *line);
+bool push_arguments_read(struct push_arguments *arguments, GError **error);
+void push_arguments_clear(struct push_arguments *arguments);
+/* The service's name with its labels, for g_free. `target` names it unless --service did. */
+char *push_arguments_name(const struct push_arguments *arguments, const char *target);

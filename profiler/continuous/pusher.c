@@ -1,0 +1,192 @@
+#include "profiler/continuous/pusher.h"
+
+#include <inttypes.h>
+
+#include "profiler/clock.h"
+#include "profiler/continuous/http.h"
+#include "profiler/error.h"
+#include "report/formats/pprof.h"
+
+/* The server's default limits. */
+#define MOST_BYTES (4 << 20)
+#define MOST_RECORDS 16000
+#define MOST_FRAMES 1000
+#define OLDEST_NS (3600 * NS_PER_SECOND)
+
+#define MOST_WAITING 16
+#define FIRST_DELAY_US (G_USEC_PER_SEC / 4)
+#define LONGEST_DELAY_US (60 * G_USEC_PER_SEC)
+#define FINAL_WAIT_US (5 * G_USEC_PER_SEC)
+
+enum { STATUS_TIMEOUT = 408, STATUS_TOO_LARGE = 413, STATUS_SLOW_DOWN = 429 };
+
+struct pusher {
+	const char *endpoint;
+	char *name;
+	struct view_options view;
+	struct http *http;
+	GThread *thread;
+
+	GMutex lock;
+	GCond changed;
+	GQueue waiting;
+	/* When to give up, once no more profiles will come. */
+	gint64 deadline;
+	unsigned added;
+	unsigned sent;
+};
+
+static bool is_past_deadline(void *context)
+{
+	struct pusher *pusher = context;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
+
+	return pusher->deadline && g_get_monotonic_time() >= pusher->deadline;
+}
+
+/* Returns whether it is worth trying again. */
+static bool back_off(struct pusher *pusher, gint64 *delay)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
+	/* A fleet that has lost its server should not come back in step. */
+	gint64 until = g_get_monotonic_time() +
+		       (gint64)((double)*delay * g_random_double_range(0.75, 1.25));
+	bool was_ending = pusher->deadline;
+
+	while (was_ending == !!pusher->deadline &&
+	       g_cond_wait_until(&pusher->changed, &pusher->lock,
+				 MIN(until, pusher->deadline ?: until)))
+		continue;
+	*delay = was_ending == !!pusher->deadline ? MIN(*delay * 2, LONGEST_DELAY_US)
+						  : FIRST_DELAY_US;
+	return !pusher->deadline || g_get_monotonic_time() < pusher->deadline;
+}
+
+static long post(struct pusher *pusher, const struct profile *profile, GBytes *body)
+{
+	uint64_t from = profile->start_time / NS_PER_SECOND,
+		 until = (profile->start_time + profile->duration_ns) / NS_PER_SECOND;
+	g_autofree char *url = g_strdup_printf(
+		"%s?name=%s&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof&spyName=unspool",
+		pusher->endpoint, pusher->name, from, MAX(until, from + 1));
+
+	for (gint64 delay = FIRST_DELAY_US;;) {
+		g_autofree char *message = NULL;
+		long status = http_post(pusher->http, url, body, &message);
+		bool may_pass = !status || status == STATUS_TIMEOUT || status == STATUS_SLOW_DOWN ||
+				status >= 500;
+
+		if (status / 100 == 2 || status == STATUS_TOO_LARGE)
+			return status;
+		if (!may_pass || delay == FIRST_DELAY_US)
+			say("cannot push to %s%s: %s", pusher->endpoint, may_pass ? " yet" : "",
+			    message);
+		if (!may_pass ||
+		    clock_ns(CLOCK_REALTIME) >
+			    profile->start_time + profile->duration_ns + OLDEST_NS ||
+		    !back_off(pusher, &delay))
+			return status;
+	}
+}
+
+static bool send_profile(struct pusher *pusher, const struct profile *profile)
+{
+	struct pprof_part part = { .total_count = MOST_RECORDS,
+				   .most_frames = MOST_FRAMES,
+				   .omits_ids = true };
+
+	while (part.first_total < profile->totals->len) {
+		g_autoptr(GBytes) body = NULL;
+		size_t size;
+		long status;
+
+		part.total_count = MIN(part.total_count, profile->totals->len - part.first_total);
+		body = pprof_encode(profile, &pusher->view, &part, &size);
+		status = size > MOST_BYTES ? STATUS_TOO_LARGE : post(pusher, profile, body);
+		if (status == STATUS_TOO_LARGE && part.total_count == 1)
+			say("cannot push to %s: even one stack is too large for it",
+			    pusher->endpoint);
+		if (status == STATUS_TOO_LARGE && part.total_count > 1)
+			part.total_count /= 2;
+		else if (status / 100 == 2)
+			part.first_total += part.total_count;
+		else
+			return false;
+	}
+	return true;
+}
+
+static struct profile *take_next(struct pusher *pusher, bool was_sent)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
+
+	pusher->sent += was_sent;
+	while (!pusher->waiting.length && !pusher->deadline)
+		g_cond_wait(&pusher->changed, &pusher->lock);
+	return g_queue_pop_head(&pusher->waiting);
+}
+
+static gpointer run(gpointer context)
+{
+	bool was_sent = false;
+
+	for (struct profile *profile; (profile = take_next(context, was_sent));
+	     profile_free(profile))
+		was_sent = !is_past_deadline(context) && send_profile(context, profile);
+	return NULL;
+}
+
+struct pusher *pusher_new(const struct push_arguments *arguments, const char *target,
+			  const struct view_options *view, GError **error)
+{
+	g_autofree struct pusher *pusher = g_new0(struct pusher, 1);
+	g_autofree char *name = push_arguments_name(arguments, target);
+
+	pusher->http = http_new(&(struct http_options){ arguments->headers, arguments->ca_file,
+							is_past_deadline, pusher },
+				error);
+	if (!pusher->http)
+		return NULL;
+	pusher->endpoint = arguments->endpoint;
+	pusher->name = g_uri_escape_string(name, NULL, false);
+	pusher->view = *view;
+	g_mutex_init(&pusher->lock);
+	g_cond_init(&pusher->changed);
+	pusher->thread = g_thread_new("push", run, pusher);
+	return g_steal_pointer(&pusher);
+}
+
+void pusher_add(struct pusher *pusher, struct profile *profile)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
+
+	if (pusher->waiting.length == MOST_WAITING) {
+		say("%d profiles wait for %s, so the oldest is dropped", MOST_WAITING,
+		    pusher->endpoint);
+		profile_free(g_queue_pop_head(&pusher->waiting));
+	}
+	g_queue_push_tail(&pusher->waiting, profile);
+	pusher->added++;
+	g_cond_signal(&pusher->changed);
+}
+
+bool pusher_finish(struct pusher *pusher)
+{
+	bool sent_all;
+
+	g_mutex_lock(&pusher->lock);
+	pusher->deadline = g_get_monotonic_time() + FINAL_WAIT_US;
+	g_cond_signal(&pusher->changed);
+	g_mutex_unlock(&pusher->lock);
+	g_thread_join(pusher->thread);
+	sent_all = pusher->sent == pusher->added;
+	if (pusher->added)
+		say("pushed %u of %u profiles to %s", pusher->sent, pusher->added,
+		    pusher->endpoint);
+	http_free(pusher->http);
+	g_mutex_clear(&pusher->lock);
+	g_cond_clear(&pusher->changed);
+	g_free(pusher->name);
+	g_free(pusher);
+	return sent_all;
+}
