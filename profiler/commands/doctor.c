@@ -1,6 +1,7 @@
 /* Tries what a recording would, on this process alone, and explains each refusal. */
 #include <errno.h>
 #include <linux/capability.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
