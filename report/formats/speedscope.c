@@ -74,6 +74,7 @@ void speedscope_write(const struct profile *profile, const struct view_options *
 	for (size_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample_at(profile, i);
 
+		g_assert(sample.thread < lane_count);
 		add_sample(&lanes[sample.thread],
 			   call_tree_node(tree, profile, sample.thread, sample.stack),
 			   sample.weight);

@@ -48,27 +48,27 @@ load helpers
 	program generated -static
 	mkdir -p root/outside outside
 	mv generated root
-	ln -s "$PWD/outside" root/tmp
+	ln -s ../outside root/tmp
 	start chroot root /generated none 100
 	target=$!
 	wait_until grep rwxp "/proc/$target/maps"
 	awk '/rwxp/ { sub(/-.*/, "", $1); print $1, "1000 secret" }' "/proc/$target/maps" >"outside/perf-$target.map"
 	record -p "$target" -d 0.3
 	assert_share ';main;\[anonymous\]_\[j\];in_first' ';leaf' 99 110
-	mkdir -p "root$PWD/outside"
-	sed s/secret/inside/ "outside/perf-$target.map" >"root$PWD/outside/perf-$target.map"
+	sed s/secret/inside/ "outside/perf-$target.map" >"root/outside/perf-$target.map"
 	record -p "$target" -d 0.3
 	assert_share ';main;inside_\[j\];in_first' ';leaf' 99 110
 }
 
-@test "a disk that fills up keeps what was written, and the earlier file" {
+@test "a full disk keeps the earlier file, and the other outputs are written" {
+	need_root "mount a small disk"
+	unshare -m true || skip "mount namespaces are not allowed here"
 	program chains
-	echo earlier >out.unspool
-	run -125 bash -c 'ulimit -f 2; unspool record -F 9999 -o out.unspool -d 20 -- ./chains shares 3'
-	[[ $output == *"cannot write out.unspool"*"what was written until then is in"* ]]
-	[ "$(cat out.unspool)" = earlier ]
-	run -0 unspool report out.unspool.??????
-	[[ $output == *"cut short"* || $output == *damaged* || $output == *finished* ]]
+	mkdir disk
+	run -0 unshare -m sh -c 'mount -t tmpfs -o size=8k none disk && echo earlier >disk/out.html &&
+		! unspool record -o disk/out.html -o out.folded -- ./chains plain 0.2 && ls disk && cat disk/out.html'
+	[[ $output == *"cannot write disk/out.html: No space left"*$'\nout.html\nearlier' ]]
+	grep -q leaf out.folded
 }
 
 @test "a closed pipe is a failure with a message, and other outputs are written" {
