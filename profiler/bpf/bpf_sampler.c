@@ -83,7 +83,8 @@ static struct settings settings_for(const struct bpf_sampler *bpf)
 	struct settings settings = { .period_ns = perf_period_ns(&bpf->attr),
 				     .start_time = monotonic_ns(),
 				     .wake_at = WAKE_AT_BYTES,
-				     .stack_size = bpf->sampling.stack_size };
+				     .stack_size = bpf->sampling.stack_size,
+				     .name_format = "%ps" };
 
 	stat("/proc/self/ns/pid", &namespace);
 	settings.pid_namespace = namespace.st_ino;
@@ -288,6 +289,19 @@ void bpf_sampler_set_reach(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes
 {
 	bytes = bytes ?: bpf->sampling.stack_size;
 	bpf_map_update_elem(bpf_map__fd(map(bpf, "reaches")), &pid, &bytes, BPF_ANY);
+}
+
+const char *bpf_sampler_name(struct bpf_sampler *bpf, uint64_t address)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+	char *name = bpf->counters->kernel_name;
+
+	if (bpf_prog_test_run_opts(bpf_program__fd(hook(bpf, "name_function")), &run) != 0 ||
+	    g_str_has_prefix(name, "0x"))
+		return NULL;
+	/* A module's name follows. */
+	name[strcspn(name, " ")] = '\0';
+	return name;
 }
 
 GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)

@@ -56,6 +56,11 @@ void bpf_sampler_set_reach(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes
 	g_assert_not_reached();
 }
 
+const char *bpf_sampler_name(struct bpf_sampler *bpf, uint64_t address)
+{
+	g_assert_not_reached();
+}
+
 GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)
 {
 	g_assert_not_reached();

@@ -7,6 +7,7 @@
 #define MAX_KERNEL_FRAMES 127
 /* The kernel's own limit on process ids. */
 #define MAX_IDS (4 << 20)
+#define KERNEL_NAME_SIZE 512
 #define MAX_PATH_SIZE 1024
 #define MAX_PATH_PART 256
 /* The words of the kernel's struct pt_regs, as they lie in memory. */
@@ -49,6 +50,8 @@ struct settings {
 	__u64 wake_at;
 	__u32 stack_size;
 	__u32 filter;
+	/* The kernel takes a format only from memory that cannot change. */
+	char name_format[8];
 };
 
 struct counters {
@@ -56,6 +59,8 @@ struct counters {
 	__u64 lost_tracking;
 	/* Becomes a target at its next exec. */
 	__u64 command_pid;
+	/* What name_function found. */
+	char kernel_name[KERNEL_NAME_SIZE];
 };
 
 /* For each id, two bits. */

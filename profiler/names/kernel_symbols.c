@@ -26,8 +26,7 @@ static uint64_t add_line(struct kernel_symbols *symbols, char *line)
 {
 	struct kernel_symbol symbol = { .address = strtoull(line, &line, 16) };
 
-	/* A __pfx_ symbol marks the padding before each function. */
-	if (strlen(line) > 3 && strchr("tTwW", line[1]) && !g_str_has_prefix(line + 3, "__pfx_")) {
+	if (strlen(line) > 3 && strchr("tTwW", line[1])) {
 		symbol.name = g_string_chunk_insert_len(symbols->names, line + 3,
 							(gssize)strcspn(line + 3, "\t\n"));
 		g_array_append_val(symbols->sorted, symbol);
@@ -43,12 +42,15 @@ struct kernel_symbols *kernel_symbols_read(void)
 	FILE *list = fopen("/proc/kallsyms", "re");
 	uint64_t highest = 0;
 	bool is_sorted = true;
-	char line[1024];
+	char line[1024], buffer[65536];
 
 	symbols->sorted = g_array_new(false, false, sizeof(struct kernel_symbol));
 	symbols->names = g_string_chunk_new(65536);
-	while (list && fgets(line, sizeof(line), list)) {
-		uint64_t address = add_line(symbols, line);
+	if (list)
+		setvbuf(list, buffer, _IOFBF, sizeof(buffer));
+	while (list && fgets_unlocked(line, sizeof(line), list)) {
+		/* Half of the symbols only mark the padding before a function. */
+		uint64_t address = strstr(line, " __pfx_") ? highest : add_line(symbols, line);
 
 		is_sorted &= address >= highest;
 		highest = MAX(highest, address);

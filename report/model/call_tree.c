@@ -4,6 +4,12 @@
 
 #include "report/model/pair_table.h"
 
+/* The node of a stack, under the thread's node that it was last asked for with. */
+struct placement {
+	uint32_t top;
+	uint32_t node;
+};
+
 static uint32_t add_label(struct call_tree *tree, GString *name, enum label_kind kind)
 {
 	static const char *const suffixes[LABEL_THREAD + 1] = {
@@ -42,7 +48,7 @@ struct call_tree *call_tree_new(const struct view_options *options, void (*escap
 	tree->texts = g_string_chunk_new(65536);
 	tree->label_ids = pair_table_new();
 	tree->node_ids = pair_table_new();
-	tree->stack_nodes = pair_table_new();
+	tree->stack_nodes = g_array_new(false, true, sizeof(struct placement));
 	tree->line_labels = g_array_new(false, true, sizeof(uint32_t));
 	tree->thread_nodes = g_array_new(false, true, sizeof(uint32_t));
 	g_array_append_val(tree->labels, root);
@@ -57,23 +63,28 @@ void call_tree_free(struct call_tree *tree)
 	g_string_chunk_free(tree->texts);
 	g_hash_table_unref(tree->label_ids);
 	g_hash_table_unref(tree->node_ids);
-	g_hash_table_unref(tree->stack_nodes);
+	g_array_unref(tree->stack_nodes);
 	g_array_unref(tree->line_labels);
 	g_array_unref(tree->thread_nodes);
 	g_free(tree);
 }
 
+/* Most nodes have one child, which is then not in the table. */
 static uint32_t child(struct call_tree *tree, uint32_t parent, uint32_t label)
 {
-	struct tree_node node = { parent, label,
-				  .next_sibling = tree_node(tree, parent)->first_child };
-	uint32_t id;
+	uint32_t first = tree_node(tree, parent)->first_child, id;
+	struct tree_node node = { parent, label, .next_sibling = first };
 
-	if (pair_table_find(tree->node_ids, pair_key(parent, label), &id))
+	if (first && tree_node(tree, first)->label == label)
+		return first;
+	if (first && !tree_node(tree, first)->next_sibling)
+		pair_table_add(tree->node_ids, pair_key(parent, tree_node(tree, first)->label),
+			       first);
+	else if (first && pair_table_find(tree->node_ids, pair_key(parent, label), &id))
 		return id;
 	id = g_array_append_val(tree->nodes, node)->len - 1;
 	tree_node(tree, parent)->first_child = id;
-	return pair_table_add(tree->node_ids, pair_key(parent, label), id);
+	return first ? pair_table_add(tree->node_ids, pair_key(parent, label), id) : id;
 }
 
 /* An entry of an array that holds 0 for what is not yet worked out. */
@@ -142,28 +153,28 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 			uint32_t stack)
 {
 	g_autoptr(GArray) unplaced = NULL;
+	struct placement *placed;
 	uint32_t top, node;
 
 	if (tree->profile != profile) {
 		tree->profile = profile;
-		g_hash_table_remove_all(tree->stack_nodes);
+		g_array_set_size(tree->stack_nodes, 0);
 		g_array_set_size(tree->line_labels, 0);
 		g_array_set_size(tree->thread_nodes, 0);
 	}
 	top = thread_node(tree, thread);
-	for (; stack != EMPTY_STACK &&
-	       !pair_table_find(tree->stack_nodes, pair_key(top, stack), &node);
+	placed = (void *)g_array_set_size(tree->stack_nodes, profile->stacks->len)->data;
+	for (; stack != EMPTY_STACK && placed[stack].top != top;
 	     stack = profile_stack(profile, stack)->callers) {
 		if (!unplaced)
 			unplaced = g_array_new(false, false, sizeof(uint32_t));
 		g_array_append_val(unplaced, stack);
 	}
-	if (stack == EMPTY_STACK)
-		node = top;
+	node = stack == EMPTY_STACK ? top : placed[stack].node;
 	for (guint i = unplaced ? unplaced->len : 0; i-- > 0;) {
 		stack = g_array_index(unplaced, uint32_t, i);
 		node = descend(tree, node, profile_stack(profile, stack)->location);
-		pair_table_add(tree->stack_nodes, pair_key(top, stack), node);
+		placed[stack] = (struct placement){ top, node };
 	}
 	return node;
 }

@@ -62,7 +62,7 @@ struct call_tree {
 	GHashTable *node_ids;
 	/* What has been worked out for the profile last given. */
 	const struct profile *profile;
-	GHashTable *stack_nodes;
+	GArray *stack_nodes;
 	GArray *line_labels;
 	GArray *thread_nodes;
 };

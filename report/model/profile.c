@@ -125,12 +125,16 @@ uint32_t profile_remark(struct profile *profile, const char *text)
 uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t location)
 {
 	struct profile_stack stack = { callers, location };
-	uint32_t id;
+	uint32_t first = profile_stack(profile, callers)->first_callee, id;
 
-	if (pair_table_find(profile->stack_ids, pair_key(callers, location), &id))
+	if (first && profile_stack(profile, first)->location == location)
+		return first;
+	if (first && pair_table_find(profile->stack_ids, pair_key(callers, location), &id))
 		return id;
-	return pair_table_add(profile->stack_ids, pair_key(callers, location),
-			      g_array_append_val(profile->stacks, stack)->len - 1);
+	id = g_array_append_val(profile->stacks, stack)->len - 1;
+	if (first)
+		return pair_table_add(profile->stack_ids, pair_key(callers, location), id);
+	return profile_stack(profile, callers)->first_callee = id;
 }
 
 uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *given)

@@ -51,6 +51,8 @@ struct profile_location {
 struct profile_stack {
 	uint32_t callers;
 	uint32_t location;
+	/* The first stack that was built on it. Only the later ones are in `stack_ids`. */
+	uint32_t first_callee;
 };
 
 #define EMPTY_STACK 0

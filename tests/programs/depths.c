@@ -1,5 +1,6 @@
 /* Stacks that perf's snapshots cannot hold: depths MODE SECONDS. */
 #include <signal.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
@@ -70,6 +71,9 @@ FRAME void leaf_b(void)
 	sink += 3;
 }
 
+/* The second path then gives no whole stack to learn from. */
+static bool is_b_hidden;
+
 /* It works on the way down too, so that shallow stacks are seen. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 FRAME void shared(int depth, void (*end)(void))
@@ -78,7 +82,8 @@ FRAME void shared(int depth, void (*end)(void))
 
 	for (int i = 0; i < 4096; i += 512)
 		padding[i] = 1;
-	leaf(depth % 4 ? 0 : 300000);
+	if (depth % 4 == 0 && !(is_b_hidden && end == leaf_b))
+		leaf(300000);
 	if (depth > 1)
 		shared(depth - 1, end);
 	else
@@ -132,8 +137,10 @@ int main(int argc, char **argv)
 		on_other_stack();
 	if (strcmp(mode, "fiber") == 0)
 		run_fiber();
+	is_b_hidden = strcmp(mode, "hidden-paths") == 0;
 	for (unsigned round = 0; strstr(mode, "path") && cpu_seconds() < seconds; round++) {
-		if (strcmp(mode, "paths") == 0 && round % 2)
+		if (strcmp(mode, "late-paths") == 0 ? cpu_seconds() > seconds / 2
+						    : strstr(mode, "paths") && round % 2)
 			path_b();
 		else
 			path_a();

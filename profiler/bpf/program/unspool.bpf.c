@@ -122,3 +122,14 @@ SEC("?fentry/__perf_event_task_sched_in") int on_resume_old(void *context)
 {
 	return resume(context);
 }
+
+/* It is on no hook. The loader runs it, which costs far less than reading /proc/kallsyms. */
+SEC("raw_tp")
+int name_function(__u64 *arguments)
+{
+	__u64 address = arguments[0];
+
+	bpf_snprintf(counters.kernel_name, KERNEL_NAME_SIZE, (const char *)settings.name_format,
+		     &address, sizeof(address));
+	return 0;
+}
