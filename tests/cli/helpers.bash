@@ -125,6 +125,7 @@ program() {
 start_ready() {
 	: >started.log
 	start "$@"
+	# shellcheck disable=SC2034
 	target=$!
 	wait_until grep -q '^ready' started.log
 }

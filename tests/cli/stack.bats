@@ -1,12 +1,13 @@
 #!/usr/bin/env bats
 # unspool stack, against gdb and against chains that are known by construction.
+# shellcheck disable=SC2030,SC2031,SC2154 # The helpers set `target` and `as_user`, for each test.
 
 load helpers
 
 CHAIN='leaf;inlined;variable;large'
 
 # One line for each thread, innermost frame first.
-chains() {
+chains_of() {
 	tee /dev/stderr | awk '/^Thread/ { if (line) print line; line = ""; next }
 		/^#/ { line = line (line ? ";" : "") $3 } /incomplete/ { line = line ";incomplete" } END { print line }'
 }
