@@ -183,8 +183,10 @@ static bool start_pusher(struct record *record, GError **error)
 
 	if (options->ids->len)
 		target = process_name(g_array_index(options->ids, int, 0));
-	else if (options->sampling.scope != SCOPE_SYSTEM)
-		target = g_path_get_basename(options->cgroup ?: options->command[0]);
+	else if (options->cgroup)
+		target = g_path_get_basename(options->cgroup);
+	else if (options->command && options->sampling.scope == SCOPE_COMMAND)
+		target = g_path_get_basename(options->command[0]);
 	record->pusher = pusher_new(&record->push, target, &view, error);
 	return record->pusher;
 }

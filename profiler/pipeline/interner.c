@@ -81,7 +81,7 @@ static uint32_t location_in(struct interner *interner, struct binary *binary, ui
 
 	if (binary->profile_id == NOT_IN_PROFILE)
 		binary->profile_id = add_binary(interner->profile, binary);
-	if (binary->is_generated)
+	if (interner->process && binary->is_generated)
 		return jits_locate(interner->jits, interner->profile, interner->process->pid,
 				   binary->profile_id, address, interner->time);
 	id = profile_add_location(interner->profile, kind, binary->profile_id, address);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Real programs, as Debian ships them.
-# shellcheck disable=SC2030,SC2031,SC2154 # The helpers set `target` and `as_user`, for each test.
+# shellcheck disable=SC2030,SC2031,SC2154 # The helpers set these variables.
 
 load helpers
 

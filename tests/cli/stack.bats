@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # unspool stack, against gdb and against chains that are known by construction.
-# shellcheck disable=SC2030,SC2031,SC2154 # The helpers set `target` and `as_user`, for each test.
+# shellcheck disable=SC2030,SC2031,SC2154 # The helpers set these variables.
 
 load helpers
 
@@ -40,7 +40,7 @@ same_as_gdb() {
 	start_ready ./stopped spin
 	sleep 0.1
 	unspool stack "$target" >stacks
-	chains <stacks >chains
+	chains_of <stacks >chains
 	grep -Ex "$CHAIN;main;$LIBC_FRAME;$LIBC_FRAME;_start" chains
 	grep -Ex "$CHAIN;worker;$LIBC_FRAME;$LIBC_FRAME" chains
 	grep "large at .*stopped.c:$(grep -n 'return (int)variable' "$PROGRAMS/stopped.c" | cut -d: -f1) (stopped)" stacks
@@ -53,7 +53,7 @@ same_as_gdb() {
 	sleep 0.1
 	kill -USR1 "$target"
 	grep -E '^(State|S..Pnd|SigBlk)' "/proc/$target/status" >before
-	unspool stack "$target" | chains | grep -Ex "epoll_wait;waiter;inlined;variable;large;main;.*;_start"
+	unspool stack "$target" | chains_of | grep -Ex "epoll_wait;waiter;inlined;variable;large;main;.*;_start"
 	sleep 0.1
 	grep -E '^(State|S..Pnd|SigBlk)' "/proc/$target/status" | diff before -
 	run ! grep interrupted started.log
@@ -64,7 +64,7 @@ same_as_gdb() {
 	start_ready ./stopped spin-signal
 	sleep 0.1
 	kill -STOP "$target"
-	unspool stack "$target" | chains | grep -E "^$CHAIN;handler;[^;]+;.*(main;.*;_start|worker;[^;]+;[^;]+|clone3)\$"
+	unspool stack "$target" | chains_of | grep -E "^$CHAIN;handler;[^;]+;.*(main;.*;_start|worker;[^;]+;[^;]+|clone3)\$"
 	sleep 0.1
 	grep stopped "/proc/$target/status" | grep State
 	kill -KILL "$target"
@@ -89,7 +89,7 @@ same_as_gdb() {
 	program stopped -O0
 	run -0 unspool stack --core "core.$target"
 	[[ $output == *"stopped was not used: its build id"* && $output != *" large "* ]]
-	unspool stack --core "core.$target" --exe moved | chains | grep "^$CHAIN;main;"
+	unspool stack --core "core.$target" --exe moved | chains_of | grep "^$CHAIN;main;"
 }
 
 @test "bad input" {
@@ -109,7 +109,7 @@ foreign() {
 		ulimit -c 100000
 		"$2" ./stopped "$3"
 	) >/dev/null 2>&1 || true
-	unspool stack --core qemu_stopped_*.core --exe stopped "${method[@]}" | chains >chains
+	unspool stack --core qemu_stopped_*.core --exe stopped "${method[@]}" | chains_of >chains
 	rm -f ./*core*
 }
 
@@ -140,5 +140,5 @@ foreign() {
 	program stopped -g -m32
 	start_ready ./stopped spin
 	sleep 0.1
-	unspool stack "$target" | chains | grep -Ex "$CHAIN;main;$LIBC_FRAME;$LIBC_FRAME;_start"
+	unspool stack "$target" | chains_of | grep -Ex "$CHAIN;main;$LIBC_FRAME;$LIBC_FRAME;_start"
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Code that is unloaded, replaced, copied or generated, or that lives in another namespace.
-# shellcheck disable=SC2030,SC2031,SC2154 # The helpers set `target` and `as_user`, for each test.
+# shellcheck disable=SC2030,SC2031,SC2154 # The helpers set these variables.
 
 load helpers
 

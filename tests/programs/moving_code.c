@@ -99,7 +99,7 @@ int main(int argc, char **argv)
 	} else {
 		function(outer);
 	}
-	if (strcmp(argv[1], "reload") == 0 || strcmp(argv[1], "flood") == 0) {
+	if (library && (strcmp(argv[1], "reload") == 0 || strcmp(argv[1], "flood") == 0)) {
 		dlclose(library);
 		function = load("./second.so", "second", &library);
 		if (page_of(function) != page_of(before))

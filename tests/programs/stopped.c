@@ -54,7 +54,7 @@ FRAME int large(int value)
 	volatile char buffer[70000];
 
 	buffer[value] = 1;
-	return (int)variable(value, 2.5) + buffer[1];
+	return (int)variable(value, 2.5) + buffer[value];
 }
 
 FRAME void handler(int number)
@@ -75,7 +75,7 @@ int main(int argc, char **argv)
 	pthread_t thread;
 	sigset_t blocked;
 
-	mode = strcmp(argv[1], "signal") == 0 ? 'c' : argv[1][0];
+	mode = *(strcmp(argv[1], "signal") == 0 ? "c" : argv[1]);
 	if (strstr(argv[1], "signal")) {
 		other.ss_sp = memory;
 		sigaltstack(&other, NULL);

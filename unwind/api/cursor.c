@@ -22,6 +22,7 @@ static void destroy_cache(struct space_cache *head)
 /* Even a cursor that caches nothing needs a finder, for its decoder. */
 static struct cursor_cache *cache_for(const struct unspool_space *space)
 {
+	struct cursor_cache *cache;
 	struct space_cache *head;
 
 	pthread_mutex_lock(&space->shared->lock);
@@ -29,7 +30,8 @@ static struct cursor_cache *cache_for(const struct unspool_space *space)
 	while (head && space->options.caching == UNSPOOL_CACHING_PER_THREAD &&
 	       !pthread_equal(head->owner, pthread_self()))
 		head = head->next;
-	if (!head && (head = calloc(1, sizeof(struct cursor_cache)))) {
+	if (!head && (cache = calloc(1, sizeof(*cache)))) {
+		head = (struct space_cache *)cache;
 		*head = (struct space_cache){ space->shared->caches, pthread_self(),
 					      .destroy = destroy_cache };
 		pthread_mutex_init(&head->lock, NULL);

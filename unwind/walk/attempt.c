@@ -112,7 +112,7 @@ static struct unspool_save save_of(const struct attempt *attempt, const struct p
 {
 	if (is_in_memory(place) && (place->kind != PLACE_AT_REGISTER || !place->addend))
 		return (struct unspool_save){ UNSPOOL_SAVED_IN_MEMORY, located };
-	if (place->kind == PLACE_REGISTER && !place->offset)
+	if (place->kind == PLACE_REGISTER && !place->offset && attempt->cursor->saves)
 		return attempt->cursor->saves->of[place->base];
 	return (struct unspool_save){ UNSPOOL_SAVED_NOWHERE };
 }

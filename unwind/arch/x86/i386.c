@@ -52,8 +52,8 @@ static bool decode(void *decoder, const uint8_t *code, size_t size, uint64_t add
 
 	if (!x86_decode(decoder, code, size, address, ret))
 		return false;
-	for (uint8_t number = 0; number < REGISTER_COUNT; number++)
-		clobbers |= (ret->clobbers >> number & 1) << renumber(number);
+	for (int number = 0; number < REGISTER_COUNT; number++)
+		clobbers |= (ret->clobbers >> number & 1) << renumber((uint8_t)number);
 	ret->clobbers = is_call(&ret->outline) ? clobbers & ~CALLEE_SAVED : clobbers;
 	ret->outline.is_padding |= is_idle_move(code, ret->outline.length);
 	for (size_t i = 0; i < ret->operation_count; i++) {

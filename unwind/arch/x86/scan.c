@@ -66,7 +66,7 @@ static char form_of(uint8_t opcode, const struct prefixes *prefixes)
 		return form;
 	if ((opcode & 0xf0) == 0x40 || (form == 'x' && opcode < 0x62))
 		return '.';
-	return opcode == 0x82 ? 'B' : form;
+	return one_byte_forms[opcode == 0x82 ? 0x80 : opcode];
 }
 
 static uint8_t read_prefixes(struct reader *reader, struct x86_encoding *encoding,
