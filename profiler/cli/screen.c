@@ -68,9 +68,11 @@ static void draw_row(const struct screen *screen, int index)
 	const struct function_row *row = function_row(screen->rows, index);
 	double whole = (double)MAX(tree_node(screen->tree, TREE_ROOT)->total, 1);
 	bool is_caller = screen->callee != NO_LABEL;
-	double share =
-		(double)(screen->order == ORDER_BY_SELF && !is_caller ? row->self : row->total) /
-		whole;
+	const struct function_row *first = function_row(screen->rows, 0);
+	/* The first row's bar is full, so that a flat profile has bars too. */
+	double share = screen->order == ORDER_BY_SELF && !is_caller
+			       ? (double)row->self / (double)MAX(first->self, 1)
+			       : (double)row->total / (double)MAX(first->total, 1);
 	const struct label *label = tree_label(screen->tree, row->label);
 	int line = HEADER_LINES + index - screen->first_shown;
 	char self[16] = "";

@@ -38,7 +38,7 @@ for title in tree.parse(sys.argv[1]).iterfind(".//{*}title"): print(title.text)'
 	pprof -sample_index=samples -top t.pb.gz | grep -q "Total samples = $total "
 	pprof -top t.pb.gz | grep -q '^Type: cpu'
 	pprof -top t.pb.gz | grep -q '^File: chains'
-	pprof -lines -top t.pb.gz | grep -Eq 'leaf .*chains\.c:[0-9]+'
+	pprof -lines -top t.pb.gz | grep -Eq 'leaf .*chain\.h:[0-9]+'
 	pprof -tags t.pb.gz | grep -q ': second'
 }
 

@@ -16,7 +16,7 @@ compile() {
 
 has_names() {
 	unspool record --lines -o out.folded "$@" -- ./chains plain 0.1
-	grep -Eq ';middle \([^;]*chains\.c:[0-9]+\);leaf ' out.folded
+	grep -Eq ';middle \([^;]*chain\.h:[0-9]+\);leaf ' out.folded
 }
 
 split_off_debug_file() {

@@ -2,6 +2,9 @@
 
 #include "unwind/image/image.h"
 
+/* Overlapping instructions can hide a loop's way in. Only a join then brings it to rest. */
+#define MAX_REPLACEMENTS 64
+
 /* The block being run. */
 struct path {
 	struct state state;
@@ -155,6 +158,7 @@ static void arrive(struct flow *flow, struct node *source, struct node *node,
 			  state->slot_count * sizeof(struct slot)) != 0) {
 		/* With one predecessor, its earlier states do not count. */
 		*visit->state = *state;
+		visit->is_join = ++visit->replacements == MAX_REPLACEMENTS;
 		enqueue(flow, node);
 	}
 	if (call && call->blamed_in != flow->pass) {

@@ -39,6 +39,8 @@ struct node {
 		/* The call whose return leads here. */
 		struct node *call_before;
 		bool is_join;
+		/* How often its one predecessor has given it another state. */
+		uint8_t replacements;
 		bool is_queued;
 		/* Of a call: some state has been carried past it. */
 		bool has_returned;
