@@ -28,6 +28,7 @@
 
 static const unsigned char program[] __attribute__((aligned(8))) = {
 #include "profiler/bpf/program/unspool.bpf.o.inc"
+#include "profiler/source/attributes.h"
 };
 
 struct bpf_sampler {
@@ -109,6 +110,13 @@ static bool load(struct bpf_sampler *bpf, const char *resume_hook)
 	bpf->resume_hook = resume_hook;
 	bpf_map__set_initial_value(map(bpf, ".rodata"), &settings, sizeof(settings));
 	bpf_map__set_max_entries(map(bpf, "ring"), bpf->ring_size);
+	bpf_map__set_max_entries(
+		map(bpf, "births"),
+		bpf->sampling.scope < SCOPE_THREADS
+			? (uint32_t)MIN((unsigned long)kernel_setting("pid_max"), MAX_IDS) /
+					  BIRTHS_PER_WORD +
+				  1
+			: 1);
 	bpf_map__set_max_entries(map(bpf, "waits"), bpf->sampling.counts_waiting ? MAX_WAITERS : 1);
 	bpf_program__set_autoload(hook(bpf, "on_event"), bpf->sampling.counts_running);
 	bpf_program__set_autoload(hook(bpf, "on_leave"), bpf->sampling.counts_waiting);
@@ -249,6 +257,7 @@ bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampl
 	if (pid >= MAX_IDS || tid >= MAX_IDS)
 		return fail(error, "the id %d is too high for BPF. Use --capture perf",
 			    MAX(pid, tid));
+	bpf->counters->marked_at = monotonic_ns();
 	if (bpf->sampling.scope == SCOPE_COMMAND)
 		bpf->counters->command_pid = (uint64_t)pid;
 	else

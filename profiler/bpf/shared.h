@@ -59,6 +59,8 @@ struct counters {
 	__u64 lost_tracking;
 	/* Becomes a target at its next exec. */
 	__u64 command_pid;
+	/* When the loader last set a mark. */
+	__u64 marked_at;
 	/* What name_function found. */
 	char kernel_name[KERNEL_NAME_SIZE];
 };
@@ -66,6 +68,7 @@ struct counters {
 /* For each id, two bits. */
 enum mark { MARK_PROCESS = 1, MARK_THREAD = 2 };
 #define IDS_PER_WORD 32
+#define BIRTHS_PER_WORD 4
 
 struct wait {
 	/* When the thread left its CPU, or 0 while it has one. */

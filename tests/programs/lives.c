@@ -81,7 +81,7 @@ static double wall_seconds(void)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-/* Sleeps for three quarters of the time, however the machine treats it. */
+/* Aims to sleep for three quarters of the time, and prints the percentage that it did. */
 FRAME void work_and_sleep(void)
 {
 	double start = wall_seconds(), slept = 0;
@@ -95,6 +95,7 @@ FRAME void work_and_sleep(void)
 		nap(owed > 0 ? owed : 0);
 		slept += wall_seconds() - before;
 	}
+	printf("%.0f\n", 100 * slept / (wall_seconds() - start));
 }
 
 FRAME void short_processes(void)

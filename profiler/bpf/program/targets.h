@@ -4,6 +4,8 @@
 #include "profiler/bpf/program/kernel.h"
 #include "profiler/bpf/shared.h"
 
+#define BORN_A_TARGET 1
+
 const volatile struct settings settings;
 struct counters counters;
 
@@ -14,6 +16,13 @@ struct {
 	__type(key, __u32);
 	__type(value, __u64);
 } marks SEC(".maps");
+
+/* For each process id: a few bits of its start time, and whether it is a target. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, __u16[BIRTHS_PER_WORD]);
+} births SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -43,38 +52,75 @@ static __u32 process_of(struct task_struct *task)
 	return id_of(BPF_CORE_READ(task, group_leader));
 }
 
-static __always_inline __u64 *word_of(__u32 id)
+/* The loader's marks hold only for tasks that were there then, as an id may be used again. */
+static __always_inline bool has_mark(struct task_struct *task, __u32 id, __u64 mark)
 {
 	__u32 index = id / IDS_PER_WORD;
+	__u64 *word = bpf_map_lookup_elem(&marks, &index);
 
-	return bpf_map_lookup_elem(&marks, &index);
+	return id && word && (*word & mark << id % IDS_PER_WORD * 2) &&
+	       BPF_CORE_READ(task, start_time) <= counters.marked_at;
 }
 
-static __always_inline bool has_mark(__u32 id, __u64 mark)
+static __always_inline __u16 *birth_of(__u32 id)
 {
-	__u64 *word = word_of(id);
-
-	return id && word && (*word & mark << id % IDS_PER_WORD * 2);
-}
-
-static __always_inline void set_marks(__u32 id, __u64 wanted)
-{
-	__u64 *word = word_of(id);
+	__u32 index = id / BIRTHS_PER_WORD;
+	__u16 *word = bpf_map_lookup_elem(&births, &index);
 
 	if (!word)
-		return;
-	__sync_fetch_and_and(word, ~((__u64)(MARK_PROCESS | MARK_THREAD) << id % IDS_PER_WORD * 2));
-	__sync_fetch_and_or(word, wanted << id % IDS_PER_WORD * 2);
+		return NULL;
+	/* Or the compiler adds before it checks, which the verifier refuses. */
+	asm volatile("" : "+r"(word));
+	return id ? word + id % BIRTHS_PER_WORD : NULL;
 }
 
-static bool is_tracked(struct task_struct *task)
+static __always_inline __u16 stamp_of(struct task_struct *leader)
 {
-	return settings.filter == FILTER_NONE || has_mark(process_of(task), MARK_PROCESS);
+	return (BPF_CORE_READ(leader, start_time) * 0x9e3779b97f4a7c15 >> 48) & ~BORN_A_TARGET;
+}
+
+static __always_inline void note_birth(struct task_struct *leader, bool is_target)
+{
+	__u16 *birth = birth_of(id_of(leader));
+
+	if (birth)
+		*birth = stamp_of(leader) | (is_target ? BORN_A_TARGET : 0);
+}
+
+enum verdict { VERDICT_STRANGER, VERDICT_TARGET, VERDICT_UNSEEN };
+
+static __noinline enum verdict judge(struct task_struct *leader)
+{
+	__u32 id = id_of(leader);
+	__u16 *birth = birth_of(id);
+
+	if (has_mark(leader, id, MARK_PROCESS))
+		return VERDICT_TARGET;
+	if (birth && (*birth & ~BORN_A_TARGET) == stamp_of(leader))
+		return *birth & BORN_A_TARGET ? VERDICT_TARGET : VERDICT_STRANGER;
+	return id && settings.filter == FILTER_PROCESSES &&
+			       BPF_CORE_READ(leader, start_time) > counters.marked_at
+		       ? VERDICT_UNSEEN
+		       : VERDICT_STRANGER;
+}
+
+/* The kernel skips a hook while another task is preempted inside it, so a fork can go unseen. */
+static __noinline bool is_tracked(struct task_struct *task)
+{
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+	enum verdict verdict = settings.filter == FILTER_NONE ? VERDICT_TARGET : judge(leader);
+
+	if (verdict == VERDICT_UNSEEN &&
+	    judge(BPF_CORE_READ(leader, real_parent, group_leader)) == VERDICT_TARGET) {
+		note_birth(leader, true);
+		return true;
+	}
+	return verdict == VERDICT_TARGET;
 }
 
 static bool is_sampled(struct task_struct *task)
 {
-	return settings.filter == FILTER_THREADS ? has_mark(id_of(task), MARK_THREAD)
+	return settings.filter == FILTER_THREADS ? has_mark(task, id_of(task), MARK_THREAD)
 						 : is_tracked(task);
 }
 

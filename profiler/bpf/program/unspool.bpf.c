@@ -24,30 +24,39 @@ SEC("?perf_event") int on_event(void *event)
 	return 0;
 }
 
-/* Every new id passes here before its task runs, so a reused one never keeps its marks. */
-SEC("tp_btf/sched_process_fork") int on_fork(__u64 *arguments)
+static __always_inline void begin_program(struct task_struct *leader)
+{
+	__u32 pid = id_of(leader);
+
+	bpf_map_delete_elem(&reaches, &pid);
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
 {
 	struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
-	bool is_target = settings.filter == FILTER_PROCESSES && child->pid == child->tgid &&
-			 is_tracked(parent);
-	__u32 id = id_of(child);
+	bool is_target;
 
-	set_marks(id, is_target ? MARK_PROCESS : 0);
+	if (settings.filter != FILTER_PROCESSES || child->pid != child->tgid)
+		return 0;
+	is_target = is_tracked(parent);
+	note_birth(child, is_target);
 	if (is_target)
-		bpf_map_delete_elem(&reaches, &id);
+		begin_program(child);
 	return 0;
 }
 
-SEC("tp_btf/sched_process_exec") int on_exec(__u64 *arguments)
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
 {
-	__u32 pid = process_of((void *)arguments[0]);
+	struct task_struct *task = (void *)arguments[0];
 
-	if (pid && pid == counters.command_pid) {
+	if (counters.command_pid && id_of(task) == counters.command_pid) {
 		counters.command_pid = 0;
-		set_marks(pid, MARK_PROCESS);
+		note_birth(task, true);
 	}
-	if (has_mark(pid, MARK_PROCESS))
-		bpf_map_delete_elem(&reaches, &pid);
+	if (is_tracked(task))
+		begin_program(task);
 	return 0;
 }
 
