@@ -66,12 +66,14 @@ const struct sframe_function *sframe_find(struct unspool_image *image, uint64_t 
 static void read_rule(struct unspool_image *image, struct reader *row, struct rule *rule)
 {
 	const struct unspool_arch *arch = image->arch;
-	uint8_t shape = reader_byte(row), count = shape >> 1 & 15;
+	uint8_t shape = reader_byte(row), count = shape >> 1 & 15,
+		size = (uint8_t)(1 << (shape >> 5 & 3));
 	/* The CFA, then those of the return address and the frame pointer that are not fixed. */
 	int64_t offsets[16] = { 0 }, *next = offsets + 1, return_offset, fp_offset;
 
-	for (uint8_t i = 0; i < count; i++)
-		offsets[i] = reader_signed(row, 1U << (shape >> 5 & 3));
+	row->failed |= size > 4;
+	for (uint8_t i = 0; i < count && !row->failed; i++)
+		offsets[i] = reader_signed(row, size);
 	rule_init(rule, SOURCE_SFRAME);
 	if (!count)
 		return;
