@@ -55,6 +55,10 @@ install_test_packages() {
 # build DIRECTORY [OPTION...]: configures and builds there, under the source tree.
 # build_targets may name one thing to make in place of everything.
 build() {
+	if [ -f "$ROOT/config.status" ]; then
+		echo "Cleaning the build in the source tree, as autoconf allows none beside it." >&2
+		make -s -C "$ROOT" distclean >/dev/null
+	fi
 	[ "$ROOT/configure" -nt "$ROOT/configure.ac" ] || autoreconf -fi "$ROOT"
 	mkdir -p "$ROOT/$1"
 	(cd "$ROOT/$1" && ../configure --quiet "${@:2}" && make -s -j"$(nproc)" generated &&
