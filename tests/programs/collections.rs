@@ -1,6 +1,5 @@
 // Maps, sorting, formatting, a large frame and a caught panic, for the oracles.
 use std::collections::BTreeMap;
-use std::hint::black_box;
 
 #[inline(never)]
 fn large_frame(n: usize) -> u8 {
@@ -31,4 +30,11 @@ fn main() {
     for n in seed..seed + numbers.get(1).copied().unwrap_or(4) {
         black_box(round(n));
     }
+}
+
+// The standard library has it from Rust 1.66 on.
+fn black_box<T>(value: T) -> T {
+    let copy = unsafe { std::ptr::read_volatile(&value) };
+    std::mem::forget(value);
+    copy
 }

@@ -23,6 +23,8 @@ struct search {
 	unsigned steps;
 	unsigned returns;
 	bool is_disputed;
+	/* After a call, it reaches for a local through the frame pointer that it began with. */
+	bool uses_frame;
 	struct rule *rule;
 	bool has_tail_call;
 	struct path tail_call;
@@ -65,6 +67,13 @@ static struct place place_of(struct value value, struct value cfa)
 	return place;
 }
 
+static bool has_unlinked_frame(const struct path *path, const struct unspool_arch *arch)
+{
+	return arch->call_push &&
+	       value_equal(path->state.registers[arch->fp],
+			   (struct value){ .kind = VALUE_LOADED, .base = BASE_INITIAL + arch->fp });
+}
+
 static void note_return(struct search *search, const struct path *path)
 {
 	const struct unspool_arch *arch = search->code->arch;
@@ -72,6 +81,9 @@ static void note_return(struct search *search, const struct path *path)
 	struct rule rule;
 
 	cfa.offset += arch->call_push;
+	/* It drops its arguments as it returns, however many they are. */
+	if (!is_initial(cfa) && has_unlinked_frame(path, arch))
+		cfa = value_relative(BASE_INITIAL + arch->fp, 2 * arch->word_size);
 	if (!is_initial(cfa))
 		return;
 	/* Past a call that never returns lies another function, which is out of alignment. */
@@ -114,11 +126,25 @@ static bool is_at_prologue(const struct search *search, const struct path *path)
 static void note_jump(struct search *search, const struct path *path,
 		      const struct instruction *jump)
 {
-	if (search->code->is_generated && !search->has_tail_call &&
-	    path->call_sp.kind == VALUE_UNKNOWN && jump->operations[0].index == NO_REGISTER) {
+	bool leaves = has_unlinked_frame(path, search->code->arch) ||
+		      (search->code->is_generated && path->call_sp.kind == VALUE_UNKNOWN);
+
+	if (leaves && !search->has_tail_call && jump->operations[0].index == NO_REGISTER) {
 		search->has_tail_call = true;
 		search->tail_call = *path;
 	}
+}
+
+static bool reads_local(const struct path *path, const struct instruction *instruction,
+			const struct unspool_arch *arch)
+{
+	const struct operation *first = instruction->operations;
+
+	return arch->call_push && path->call_sp.kind != VALUE_UNKNOWN &&
+	       instruction->operation_count && first->kind == OPERATION_LOAD &&
+	       first->base == arch->fp && first->index == NO_REGISTER && first->constant < 0 &&
+	       value_equal(path->state.registers[arch->fp],
+			   value_relative(BASE_INITIAL + arch->fp, 0));
 }
 
 static void follow(struct search *search, struct path *path)
@@ -136,6 +162,7 @@ static void follow(struct search *search, struct path *path)
 			search->returns = ENOUGH_RETURNS * !!search->returns;
 			return;
 		}
+		search->uses_frame |= reads_local(path, &instruction, arch);
 		state_apply(&path->state, arch, &instruction,
 			    BASE_ANCHOR + (int32_t)search->steps++, &comparison);
 		path->address += outline->length;
@@ -187,6 +214,12 @@ bool follow_to_return(const struct code_source *code, uint64_t address, bool is_
 	if (!search->returns && search->has_tail_call)
 		note_return(search, &search->tail_call);
 	found = search->returns && !search->is_disputed;
+	if (!search->returns && search->uses_frame) {
+		rule_init_frame_pointer(ret, code->arch);
+		ret->source = SOURCE_ANALYSIS;
+		rule_lose(ret, code->arch->callee_saved & ~REGISTER_BIT(code->arch->fp));
+		found = true;
+	}
 	map_clear(&search->visited);
 	free(search);
 	return found;

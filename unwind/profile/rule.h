@@ -72,6 +72,8 @@ enum rule_flag {
 	RULE_GO_UNKNOWN_STACK = 256,
 	/* HotSpot's interpreter, whose code does not tell whether its frame is set up yet. */
 	RULE_INTERPRETER = 512,
+	/* Of a generated prologue: it ends in a call to a routine that builds the frame. */
+	RULE_BUILT_BY_CALL = 1024,
 };
 
 #define RULE_GO_SWITCHES                                                                         \

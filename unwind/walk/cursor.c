@@ -60,6 +60,14 @@ static bool step_out_of_throw(struct attempt *attempt, const struct rule *rule)
 	return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
 }
 
+/* Code with no frame may have been jumped to, and then the top of its stack is any number. */
+static bool may_end_fiber(const struct attempt *attempt, const struct rule *rule)
+{
+	return !attempt->callee->site.is_volatile &&
+	       (rule_is_from_tables(rule) || rule->cfa.base != attempt->arch->sp ||
+		rule->cfa.offset > attempt->arch->call_push);
+}
+
 static bool step_by_rule(struct attempt *attempt, const struct rule *rule)
 {
 	struct cursor *cursor = attempt->cursor;
@@ -73,8 +81,7 @@ static bool step_by_rule(struct attempt *attempt, const struct rule *rule)
 	if (stop == UNSPOOL_STOP_WHOLE || stop == UNSPOOL_STOP_SNAPSHOT_ENDED)
 		return false;
 	/* A return address of 0 is how many fiber libraries end a stack. */
-	if (attempt->caller.pc == 0 && attempt->caller.is_caller &&
-	    !attempt->callee->site.is_volatile)
+	if (attempt->caller.pc == 0 && attempt->caller.is_caller && may_end_fiber(attempt, rule))
 		stop = UNSPOOL_STOP_WHOLE;
 	if (!rule_is_from_tables(rule) || !may_analyse(cursor))
 		return attempt_fail(attempt, stop);
@@ -132,7 +139,9 @@ bool cursor_step(struct cursor *cursor)
 
 	if (!stepped && may_analyse(cursor) && site->kind != SITE_UNMAPPED &&
 	    (attempt.stop == UNSPOOL_STOP_NO_RULE ||
-	     (site->is_volatile && attempt.stop == UNSPOOL_STOP_BAD_FRAME)))
+	     (attempt.stop == UNSPOOL_STOP_BAD_FRAME &&
+	      (site->is_volatile ||
+	       (site->rule && !site->is_throwing && !rule_is_from_tables(site->rule))))))
 		stepped = step_by_guess(&attempt);
 	if (stepped)
 		cursor->frame = attempt.caller;

@@ -9,7 +9,7 @@
 #define LONGEST_FUNCTION (128 << 10)
 /* On each side of an address. */
 #define INTERPRETER_SEARCH 2048
-#define LONGEST_PROLOGUE 24
+#define LONGEST_PROLOGUE 32
 #define LONGEST_EPILOGUE 5
 /* No instruction holds so many zeros in a row, but the headers between functions do. */
 #define ZEROS_BETWEEN_FUNCTIONS 20
@@ -70,7 +70,7 @@ static bool leads_to_pc(const struct window *window, size_t back, struct rule *r
 	return at == window->here;
 }
 
-static bool find_prologue(struct window *window, struct rule *ret)
+static bool find_prologue(struct window *window, bool is_return_address, struct rule *ret)
 {
 	size_t zeros = 0;
 
@@ -81,6 +81,13 @@ static bool find_prologue(struct window *window, struct rule *ret)
 		size_t length = window->space->arch->generated_prologue(
 			at, MIN(back + window->after, LONGEST_PROLOGUE), ret);
 
+		if (length && (ret->flags & RULE_BUILT_BY_CALL)) {
+			ret->flags = 0;
+			if (back < length + is_return_address) {
+				rule_init_entry(ret, window->space->arch);
+				return true;
+			}
+		}
 		if (length)
 			return length <= back && leads_to_pc(window, back - length, ret);
 		zeros = *at ? 0 : zeros + 1;
@@ -169,7 +176,7 @@ const struct rule *generated_rule(struct site_finder *finder, const struct unspo
 		continue;
 	before = MIN(window.before, INTERPRETER_SEARCH);
 	if (arch->interpreter(window.here - before, before + window.after, false, &rule) ||
-	    (window.after && find_prologue(&window, &rule) &&
+	    (window.after && find_prologue(&window, is_return_address, &rule) &&
 	     (is_return_address || !may_be_leaving(&window, &rule))))
 		return rule_set_intern(&finder->rules, &rule);
 	return generated_rule_by_following(finder, space, pc, is_return_address);

@@ -47,6 +47,17 @@ static bool has_called_from_frame(struct attempt *attempt, const struct unspool_
 	return false;
 }
 
+static bool lacks_return_address(struct attempt *attempt, uint64_t start, uint64_t end)
+{
+	if (!attempt->arch->call_push || end - start > LARGEST_SCANNED_FRAME)
+		return false;
+	for (uint64_t slot = start; slot < end; slot += attempt->arch->word_size) {
+		if (site_in_slot(attempt, slot).kind == SITE_ORDINARY)
+			return false;
+	}
+	return true;
+}
+
 /* A function that keeps no frame pointer would be skipped, so the frame must prove its own. */
 static bool frame_pointer_is_own(struct attempt *attempt)
 {
@@ -56,9 +67,11 @@ static bool frame_pointer_is_own(struct attempt *attempt)
 	uint64_t callee = attempt->caller.site.callee;
 	struct unspool_function function;
 
+	/* Had another function been skipped, its return address would lie below the record. */
 	if (!attempt->callee->site.is_volatile)
-		return find_function(space, cursor_frame_address(attempt->cursor), &function) &&
-		       callee == function.start;
+		return (find_function(space, cursor_frame_address(attempt->cursor), &function) &&
+			callee == function.start) ||
+		       lacks_return_address(attempt, sp, attempt->cfa - word);
 	if (callee && find_function(space, callee, &function) &&
 	    has_called_from_frame(attempt, &function))
 		return false;
@@ -107,6 +120,38 @@ static bool step_by_following(struct attempt *attempt)
 	return rule && attempt_rule(attempt, rule);
 }
 
+static bool is_frameless(const struct rule *rule, const struct unspool_arch *arch)
+{
+	return rule && rule->cfa.kind == PLACE_REGISTER && rule->cfa.base == arch->sp &&
+	       rule->cfa.offset == arch->call_push;
+}
+
+/* V8's routines move their arguments about and jump on, with a return address on top of the stack.
+ */
+static bool step_out_of_routine(struct attempt *attempt)
+{
+	const struct unspool_arch *arch = attempt->arch;
+	const struct frame *frame = attempt->callee;
+	uint64_t above = frame->registers[arch->sp] + arch->word_size,
+		 record = frame->registers[arch->fp];
+	const struct site *caller = &attempt->caller.site;
+	struct rule entry;
+
+	rule_init_entry(&entry, arch);
+	if (frame->is_caller || !arch->call_push || !(frame->known & REGISTER_BIT(arch->fp)) ||
+	    !attempt_rule(attempt, &entry))
+		return false;
+	/* The caller is asking for its frame, so its own return address comes next. */
+	if (caller->is_volatile && is_frameless(caller->rule, arch))
+		return site_in_slot(attempt, above).kind == SITE_ORDINARY;
+	return lacks_return_address(attempt, above, record) &&
+	       site_in_slot(attempt, record + arch->word_size).kind == SITE_ORDINARY &&
+	       is_frameless(generated_rule_by_following(attempt->cursor->finder,
+							attempt->cursor->snapshot->space, frame->pc,
+							false),
+			    arch);
+}
+
 bool step_by_guess(struct attempt *attempt)
 {
 	const struct site *site = &attempt->callee->site;
@@ -117,6 +162,7 @@ bool step_by_guess(struct attempt *attempt)
 	return (site->is_volatile &&
 		(step_by_following(attempt) || (!site->rule && step_out_of_stub(attempt)))) ||
 	       (may_be_linked && step_by_frame_pointer(attempt)) ||
+	       (!site->is_volatile && step_out_of_routine(attempt)) ||
 	       attempt_fail(attempt, UNSPOOL_STOP_NO_RULE);
 }
 

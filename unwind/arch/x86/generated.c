@@ -43,12 +43,29 @@ static void linked_frame(struct rule *rule)
 	rule_lose(rule, X86_CALLEE_SAVED & ~REGISTER_BIT(RBP));
 }
 
+/* V8's baseline code loads its frame's size and its bytecode, and calls for the rest. */
+static bool take_call_for_frame(struct reader *code)
+{
+	if (!((TAKE(code, 0xbb) && reader_take(code, 4)) || TAKE(code, 0x33, 0xdb)) ||
+	    !TAKE(code, 0x49, 0xbc) || !reader_take(code, 8))
+		return false;
+	if (TAKE(code, 0x49, 0xba))
+		return reader_take(code, 8) && TAKE(code, 0x41, 0xff, 0xd2);
+	return (TAKE(code, 0xe8) || TAKE(code, 0x41, 0xff, 0x95)) && reader_take(code, 4);
+}
+
 size_t x86_generated_prologue(const uint8_t *bytes, size_t size, struct rule *ret)
 {
 	struct reader code = reader_over(bytes, size, false);
 	/* The CFA less the stack pointer, or 0 with a frame pointer. */
 	int64_t depth = 0;
 
+	if (take_call_for_frame(&code)) {
+		linked_frame(ret);
+		ret->flags = RULE_BUILT_BY_CALL;
+		return (size_t)(code.at - bytes);
+	}
+	code = reader_over(bytes, size, false);
 	if (TAKE(&code, 0x89, 0x84, 0x24)) {
 		/* HotSpot touches the stack far below, then pushes rbp, which it uses as it likes.
 		 */
