@@ -58,6 +58,23 @@ static bool lacks_return_address(struct attempt *attempt, uint64_t start, uint64
 	return true;
 }
 
+static bool is_frameless(const struct rule *rule, const struct unspool_arch *arch)
+{
+	return rule && rule->cfa.kind == PLACE_REGISTER && rule->cfa.base == arch->sp &&
+	       rule->cfa.offset == arch->call_push;
+}
+
+static bool leaves_stack_as_it_is(const struct attempt *attempt)
+{
+	const struct frame *frame = attempt->callee;
+
+	return !frame->is_caller &&
+	       is_frameless(generated_rule_by_following(attempt->cursor->finder,
+							attempt->cursor->snapshot->space, frame->pc,
+							false),
+			    attempt->arch);
+}
+
 /* A function that keeps no frame pointer would be skipped, so the frame must prove its own. */
 static bool frame_pointer_is_own(struct attempt *attempt)
 {
@@ -67,11 +84,13 @@ static bool frame_pointer_is_own(struct attempt *attempt)
 	uint64_t callee = attempt->caller.site.callee;
 	struct unspool_function function;
 
-	/* Had another function been skipped, its return address would lie below the record. */
+	/* A skipped function would have a return address below the record, unless it is longjmp's
+	 * goal. */
 	if (!attempt->callee->site.is_volatile)
 		return (find_function(space, cursor_frame_address(attempt->cursor), &function) &&
 			callee == function.start) ||
-		       lacks_return_address(attempt, sp, attempt->cfa - word);
+		       (lacks_return_address(attempt, sp, attempt->cfa - word) &&
+			!leaves_stack_as_it_is(attempt));
 	if (callee && find_function(space, callee, &function) &&
 	    has_called_from_frame(attempt, &function))
 		return false;
@@ -120,12 +139,6 @@ static bool step_by_following(struct attempt *attempt)
 	return rule && attempt_rule(attempt, rule);
 }
 
-static bool is_frameless(const struct rule *rule, const struct unspool_arch *arch)
-{
-	return rule && rule->cfa.kind == PLACE_REGISTER && rule->cfa.base == arch->sp &&
-	       rule->cfa.offset == arch->call_push;
-}
-
 /* V8's routines move their arguments about and jump on, with a return address on top of the stack.
  */
 static bool step_out_of_routine(struct attempt *attempt)
@@ -146,10 +159,7 @@ static bool step_out_of_routine(struct attempt *attempt)
 		return site_in_slot(attempt, above).kind == SITE_ORDINARY;
 	return lacks_return_address(attempt, above, record) &&
 	       site_in_slot(attempt, record + arch->word_size).kind == SITE_ORDINARY &&
-	       is_frameless(generated_rule_by_following(attempt->cursor->finder,
-							attempt->cursor->snapshot->space, frame->pc,
-							false),
-			    arch);
+	       leaves_stack_as_it_is(attempt);
 }
 
 bool step_by_guess(struct attempt *attempt)
