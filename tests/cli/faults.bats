@@ -103,7 +103,7 @@ load helpers
 }
 
 @test "input past a limit is refused quickly, in little memory" {
-	grep -q fsanitize "$BUILD/Makefile" || ulimit -v 1000000
+	grep -q '^CFLAGS.*fsanitize' "$BUILD/Makefile" || ulimit -v 1000000
 	run -1 timeout 20 sh -c "tr '\\0' a </dev/zero | unspool report -"
 	[[ $output == *"longer than"* ]]
 	run -2 unspool record --stack-size 99999999 -- true

@@ -6,7 +6,7 @@ load helpers
 ROOT=$BATS_TEST_DIRNAME/../..
 
 plain_build_only() {
-	! grep -q fsanitize "$BUILD/Makefile" || skip "the plain build covers it"
+	! grep -q '^CFLAGS.*fsanitize' "$BUILD/Makefile" || skip "the plain build covers it"
 }
 
 @test "the example builds against the installed library, from C and from C++" {
