@@ -12,7 +12,7 @@
 #define MAX_QUEUED_BYTES ((size_t)256 << 20)
 /* Waking the consumer costs more than a sample does, so it is woken for many at once. */
 #define WAKE_AT_BYTES ((size_t)1 << 20)
-#define IDLE_PASS_MS 200
+#define IDLE_PASS_MS 190
 /* A process maps its libraries in a burst. */
 #define TRACKING_REST_MS 2
 
@@ -65,7 +65,7 @@ static void take_event(void *context, struct event *event)
 	g_ptr_array_add(drain->pass, event);
 }
 
-static void make_pass(struct drain *drain)
+static void make_pass(struct drain *drain, bool was_idle)
 {
 	struct event *tick = event_new(EVENT_TICK, 0);
 	bool is_worth_waking;
@@ -82,7 +82,8 @@ static void make_pass(struct drain *drain)
 	g_ptr_array_extend(drain->queue, drain->pass, NULL, NULL);
 	drain->queued_bytes += drain->pass_bytes;
 	drain->has_passed = true;
-	is_worth_waking = drain->saw_mapping || drain->queued_bytes >= WAKE_AT_BYTES;
+	/* Generated code may change, so even a few samples should not wait long. */
+	is_worth_waking = was_idle || drain->saw_mapping || drain->queued_bytes >= WAKE_AT_BYTES;
 	g_mutex_unlock(&drain->lock);
 	g_ptr_array_set_size(drain->pass, 0);
 	if (is_worth_waking)
@@ -96,17 +97,18 @@ static gpointer run(gpointer context)
 	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct pollfd));
 	struct pollfd *fds;
 	guint before_tracking;
+	bool was_idle = false;
 
 	ask_for_prompt_wakeups();
 	g_array_append_val(list, ((struct pollfd){ drain->stop_fd, POLLIN, 0 }));
 	sampler_list_rings(drain->sampler, true, list);
 	before_tracking = list->len;
 	sampler_list_rings(drain->sampler, false, list);
-	for (fds = (void *)list->data; !fds[0].revents; make_pass(drain)) {
+	for (fds = (void *)list->data; !fds[0].revents; make_pass(drain, was_idle)) {
 		if (drain->saw_mapping)
-			poll(fds, before_tracking, TRACKING_REST_MS);
+			was_idle = !poll(fds, before_tracking, TRACKING_REST_MS);
 		else
-			poll(fds, list->len, IDLE_PASS_MS);
+			was_idle = !poll(fds, list->len, IDLE_PASS_MS);
 	}
 	return NULL;
 }

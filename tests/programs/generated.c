@@ -86,7 +86,7 @@ int main(int argc, char **argv)
 		generate(argv[1], page, round);
 		((void (*)(void (*)(void)))page)(round ? in_second : in_first);
 		/* Code is read a moment after it is sampled. */
-		usleep(600000);
+		usleep(1000000);
 	}
 	if (strcmp(argv[1], "map") == 0)
 		unlink(path);
