@@ -15,6 +15,7 @@
 #include "profiler/bpf/shared.h"
 #include "profiler/clock.h"
 #include "profiler/error.h"
+#include "profiler/source/attributes.h"
 #include "profiler/source/perf_names.h"
 #include "profiler/source/ring.h"
 #include "profiler/target/blocked.h"
@@ -27,8 +28,10 @@
 #define MARKS_SIZE (MAX_IDS / IDS_PER_WORD * sizeof(uint64_t))
 
 static const unsigned char program[] __attribute__((aligned(8))) = {
-#include "profiler/bpf/program/unspool.bpf.o.inc"
-#include "profiler/source/attributes.h"
+#include "profiler/bpf/program/sampling.bpf.o.inc"
+};
+static const unsigned char tracking_program[] __attribute__((aligned(8))) = {
+#include "profiler/bpf/program/tracking.bpf.o.inc"
 };
 
 struct bpf_sampler {
@@ -36,6 +39,8 @@ struct bpf_sampler {
 	struct perf_event_attr attr;
 	const GArray *cpus;
 	struct bpf_object *object;
+	/* NULL unless it is needed, as it takes as long again to load. */
+	struct bpf_object *tracking;
 	const char *resume_hook;
 	GPtrArray *links;
 	uint64_t *marks;
@@ -52,9 +57,6 @@ struct bpf_sampler {
 	uint64_t bytes;
 	uint64_t lost_tracking;
 };
-
-static const char *const tracking_hooks[] = { "track_fork", "track_exit", "track_name",
-					      "track_exec", "track_mapping" };
 
 static struct bpf_map *map(const struct bpf_sampler *bpf, const char *name)
 {
@@ -84,8 +86,7 @@ static struct settings settings_for(const struct bpf_sampler *bpf)
 	struct settings settings = { .period_ns = perf_period_ns(&bpf->attr),
 				     .start_time = monotonic_ns(),
 				     .wake_at = WAKE_AT_BYTES,
-				     .stack_size = bpf->sampling.stack_size,
-				     .name_format = "%ps" };
+				     .stack_size = bpf->sampling.stack_size };
 
 	stat("/proc/self/ns/pid", &namespace);
 	settings.pid_namespace = namespace.st_ino;
@@ -100,8 +101,6 @@ static bool load(struct bpf_sampler *bpf, const char *resume_hook)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "unspool");
 	struct settings settings = settings_for(bpf);
-	bool may_track =
-		bpf->sampling.scope == SCOPE_PROCESSES || bpf->sampling.scope == SCOPE_THREADS;
 
 	bpf_object__close(bpf->object);
 	bpf->object = bpf_object__open_mem(program, sizeof(program), &options);
@@ -121,8 +120,6 @@ static bool load(struct bpf_sampler *bpf, const char *resume_hook)
 	bpf_program__set_autoload(hook(bpf, "on_event"), bpf->sampling.counts_running);
 	bpf_program__set_autoload(hook(bpf, "on_leave"), bpf->sampling.counts_waiting);
 	bpf_program__set_autoload(hook(bpf, resume_hook), bpf->sampling.counts_waiting);
-	for (size_t i = 0; i < G_N_ELEMENTS(tracking_hooks); i++)
-		bpf_program__set_autoload(hook(bpf, tracking_hooks[i]), may_track);
 	return bpf_object__load(bpf->object) == 0;
 }
 
@@ -232,6 +229,7 @@ void bpf_sampler_free(struct bpf_sampler *bpf)
 		munmap(bpf->marks, MARKS_SIZE);
 	if (bpf->counters)
 		munmap(bpf->counters, sizeof(*bpf->counters));
+	bpf_object__close(bpf->tracking);
 	bpf_object__close(bpf->object);
 	message_reader_free(bpf->reader);
 	g_free(bpf);
@@ -239,11 +237,24 @@ void bpf_sampler_free(struct bpf_sampler *bpf)
 
 bool bpf_sampler_track(struct bpf_sampler *bpf)
 {
-	bool is_attached = true;
+	static const char *const shared[] = { "ring", "marks", "births", ".bss" };
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "unspool");
+	struct settings settings = settings_for(bpf);
+	struct bpf_program *each;
+	bool is_ready;
 
-	for (size_t i = 0; is_attached && i < G_N_ELEMENTS(tracking_hooks); i++)
-		is_attached = attach_hook(bpf, tracking_hooks[i]);
-	return is_attached;
+	bpf->tracking = bpf_object__open_mem(tracking_program, sizeof(tracking_program), &options);
+	is_ready = bpf->tracking && bpf_map__set_initial_value(
+					    bpf_object__find_map_by_name(bpf->tracking, ".rodata"),
+					    &settings, sizeof(settings)) == 0;
+	for (size_t i = 0; is_ready && i < G_N_ELEMENTS(shared); i++)
+		is_ready = bpf_map__reuse_fd(bpf_object__find_map_by_name(bpf->tracking, shared[i]),
+					     bpf_map__fd(map(bpf, shared[i]))) == 0;
+	if (!is_ready || bpf_object__load(bpf->tracking) != 0)
+		return false;
+	for (each = NULL; is_ready && (each = bpf_object__next_program(bpf->tracking, each));)
+		is_ready = keep_link(bpf, bpf_program__attach(each));
+	return is_ready;
 }
 
 static void mark(struct bpf_sampler *bpf, int id, uint64_t bits)
@@ -298,19 +309,6 @@ void bpf_sampler_set_reach(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes
 {
 	bytes = bytes ?: bpf->sampling.stack_size;
 	bpf_map_update_elem(bpf_map__fd(map(bpf, "reaches")), &pid, &bytes, BPF_ANY);
-}
-
-const char *bpf_sampler_name(struct bpf_sampler *bpf, uint64_t address)
-{
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
-	char *name = bpf->counters->kernel_name;
-
-	if (bpf_prog_test_run_opts(bpf_program__fd(hook(bpf, "name_function")), &run) != 0 ||
-	    g_str_has_prefix(name, "0x"))
-		return NULL;
-	/* A module's name follows. */
-	name[strcspn(name, " ")] = '\0';
-	return name;
 }
 
 GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)

@@ -23,8 +23,6 @@ bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struc
 		      void *context);
 /* How much to take of those of the process's stacks whose ends are not known. 0 for all. */
 void bpf_sampler_set_reach(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes);
-/* The kernel's function at an address, or NULL. It lasts until the next call, by one thread. */
-const char *bpf_sampler_name(struct bpf_sampler *bpf, uint64_t address);
 /* An array of struct waiter: those that have waited since `time`, and were not listed before. */
 GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time);
 void bpf_sampler_add_totals(const struct bpf_sampler *bpf, struct sampler_totals *totals);

@@ -1,5 +1,6 @@
-/* Stands in for bpf_sampler.c in a build without BPF, where no sampler is ever made. */
+/* Stands in for the loaders in a build without BPF, where nothing is ever loaded. */
 #include "config.h"
+#include "profiler/bpf/bpf_names.h"
 #include "profiler/bpf/bpf_sampler.h"
 #include "profiler/error.h"
 
@@ -56,7 +57,17 @@ void bpf_sampler_set_reach(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes
 	g_assert_not_reached();
 }
 
-const char *bpf_sampler_name(struct bpf_sampler *bpf, uint64_t address)
+struct bpf_names *bpf_names_new(void)
+{
+	return NULL;
+}
+
+void bpf_names_free(struct bpf_names *names)
+{
+	g_assert_not_reached();
+}
+
+const char *bpf_names_find(struct bpf_names *names, uint64_t address)
 {
 	g_assert_not_reached();
 }

@@ -50,8 +50,6 @@ struct settings {
 	__u64 wake_at;
 	__u32 stack_size;
 	__u32 filter;
-	/* The kernel takes a format only from memory that cannot change. */
-	char name_format[8];
 };
 
 struct counters {
@@ -61,8 +59,6 @@ struct counters {
 	__u64 command_pid;
 	/* When the loader last set a mark. */
 	__u64 marked_at;
-	/* What name_function found. */
-	char kernel_name[KERNEL_NAME_SIZE];
 };
 
 /* For each id, two bits. */

@@ -10,19 +10,13 @@ static inline void tell_reach(void *bpf, uint32_t pid, uint32_t bytes)
 	bpf_sampler_set_reach(bpf, pid, bytes);
 }
 
-static inline const char *ask_kernel(void *bpf, uint64_t address)
-{
-	return bpf_sampler_name(bpf, address);
-}
-
 static inline struct pipeline *live_pipeline(const struct recording *recording,
 					     struct profile *profile,
 					     struct pipeline_options options)
 {
 	options.is_live = true;
 	options.start_time = monotonic_ns();
-	options.context = options.naming.context = recording->sampler->bpf;
-	options.naming.name_in_kernel = options.context ? ask_kernel : NULL;
+	options.context = recording->sampler->bpf;
 	options.set_reach = options.context ? tell_reach : NULL;
 	return pipeline_new(profile, &options);
 }

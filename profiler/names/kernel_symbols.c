@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "profiler/bpf/bpf_names.h"
 #include "profiler/names/by_address.h"
 
 /* The list gives no sizes. An address further than this from a symbol is in unlisted code. */
@@ -16,6 +17,8 @@ struct kernel_symbol {
 };
 
 struct kernel_symbols {
+	/* If it is set, the list is read only as far as the start of the text. */
+	struct bpf_names *bpf;
 	GArray *sorted;
 	GStringChunk *names;
 	uint64_t text;
@@ -46,6 +49,7 @@ struct kernel_symbols *kernel_symbols_read(void)
 
 	symbols->sorted = g_array_new(false, false, sizeof(struct kernel_symbol));
 	symbols->names = g_string_chunk_new(65536);
+	symbols->bpf = bpf_names_new();
 	if (list)
 		setvbuf(list, buffer, _IOFBF, sizeof(buffer));
 	while (list && fgets_unlocked(line, sizeof(line), list)) {
@@ -54,7 +58,7 @@ struct kernel_symbols *kernel_symbols_read(void)
 
 		is_sorted &= address >= highest;
 		highest = MAX(highest, address);
-		if (!highest && symbols->sorted->len)
+		if ((!highest && symbols->sorted->len) || (symbols->bpf && symbols->text))
 			break;
 	}
 	if (list)
@@ -68,6 +72,7 @@ struct kernel_symbols *kernel_symbols_read(void)
 
 void kernel_symbols_free(struct kernel_symbols *symbols)
 {
+	g_clear_pointer(&symbols->bpf, bpf_names_free);
 	g_array_unref(symbols->sorted);
 	g_string_chunk_free(symbols->names);
 	g_free(symbols);
@@ -77,7 +82,10 @@ const char *kernel_symbols_find(const struct kernel_symbols *symbols, uint64_t a
 {
 	const struct kernel_symbol *sorted = (const void *)symbols->sorted->data;
 	guint after = count_starting_by(symbols->sorted, address);
+	const char *asked = symbols->bpf ? bpf_names_find(symbols->bpf, address) : NULL;
 
+	if (symbols->bpf)
+		return asked ? g_string_chunk_insert_const(symbols->names, asked) : NULL;
 	return after && address - sorted[after - 1].address < LARGEST_FUNCTION
 		       ? sorted[after - 1].name
 		       : NULL;

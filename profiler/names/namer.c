@@ -32,7 +32,6 @@ struct namer {
 	bool has_read_kernel;
 	struct kernel_symbols *kernel;
 	uint64_t kernel_shift;
-	GStringChunk *kernel_names;
 };
 
 static const char *name_in_kernel(struct namer *namer, uint64_t address)
@@ -40,10 +39,6 @@ static const char *name_in_kernel(struct namer *namer, uint64_t address)
 	const struct kernel_reference *reference = namer->options->kernel;
 	const char *name;
 
-	if (namer->options->name_in_kernel) {
-		name = namer->options->name_in_kernel(namer->options->context, address);
-		return name ? g_string_chunk_insert_const(namer->kernel_names, name) : "[kernel]";
-	}
 	if (!namer->has_read_kernel && !(reference && reference->is_foreign)) {
 		namer->kernel = kernel_symbols_read();
 		if (namer->kernel && reference && reference->text_address)
@@ -110,7 +105,6 @@ struct namer *namer_new(const struct naming_options *options)
 	namer->done = g_async_queue_new_full(job_free);
 	namer->by_binary =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)binary_names_free);
-	namer->kernel_names = g_string_chunk_new(4096);
 	namer->thread = g_thread_new("names", run, namer);
 	return namer;
 }
@@ -125,7 +119,6 @@ void namer_free(struct namer *namer)
 	g_async_queue_unref(namer->done);
 	g_hash_table_unref(namer->by_binary);
 	g_clear_pointer(&namer->kernel, kernel_symbols_free);
-	g_string_chunk_free(namer->kernel_names);
 	g_free(namer);
 }
 

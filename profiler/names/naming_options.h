@@ -19,7 +19,4 @@ struct naming_options {
 	char **debug_directories;
 	/* May be NULL. It is read when the first kernel address is named. */
 	const struct kernel_reference *kernel;
-	/* If not NULL, is asked in place of /proc/kallsyms. */
-	const char *(*name_in_kernel)(void *context, uint64_t address);
-	void *context;
 };

@@ -6,6 +6,8 @@
 
 #define BORN_A_TARGET 1
 
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
 const volatile struct settings settings;
 struct counters counters;
 
@@ -118,7 +120,7 @@ static __noinline bool is_tracked(struct task_struct *task)
 	return verdict == VERDICT_TARGET;
 }
 
-static bool is_sampled(struct task_struct *task)
+static __always_inline bool is_sampled(struct task_struct *task)
 {
 	return settings.filter == FILTER_THREADS ? has_mark(task, id_of(task), MARK_THREAD)
 						 : is_tracked(task);

@@ -1,11 +1,8 @@
 /* Takes snapshots in the kernel. It unwinds nothing. The loader picks the hooks that it needs. */
 #include "profiler/bpf/program/snapshot.h"
-#include "profiler/bpf/program/tracking.h"
 
 /* The program itself, and the calls that lead to it. */
 #define HOOK_FRAMES 3
-
-char program_license[] SEC("license") = "Dual MIT/GPL";
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -130,15 +127,4 @@ SEC("?tp_btf/sched_exit_tp") int on_resume(void *context)
 SEC("?fentry/__perf_event_task_sched_in") int on_resume_old(void *context)
 {
 	return resume(context);
-}
-
-/* It is on no hook. The loader runs it, which costs far less than reading /proc/kallsyms. */
-SEC("raw_tp")
-int name_function(__u64 *arguments)
-{
-	__u64 address = arguments[0];
-
-	bpf_snprintf(counters.kernel_name, KERNEL_NAME_SIZE, (const char *)settings.name_format,
-		     &address, sizeof(address));
-	return 0;
 }

@@ -1,6 +1,4 @@
 /* Mappings, names, forks and exits, for a target with more threads than we have descriptors. */
-#pragma once
-
 #include "profiler/bpf/program/targets.h"
 
 #define MAX_PATH_STEPS 64
@@ -32,17 +30,17 @@ static __always_inline int send_task(struct task_struct *task, enum message_kind
 	return 0;
 }
 
-SEC("?tp_btf/sched_process_fork") int track_fork(__u64 *arguments)
+SEC("tp_btf/sched_process_fork") int track_fork(__u64 *arguments)
 {
 	return send_task((void *)arguments[1], MESSAGE_FORK, (void *)arguments[0], NULL, false);
 }
 
-SEC("?tp_btf/sched_process_exit") int track_exit(__u64 *arguments)
+SEC("tp_btf/sched_process_exit") int track_exit(__u64 *arguments)
 {
 	return send_task((void *)arguments[0], MESSAGE_EXIT, (void *)arguments[0], NULL, false);
 }
 
-SEC("?tp_btf/task_rename") int track_name(__u64 *arguments)
+SEC("tp_btf/task_rename") int track_name(__u64 *arguments)
 {
 	return send_task((void *)arguments[0], MESSAGE_NAME, (void *)arguments[0],
 			 (void *)arguments[1], false);
@@ -126,7 +124,7 @@ static __always_inline __u64 user_register(struct task_struct *task, enum pt_wor
 	return value;
 }
 
-SEC("?tp_btf/sched_process_exec") int track_exec(void *context __attribute__((unused)))
+SEC("tp_btf/sched_process_exec") int track_exec(void *context __attribute__((unused)))
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
@@ -139,7 +137,7 @@ SEC("?tp_btf/sched_process_exec") int track_exec(void *context __attribute__((un
 	return 0;
 }
 
-SEC("?tp_btf/sys_exit") int track_mapping(__u64 *arguments)
+SEC("tp_btf/sys_exit") int track_mapping(__u64 *arguments)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 call = ((struct pt_regs *)arguments[0])->orig_ax, result = arguments[1];
