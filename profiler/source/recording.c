@@ -61,7 +61,8 @@ bool recording_open(struct recording *recording, const struct recording_options 
 		g_array_append_val(recording->pid_fds, fd);
 	}
 	recording->sampler = sampler_new(&options->sampling, error);
-	return recording->sampler;
+	return recording->sampler && (options->sampling.scope != SCOPE_PROCESSES ||
+				      attach_prepare(recording->sampler, options->ids, error));
 }
 
 static void pass_on(GPtrArray *events, const struct event_sink *sink)

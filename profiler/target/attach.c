@@ -73,8 +73,7 @@ static bool follow_all(struct attachment *attachment, GError **error)
 		count_before = g_hash_table_size(attachment->followed);
 		if (!attachment->tids)
 			add_descendants(family);
-		if (scan == 0 && !sampler_budget(attachment->sampler, count_threads(family), error))
-			return false;
+
 		for (guint i = 0; i < family->len; i++) {
 			g_autoptr(GError) refusal = NULL;
 
@@ -123,6 +122,14 @@ static bool attach(struct sampler *sampler, const GArray *pids, const GArray *ti
 	return true;
 }
 
+bool attach_prepare(struct sampler *sampler, const GArray *pids, GError **error)
+{
+	g_autoptr(GArray) family = g_array_copy((GArray *)pids);
+
+	add_descendants(family);
+	return sampler_budget(sampler, count_threads(family), error);
+}
+
 bool attach_processes(struct sampler *sampler, const GArray *pids, GPtrArray *events,
 		      GError **error)
 {
@@ -141,7 +148,8 @@ bool attach_threads(struct sampler *sampler, const GArray *tids, GPtrArray *even
 		if (!is_listed(pids, pid))
 			g_array_append_val(pids, pid);
 	}
-	return attach(sampler, pids, tids, events, error);
+	return sampler_budget(sampler, count_threads(pids), error) &&
+	       attach(sampler, pids, tids, events, error);
 }
 
 static GArray *list_members(char *cgroup)

@@ -3,6 +3,10 @@
 
 #include "profiler/source/sampler.h"
 
+/* Before attach_processes. With many threads it takes a while, which is no part of the recording.
+ */
+bool attach_prepare(struct sampler *sampler, const GArray *pids, GError **error);
+
 /*
  * Each adds to `events` what the kernel would have told of names and mappings, and for waiting
  * time, the stacks of the threads that are blocked.

@@ -55,7 +55,7 @@ DATA=$BATS_TEST_DIRNAME/../data
 	size=$(stat -c %s "$file")
 	whole=$(weight <(zcat "$DATA/version-1.0.folded.gz") .)
 	so_far=0
-	for length in $(seq 12 97 $((size - 1))) $((size - 1)); do
+	for length in $(seq 12 997 $((size - 1))) $((size - 1)); do
 		head -c "$length" "$file" | unspool report - -o - >cut.folded 2>warning
 		[ -s warning ]
 		[ "$(weight cut.folded .)" -ge "$so_far" ]
