@@ -43,12 +43,12 @@ function numbersIn(base64) {
   const bytes = atob(base64);
   let at = 0;
   return () => {
-    let number = 0;
-    for (let factor = 1;; factor *= 128) {
-      const byte = bytes.charCodeAt(at++);
+    let byte = bytes.charCodeAt(at++), number = byte & 127;
+    for (let factor = 128; byte & 128; factor *= 128) {
+      byte = bytes.charCodeAt(at++);
       number += (byte & 127) * factor;
-      if (!(byte & 128)) return number;
     }
+    return number;
   };
 }
 
