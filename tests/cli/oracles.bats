@@ -31,8 +31,10 @@ agrees() {
 }
 
 @test "single-step: C++ exceptions" {
-	g++ -O2 -static-libstdc++ "$PROGRAMS/exceptions.cpp" -o exceptions
-	steps 600 ./exceptions 0 4
+	for compiler in g++ clang++; do
+		"$compiler" -O2 -static-libstdc++ "$PROGRAMS/exceptions.cpp" -o exceptions
+		steps 600 ./exceptions 0 4
+	done
 }
 
 @test "single-step: Rust" {

@@ -43,7 +43,7 @@ static void recover_frame_pointer(struct cursor *cursor, const struct rule *rule
 	}
 }
 
-/* The throw keeps a copy of its true return address among its locals. */
+/* The throw keeps a copy of its true return address among its locals, right after its CFA. */
 static bool step_out_of_throw(struct attempt *attempt, const struct rule *rule)
 {
 	uint64_t word = attempt->arch->word_size,
@@ -52,9 +52,10 @@ static bool step_out_of_throw(struct attempt *attempt, const struct rule *rule)
 	if ((rule->cfa.base != attempt->arch->sp && rule->cfa.base != attempt->arch->fp) ||
 	    !attempt_rule(attempt, rule))
 		return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
-	for (uint64_t value; slot < attempt->cfa - word && attempt_read_word(attempt, slot, &value);
-	     slot += word) {
-		if (value == attempt->caller.pc)
+	for (uint64_t value, before = 0;
+	     slot < attempt->cfa - word && attempt_read_word(attempt, slot, &value);
+	     slot += word, before = value) {
+		if (value == attempt->caller.pc && before == attempt->cfa)
 			return true;
 	}
 	return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
