@@ -13,18 +13,32 @@ chains_of() {
 }
 
 # The callers' return addresses, as "THREAD ADDRESS". Debug files would add gdb's guesses at tail calls.
+# A thread that has not yet run has no caller, but gdb shows one at address 0.
 by_gdb() {
 	gdb -q -batch -nx -iex 'set debug-file-directory /nowhere' -iex 'set debuginfod enabled off' "$@" \
 		-ex 'set backtrace past-main on' -ex 'set print frame-info location-and-address' \
 		-ex 'thread apply all bt' 2>/dev/null |
 		awk '/^Thread/ { match($0, /LWP [0-9]+/); thread = substr($0, RSTART + 4, RLENGTH - 4); first = "" }
-			thread && /^#[0-9]+ +0x/ { if (!first) first = $2; else if ($2 != first) print thread, $2 }' | sort -u
+			thread && /^#[0-9]+ +0x/ { if (!first) first = $2; else if ($2 != first && $2 !~ /^0x0+$/) print thread, $2 }' | sort -u
 }
 
 by_us() {
 	local thread address
 	unspool stack --no-inline "$@" | awk '/^Thread/ { thread = $2 } /^#[1-9]/ { print thread, $2 }' |
 		while read -r thread address; do printf '%s 0x%016x\n' "$thread" $((address + 1)); done | sort -u
+}
+
+# has_settled COUNT FUNCTION: so many of the target's threads are in that function.
+has_settled() {
+	[ "$(unspool stack --no-inline "$target" | grep -Ec "^#[0-9]+ +[^ ]+ $2 ")" -eq "$1" ]
+}
+
+is_waiting() {
+	[ "$(grep -lE '^(232|281) ' "/proc/$target"/task/*/syscall | wc -l)" -eq 2 ]
+}
+
+is_stopped() {
+	! grep -h '^State' "/proc/$1"/task/*/status | grep -v stopped
 }
 
 same_as_gdb() {
@@ -38,7 +52,7 @@ same_as_gdb() {
 @test "running threads, with names, lines and inlined calls" {
 	program stopped -g
 	start_ready ./stopped spin
-	sleep 0.1
+	wait_until has_settled 2 leaf
 	unspool stack "$target" >stacks
 	chains_of <stacks >chains
 	grep -Ex "$CHAIN;main;$LIBC_FRAME;$LIBC_FRAME;_start" chains
@@ -50,11 +64,11 @@ same_as_gdb() {
 @test "a blocked process is left as it was, with its pending signal" {
 	program stopped -g
 	start_ready ./stopped wait
-	sleep 0.1
+	wait_until is_waiting
 	kill -USR1 "$target"
 	grep -E '^(State|S..Pnd|SigBlk)' "/proc/$target/status" >before
 	unspool stack "$target" | chains_of | grep -Ex "epoll_wait;waiter;inlined;variable;large;main;.*;_start"
-	sleep 0.1
+	wait_until is_waiting
 	grep -E '^(State|S..Pnd|SigBlk)' "/proc/$target/status" | diff before -
 	run ! grep interrupted started.log
 }
@@ -62,11 +76,11 @@ same_as_gdb() {
 @test "a stopped process stays stopped, and a handler's other stack is crossed" {
 	program stopped -g
 	start_ready ./stopped spin-signal
-	sleep 0.1
+	wait_until has_settled 2 leaf
 	kill -STOP "$target"
+	wait_until is_stopped "$target"
 	unspool stack "$target" | chains_of | grep -E "^$CHAIN;handler;[^;]+;.*(main;.*;_start|worker;[^;]+;[^;]+|clone3)\$"
-	sleep 0.1
-	grep stopped "/proc/$target/status" | grep State
+	wait_until is_stopped "$target"
 	kill -KILL "$target"
 }
 
@@ -75,6 +89,7 @@ same_as_gdb() {
 	start redis-server --bind 127.0.0.1 --port "$port" --save ''
 	wait_until redis-cli -p "$port" ping
 	kill -STOP $!
+	wait_until is_stopped $!
 	same_as_gdb $! -p $!
 	gcore $! >/dev/null 2>&1
 	same_as_gdb "--core core.$!" /usr/bin/redis-server "core.$!"
@@ -84,6 +99,7 @@ same_as_gdb() {
 @test "a core whose program has changed says so, and takes --exe" {
 	program stopped -g
 	start_ready ./stopped spin
+	wait_until has_settled 2 leaf
 	gcore "$target" >/dev/null 2>&1
 	mv stopped moved
 	program stopped -O0
@@ -139,6 +155,6 @@ foreign() {
 @test "i386" {
 	program stopped -g -m32
 	start_ready ./stopped spin
-	sleep 0.1
+	wait_until has_settled 2 leaf
 	unspool stack "$target" | chains_of | grep -Ex "$CHAIN;main;$LIBC_FRAME;$LIBC_FRAME;_start"
 }
