@@ -17,6 +17,15 @@ AC_ARG_ENABLE([werror],
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+# Intel's Skylake family decodes a loop anew at each turn if a jump in it crosses 32 bytes.
+for flag in -Wa,-mbranches-within-32B-boundaries -mbranches-within-32B-boundaries; do
+	saved_CFLAGS=$CFLAGS
+	CFLAGS="$CFLAGS -Werror $flag"
+	AC_COMPILE_IFELSE([AC_LANG_PROGRAM], [ALIGN_BRANCHES=$flag])
+	CFLAGS=$saved_CFLAGS
+done
+AC_SUBST([ALIGN_BRANCHES])
+
 PKG_CHECK_MODULES([UNWIND], [libelf capstone >= 4])
 PKG_CHECK_MODULES([REPORT], [glib-2.0 >= 2.70 jansson libprotobuf-c libzstd zlib])
 REPORT_LIBS="$REPORT_LIBS -lm"

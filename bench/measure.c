@@ -8,9 +8,9 @@
 #include "profiler/pipeline/snapshots.h"
 #include "profiler/source/recording.h"
 
-#define ROUNDS 25
-/* An unwinder that has had this long sits out the remaining rounds. */
-#define ENOUGH_NS UINT64_C(1500000000)
+#define ROUNDS 60
+/* An unwinder that has had more than this for each round so far sits out the next. */
+#define ROUND_NS UINT64_C(100000000)
 #define CACHE_LINE 64
 
 /* Takes the samples from `first` on, as the pipeline would group them. False at the end. */
@@ -182,7 +182,7 @@ void measure(const struct corpus *corpus, struct result *results, size_t count, 
 	/* They take turns, so that a busy spell of the machine falls on all alike. */
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		for (size_t i = 0; i < count; i++) {
-			if (spent[i] < ENOUGH_NS)
+			if (spent[i] <= round * ROUND_NS)
 				spent[i] += make_pass(corpus, &results[i], MEMORY_HOT, batch) +
 					    make_pass(corpus, &results[i], MEMORY_COLD, batch);
 		}

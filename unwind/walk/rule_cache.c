@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FIRST_BITS 12
-#define MOST_BITS 17
+#define FIRST_CACHE_BYTES ((size_t)1 << 16)
 /* A collision costs a mispredicted branch, so the table stays mostly empty. */
 #define ENTRIES_PER_KEY 4
 
@@ -37,16 +36,15 @@ struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch 
 				     .from_fp = rule->cfa.base == arch->fp };
 }
 
-static bool allocate(struct rule_cache *cache, unsigned bits)
+static bool allocate(struct rule_cache *cache, size_t size)
 {
-	*cache = (struct rule_cache){ calloc((size_t)1 << bits, sizeof(struct cache_entry)), bits,
-				      0 };
+	*cache = (struct rule_cache){ calloc(1, size), size - sizeof(struct cache_entry), 0 };
 	return cache->entries;
 }
 
 bool rule_cache_init(struct rule_cache *cache)
 {
-	return allocate(cache, FIRST_BITS);
+	return allocate(cache, FIRST_CACHE_BYTES);
 }
 
 void rule_cache_clear(struct rule_cache *cache)
@@ -59,14 +57,15 @@ const struct cache_entry *rule_cache_add(struct rule_cache *cache, uint64_t key,
 {
 	struct cache_entry *entry;
 	struct rule_cache grown;
+	size_t size = cache->mask + sizeof(*entry);
 
 	/* Refilling puts the busiest keys in first, and so in their home slots. */
-	if (cache->count * ENTRIES_PER_KEY >= (size_t)1 << cache->bits) {
-		if (cache->bits < MOST_BITS && allocate(&grown, cache->bits + 1)) {
+	if (cache->count * ENTRIES_PER_KEY * sizeof(*entry) >= size) {
+		if (size < MOST_CACHE_BYTES && allocate(&grown, 2 * size)) {
 			free(cache->entries);
 			*cache = grown;
 		} else {
-			memset(cache->entries, 0, sizeof(*entry) << cache->bits);
+			memset(cache->entries, 0, size);
 			cache->count = 0;
 		}
 	}

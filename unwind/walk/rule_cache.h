@@ -23,6 +23,9 @@ struct packed_rule {
 /* The most that the fast walk takes of one range. */
 #define MAX_PACKED_RANGE (UINT32_MAX - 1)
 
+#define MOST_CACHE_BITS 21
+#define MOST_CACHE_BYTES ((size_t)1 << MOST_CACHE_BITS)
+
 struct cache_entry {
 	/* A site's key, or 0. */
 	uint64_t key;
@@ -32,7 +35,8 @@ struct cache_entry {
 /* Open addressing. It grows to a limit, and is then emptied whenever it fills. */
 struct rule_cache {
 	struct cache_entry *entries;
-	unsigned bits;
+	/* The offset of the last entry, in bytes. */
+	size_t mask;
 	size_t count;
 };
 
@@ -45,17 +49,19 @@ void rule_cache_clear(struct rule_cache *cache);
 const struct cache_entry *rule_cache_add(struct rule_cache *cache, uint64_t key,
 					 struct packed_rule rule);
 
-static inline size_t rule_cache_home(unsigned bits, uint64_t key)
+static inline struct cache_entry *rule_cache_home(struct cache_entry *entries, size_t mask,
+						  uint64_t key)
 {
-	return key * HASH_MULTIPLIER >> (64 - bits);
+	return (void *)((char *)entries + (key * HASH_MULTIPLIER >> (64 - MOST_CACHE_BITS) & mask));
 }
 
 /* The key's entry, or else the empty one where it would go. */
 static inline struct cache_entry *rule_cache_probe(const struct rule_cache *cache, uint64_t key)
 {
-	size_t index = rule_cache_home(cache->bits, key);
+	struct cache_entry *entry = rule_cache_home(cache->entries, cache->mask, key);
 
-	while (cache->entries[index].key != key && cache->entries[index].key != 0)
-		index = (index + 1) & (((size_t)1 << cache->bits) - 1);
-	return &cache->entries[index];
+	while (entry->key != key && entry->key != 0)
+		entry = (char *)entry == (char *)cache->entries + cache->mask ? cache->entries
+									      : entry + 1;
+	return entry;
 }

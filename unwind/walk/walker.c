@@ -8,7 +8,7 @@
 #include "unwind/walk/cursor.h"
 #include "unwind/walk/rule_cache.h"
 
-#define LANE_COUNT 22
+#define LANE_COUNT 28
 #define STARTS_AHEAD 16
 #define WORD 8
 #define FIRST_CAPACITY 16
@@ -104,7 +104,8 @@ static inline bool step(struct lane *lane, const struct packed_rule *rule)
 	uint64_t cfa = base + rule->cfa_offset;
 	const char *copy;
 
-	if (__builtin_expect(base < sp || cfa < base || cfa > lane->range_end, false))
+	/* Compared with their signs, they also rule out a base so high that the sum wraps. */
+	if (__builtin_expect((int64_t)base < (int64_t)sp || cfa > lane->range_end, false))
 		return false;
 	copy = copy_of(lane, cfa);
 	__builtin_prefetch(copy - WORD);
@@ -125,7 +126,7 @@ static inline bool enter_range(struct lane *lane, const struct unspool_range *ra
 	lane->sp = sp;
 	lane->to_copy = (uintptr_t)range->bytes - (uintptr_t)range->address;
 	lane->range_end = range->address + MIN(range->size, MAX_PACKED_RANGE);
-	return sp >= range->address && sp <= lane->range_end;
+	return sp >= range->address && sp <= lane->range_end && lane->range_end <= INT64_MAX;
 }
 
 /* Hands the cursor's frame back to the lane, if the lane can take it from there. */
@@ -297,7 +298,7 @@ prefetch_start(const struct unspool_walker *walker, size_t index)
 	__builtin_prefetch(snapshot->ranges);
 	__builtin_prefetch(&snapshot->registers[snapshot->space->arch->sp]);
 	__builtin_prefetch(&snapshot->registers[snapshot->space->arch->fp]);
-	__builtin_prefetch(&walker->leaves.entries[rule_cache_home(walker->leaves.bits, key)]);
+	__builtin_prefetch(rule_cache_home(walker->leaves.entries, walker->leaves.mask, key));
 }
 
 /* Puts the next snapshot that needs a lane into this one. */
@@ -315,20 +316,27 @@ static inline bool refill(struct unspool_walker *walker, struct lane *lane)
 static __attribute__((noinline)) struct lane *
 run_lanes(const struct rule_cache *cache, struct lane *first, struct lane *end, struct lane *lane)
 {
-	const struct cache_entry *entries = cache->entries;
-	unsigned bits = cache->bits;
+	struct cache_entry *entries = cache->entries;
+	size_t mask = cache->mask;
 
-	for (;; lane = lane + 1 == end ? first : lane + 1) {
-		uint64_t pc = load_word(copy_of(lane, lane->sp - WORD));
-		uint64_t key = pc + lane->version;
-		const struct cache_entry *entry = &entries[rule_cache_home(bits, key)];
-		uint64_t *out = lane->out;
+	for (;; lane = first) {
+		do {
+			uint64_t pc = load_word(copy_of(lane, lane->sp - WORD));
+			uint64_t key = pc + lane->version;
+			const struct cache_entry *entry = rule_cache_home(entries, mask, key);
+			uint64_t *out = lane->out;
 
-		if (__builtin_expect(entry->key != key || out == lane->out_end, false) ||
-		    !step(lane, &entry->rule))
-			return lane;
-		lane->out = out + 1;
-		*out = pc - 1;
+			if (__builtin_expect(entry->key != key, false)) {
+				entry = rule_cache_probe(cache, key);
+				if (!entry->key)
+					return lane;
+			}
+			if (__builtin_expect(out == lane->out_end, false) ||
+			    !step(lane, &entry->rule))
+				return lane;
+			lane->out = out + 1;
+			*out = pc - 1;
+		} while (++lane < end);
 	}
 }
 
