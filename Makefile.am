@@ -1,9 +1,9 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(UNWIND_CFLAGS) $(REPORT_CFLAGS) $(PROFILER_CFLAGS) \
-	$(NCURSES_CFLAGS:-D%=) $(LIBBPF_CFLAGS) $(LIBCURL_CFLAGS)
-AM_CFLAGS = $(ALIGN_BRANCHES) -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
-	-Wno-missing-field-initializers $(WERROR)
+	$(NCURSES_CFLAGS:-D%=) $(LIBBPF_CFLAGS) $(LIBCURL_CFLAGS) $(LIBDEFLATE_CFLAGS)
+AM_CFLAGS = $(ALIGN_BRANCHES) -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -Wno-missing-field-initializers $(WERROR)
 
 bin_PROGRAMS = unspool
 lib_LTLIBRARIES = libunspool.la

@@ -48,6 +48,7 @@ AC_DEFUN([UNSPOOL_OPTIONAL], [
 UNSPOOL_OPTIONAL([NCURSES], [ncurses], [ncursesw], [unspool top])
 UNSPOOL_OPTIONAL([LIBUNWIND], [libunwind], [libunwind-generic], [libunwind as a benchmark peer])
 UNSPOOL_OPTIONAL([LIBCURL], [libcurl], [libcurl], [--push])
+UNSPOOL_OPTIONAL([LIBDEFLATE], [libdeflate], [libdeflate], [faster reading of debug packages])
 
 # The BPF program knows the registers of x86-64 alone, and only clang compiles it.
 AC_CHECK_PROGS([CLANG], [clang])

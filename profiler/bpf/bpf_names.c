@@ -6,6 +6,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <glib.h>
+#include <sys/mman.h>
 
 #include "profiler/bpf/shared.h"
 
@@ -15,23 +16,31 @@ static const unsigned char program[] __attribute__((aligned(8))) = {
 
 struct bpf_names {
 	struct bpf_object *object;
-	char name[KERNEL_NAME_SIZE];
+	/* The program's own memory, where it writes its answer. */
+	char *name;
 };
 
 struct bpf_names *bpf_names_new(void)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "unspool");
-	struct bpf_names *names = g_new(struct bpf_names, 1);
+	struct bpf_names *names = g_new0(struct bpf_names, 1);
 
-	libbpf_set_print(NULL);
+	if (!g_getenv("UNSPOOL_BPF_LOG"))
+		libbpf_set_print(NULL);
 	names->object = bpf_object__open_mem(program, sizeof(program), &options);
-	if (!names->object || bpf_object__load(names->object) != 0)
+	names->name = names->object && bpf_object__load(names->object) == 0
+			      ? mmap(NULL, KERNEL_NAME_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+				     bpf_object__find_map_fd_by_name(names->object, ".bss"), 0)
+			      : MAP_FAILED;
+	if (names->name == MAP_FAILED)
 		g_clear_pointer(&names, bpf_names_free);
 	return names;
 }
 
 void bpf_names_free(struct bpf_names *names)
 {
+	if (names->name != MAP_FAILED)
+		munmap(names->name, KERNEL_NAME_SIZE);
 	bpf_object__close(names->object);
 	g_free(names);
 }
@@ -42,8 +51,7 @@ const char *bpf_names_find(struct bpf_names *names, uint64_t address)
 
 	if (bpf_prog_test_run_opts(bpf_program__fd(bpf_object__next_program(names->object, NULL)),
 				   &run) != 0 ||
-	    bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(names->object, ".bss"),
-				&(uint32_t){ 0 }, names->name) != 0 ||
+
 	    g_str_has_prefix(names->name, "0x"))
 		return NULL;
 	/* A module's name follows. */

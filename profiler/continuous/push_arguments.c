@@ -1,13 +1,13 @@
 #include "profiler/continuous/push_arguments.h"
 
 #include "profiler/error.h"
+#include "report/model/text.h"
 
 #define KEY_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_."
 #define SERVICE_LETTERS KEY_LETTERS "/-"
 /* The server takes 30, its own and each sample's among them. */
 #define MAX_LABELS 20
 #define CREDENTIALS_VARIABLE "UNSPOOL_PUSH_CREDENTIALS"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void push_arguments_add(struct push_arguments *arguments, struct command_line *line)
 {
@@ -92,8 +92,7 @@ static bool add_credentials(const struct push_arguments *arguments, GStrvBuilder
 		return false;
 	if (!text)
 		return true;
-	secret = g_strstrip(
-		text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));
+	secret = g_strstrip(after_byte_order_mark(text));
 	if (!is_one_line(secret))
 		return fail(error, "%s must hold one line of UTF-8: USER:PASSWORD, or a token",
 			    arguments->credentials_file ?: CREDENTIALS_VARIABLE);

@@ -3,9 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "report/model/text.h"
+
 #define LONGEST_LINE 65536
 #define LARGEST_PERF_MAP ((off_t)1 << 30)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DUMP_MAGIC 0x4a695444
 #define DUMP_HAS_CPU_TICKS 1
 #define LONGEST_DUMP_NAME 4096
@@ -38,8 +39,7 @@ static void add_line(char *line, uint64_t time, struct code_table *table)
 	char *after_start, *after_size;
 	uint64_t start, size;
 
-	if (g_str_has_prefix(line, BYTE_ORDER_MARK))
-		line += strlen(BYTE_ORDER_MARK);
+	line = after_byte_order_mark(line);
 	start = g_ascii_strtoull(line, &after_start, 16);
 	size = g_ascii_strtoull(after_start, &after_size, 16);
 	if (g_ascii_isspace(*after_start) && g_ascii_isspace(*after_size))

@@ -7,7 +7,12 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "config.h"
 #include "profiler/names/debug_file.h"
+
+#ifdef HAVE_LIBDEFLATE
+#include <libdeflate.h>
+#endif
 
 /* ELFCOMPRESS_ZSTD, which is newer than some headers. */
 #define COMPRESSED_BY_ZSTD 2
@@ -38,8 +43,34 @@ static bool is_needed(const struct debug_info *info, const char *section)
 	return g_strv_contains(needed, kind) || (info->with_lines && strcmp(kind, "line") == 0);
 }
 
-/* libdw before 0.189 takes such a section to be absent. */
-static void unpack_zstd(struct debug_info *info, Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+static bool unpack_zstd(void *to, size_t size, const void *from, size_t packed_size)
+{
+	return ZSTD_decompress(to, size, from, packed_size) == size;
+}
+
+#ifdef HAVE_LIBDEFLATE
+static bool unpack_zlib(void *to, size_t size, const void *from, size_t packed_size)
+{
+	struct libdeflate_decompressor *unpacker = libdeflate_alloc_decompressor();
+	bool is_whole = unpacker && libdeflate_zlib_decompress(unpacker, from, packed_size, to,
+							       size, NULL) == LIBDEFLATE_SUCCESS;
+
+	libdeflate_free_decompressor(unpacker);
+	return is_whole;
+}
+#endif
+
+/* The rest is left to libdw. */
+static bool (*const unpackers[])(void *to, size_t size, const void *from, size_t packed_size) = {
+#ifdef HAVE_LIBDEFLATE
+	/* libdw takes three times as long. */
+	[ELFCOMPRESS_ZLIB] = unpack_zlib,
+#endif
+	/* libdw before 0.189 takes such a section to be absent. */
+	[COMPRESSED_BY_ZSTD] = unpack_zstd,
+};
+
+static void unpack(struct debug_info *info, Elf *elf, Elf_Scn *section, GElf_Shdr *header)
 {
 	size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
 	GElf_Chdr packing;
@@ -47,12 +78,13 @@ static void unpack_zstd(struct debug_info *info, Elf *elf, Elf_Scn *section, GEl
 	void *bytes;
 
 	if (!(header->sh_flags & SHF_COMPRESSED) || !gelf_getchdr(section, &packing) ||
-	    packing.ch_type != COMPRESSED_BY_ZSTD || packing.ch_size > LARGEST_SECTION ||
-	    !(data = elf_getdata(section, NULL)) || !(bytes = g_try_malloc(packing.ch_size)))
+	    packing.ch_type >= G_N_ELEMENTS(unpackers) || !unpackers[packing.ch_type] ||
+	    packing.ch_size > LARGEST_SECTION || !(data = elf_getdata(section, NULL)) ||
+	    !(bytes = g_try_malloc(packing.ch_size)))
 		return;
 	g_ptr_array_add(info->unpacked, bytes);
-	if (ZSTD_decompress(bytes, packing.ch_size, (char *)data->d_buf + skipped,
-			    data->d_size - skipped) != packing.ch_size)
+	if (!unpackers[packing.ch_type](bytes, packing.ch_size, (char *)data->d_buf + skipped,
+					data->d_size - skipped))
 		return;
 	data->d_buf = bytes;
 	data->d_size = packing.ch_size;
@@ -81,7 +113,7 @@ static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
 			continue;
 		/* libdw reads every section that it knows, and most describe variables. */
 		if (is_needed(info, name))
-			unpack_zstd(info, file->elf, section, &header);
+			unpack(info, file->elf, section, &header);
 		else
 			header.sh_type = SHT_NOBITS;
 		gelf_update_shdr(section, &header);

@@ -81,11 +81,14 @@ void kernel_symbols_free(struct kernel_symbols *symbols)
 const char *kernel_symbols_find(const struct kernel_symbols *symbols, uint64_t address)
 {
 	const struct kernel_symbol *sorted = (const void *)symbols->sorted->data;
-	guint after = count_starting_by(symbols->sorted, address);
-	const char *asked = symbols->bpf ? bpf_names_find(symbols->bpf, address) : NULL;
+	guint after;
 
-	if (symbols->bpf)
-		return asked ? g_string_chunk_insert_const(symbols->names, asked) : NULL;
+	if (symbols->bpf) {
+		const char *name = bpf_names_find(symbols->bpf, address);
+
+		return name ? g_string_chunk_insert_const(symbols->names, name) : NULL;
+	}
+	after = count_starting_by(symbols->sorted, address);
 	return after && address - sorted[after - 1].address < LARGEST_FUNCTION
 		       ? sorted[after - 1].name
 		       : NULL;

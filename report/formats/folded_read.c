@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "report/formats/folded.h"
+#include "report/model/text.h"
 
 #define LONGEST_LINE ((size_t)16 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct folded_reader {
 	struct profile *profile;
@@ -92,8 +92,7 @@ static const char *read_line(struct folded_reader *reader, char *line, size_t le
 			       ? "the text is UTF-16. Save it as UTF-8"
 			       : "this is not a .unspool file, a perf.data file or folded stacks";
 	/* Also where files have been joined. */
-	if (g_str_has_prefix(line, BYTE_ORDER_MARK))
-		line += strlen(BYTE_ORDER_MARK);
+	line = after_byte_order_mark(line);
 	if (!*g_strchomp(line))
 		return NULL;
 	if (strchr(line, '\r'))

@@ -10,6 +10,12 @@ struct placement {
 	uint32_t node;
 };
 
+/* For interned texts. */
+static uint64_t label_key(const char *text, enum label_kind kind)
+{
+	return (uint64_t)(uintptr_t)text << 3 | kind;
+}
+
 static uint32_t add_label(struct call_tree *tree, GString *name, enum label_kind kind)
 {
 	static const char *const suffixes[LABEL_THREAD + 1] = {
@@ -29,7 +35,7 @@ static uint32_t add_label(struct call_tree *tree, GString *name, enum label_kind
 		g_string_append(name, suffixes[kind]);
 	label.text = g_string_chunk_insert_const(tree->texts, name->str);
 	g_string_free(name, true);
-	key = (uint64_t)(uintptr_t)label.text << 3 | (tree->escape ? 0 : kind);
+	key = label_key(label.text, tree->escape ? LABEL_NATIVE : kind);
 	if (pair_table_find(tree->label_ids, key, &id))
 		return id;
 	return pair_table_add(tree->label_ids, key,
@@ -50,6 +56,7 @@ struct call_tree *call_tree_new(const struct view_options *options, void (*escap
 	tree->node_ids = pair_table_new();
 	tree->stack_nodes = g_array_new(false, true, sizeof(struct placement));
 	tree->line_labels = g_array_new(false, true, sizeof(uint32_t));
+	tree->function_labels = pair_table_new();
 	tree->thread_nodes = g_array_new(false, true, sizeof(uint32_t));
 	g_array_append_val(tree->labels, root);
 	g_array_set_size(tree->nodes, TREE_ROOT + 1);
@@ -65,6 +72,7 @@ void call_tree_free(struct call_tree *tree)
 	g_hash_table_unref(tree->node_ids);
 	g_array_unref(tree->stack_nodes);
 	g_array_unref(tree->line_labels);
+	g_hash_table_unref(tree->function_labels);
 	g_array_unref(tree->thread_nodes);
 	g_free(tree);
 }
@@ -100,16 +108,21 @@ static uint32_t line_label(struct call_tree *tree, const struct profile_location
 {
 	const struct profile_line *line = profile_line(tree->profile, location->first_line + index);
 	uint32_t *label = memo(tree->line_labels, location->first_line + index);
+	enum label_kind kind =
+		index + 1 < location->line_count ? LABEL_INLINED : (enum label_kind)location->kind;
+	uint64_t key = label_key(line->function, kind);
 	GString *name;
 
 	if (*label)
 		return *label;
-	name = g_string_new(line->function);
-	if (tree->options.lines && line->file[0])
+	if (tree->options.lines && line->file[0]) {
+		name = g_string_new(line->function);
 		g_string_append_printf(name, " (%s:%" PRIu32 ")", line->file, line->number);
-	*label = add_label(tree, name,
-			   index + 1 < location->line_count ? LABEL_INLINED
-							    : (enum label_kind)location->kind);
+		*label = add_label(tree, name, kind);
+	} else if (!pair_table_find(tree->function_labels, key, label)) {
+		*label = pair_table_add(tree->function_labels, key,
+					add_label(tree, g_string_new(line->function), kind));
+	}
 	return *label;
 }
 
@@ -160,6 +173,7 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 		tree->profile = profile;
 		g_array_set_size(tree->stack_nodes, 0);
 		g_array_set_size(tree->line_labels, 0);
+		g_hash_table_remove_all(tree->function_labels);
 		g_array_set_size(tree->thread_nodes, 0);
 	}
 	top = thread_node(tree, thread);

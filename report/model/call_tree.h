@@ -64,6 +64,7 @@ struct call_tree {
 	const struct profile *profile;
 	GArray *stack_nodes;
 	GArray *line_labels;
+	GHashTable *function_labels;
 	GArray *thread_nodes;
 };
 

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* XML has no way to write these two. */
 #define IS_FORBIDDEN_IN_XML(character) (((character) | 1) == 0xffff)
 
@@ -28,6 +29,11 @@ char *plain_text(const char *text)
 	}
 	*to = '\0';
 	return plain;
+}
+
+char *after_byte_order_mark(char *text)
+{
+	return text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 }
 
 void write_json_string(const char *text, FILE *out)

@@ -17,6 +17,11 @@
 #define GO_BLIND_COPY 16384
 #define GO_THREAD_WORDS 29
 #define GO_FIRST_CANDIDATE 18
+/*
+ * The verifier goes through a static function anew for each path that reaches it, which makes
+ * loading slow. A global one has to return a number, and to check its pointers.
+ */
+#define VERIFIED_ONCE __noinline
 
 /* The start of Go's record of a stack. */
 struct go_g {
@@ -90,11 +95,13 @@ static long copy_page(__u32 index __attribute__((unused)), struct scratch **cont
 	return 0;
 }
 
-static __noinline void copy(struct scratch *scratch, __u64 start, __u64 end)
+VERIFIED_ONCE int copy(struct scratch *scratch, __u64 start, __u64 end)
 {
+	if (!scratch)
+		return 0;
 	scratch->at = start;
 	scratch->end = end;
-	bpf_loop(settings.stack_size / PIECE_SIZE + 3, copy_page, &scratch, 0);
+	return (int)bpf_loop(settings.stack_size / PIECE_SIZE + 3, copy_page, &scratch, 0);
 }
 
 static __always_inline void copy_stack(struct scratch *scratch, __u64 sp, __u64 top)
@@ -108,13 +115,15 @@ static __always_inline bool holds(const struct go_g *g, __u64 sp)
 	return sp >= g->low && sp < g->high;
 }
 
-static __noinline void copy_system_stack(struct scratch *scratch, struct task_struct *task,
-					 __u64 sp)
+VERIFIED_ONCE int copy_system_stack(struct scratch *scratch, __u64 sp)
 {
+	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 top = BPF_CORE_READ(task, mm, start_stack),
 	      block = BPF_CORE_READ(task, thread.fsbase);
 	__u32 *reach;
 
+	if (!scratch)
+		return 0;
 	if (top - sp < MAIN_STACK_ROOM) {
 		top += 8;
 	} else if (block - sp <= settings.stack_size && read_word(block) == block &&
@@ -129,6 +138,7 @@ static __noinline void copy_system_stack(struct scratch *scratch, struct task_st
 		scratch->sample.is_extent_guessed = true;
 	}
 	copy_stack(scratch, sp, top);
+	return 0;
 }
 
 static long find_signal_frame(__u32 index __attribute__((unused)), struct scratch **context)
@@ -157,13 +167,13 @@ static __noinline __u64 copy_signal_stack(struct scratch *scratch, __u64 sp, __u
 	return scratch->end;
 }
 
-static __always_inline __u64 go_thread_of(__u64 g)
+VERIFIED_ONCE __u64 go_thread_of(__u64 g)
 {
 	return read_word(g + __builtin_offsetof(struct go_g, thread));
 }
 
 /* A thread's record begins with its system stack's, which points back. */
-static __noinline bool is_go_record(__u64 g)
+VERIFIED_ONCE int is_go_record(__u64 g)
 {
 	__u64 thread = go_thread_of(g);
 
@@ -178,10 +188,12 @@ static __always_inline void take_go_record(struct scratch *scratch, __u64 addres
 }
 
 /* Sends the records that lead from one of a Go thread's stacks to the other. */
-static __noinline void copy_go_records(struct scratch *scratch, __u64 g)
+VERIFIED_ONCE int copy_go_records(struct scratch *scratch, __u64 g)
 {
 	__u64 thread = go_thread_of(g);
 
+	if (!scratch)
+		return 0;
 	copy(scratch, g, g + sizeof(struct go_g));
 	take_go_record(scratch, thread, scratch->thread, sizeof(scratch->thread));
 	take_go_record(scratch, scratch->thread[0], &scratch->system, sizeof(struct go_g));
@@ -192,6 +204,7 @@ static __noinline void copy_go_records(struct scratch *scratch, __u64 g)
 			break;
 		}
 	}
+	return 0;
 }
 
 static __noinline void copy_stacks(struct scratch *scratch, struct task_struct *task)
@@ -223,7 +236,7 @@ static __noinline void copy_stacks(struct scratch *scratch, struct task_struct *
 			   holds(goroutine, goroutine->saved_sp) ? goroutine->saved_sp : other,
 			   goroutine->high);
 	}
-	copy_system_stack(scratch, task, sp);
+	copy_system_stack(scratch, sp);
 }
 
 /* `skipped` is how many of the kernel's frames are ours, or -1 if it was not in the kernel. */
