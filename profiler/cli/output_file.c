@@ -6,8 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BUFFER_SIZE (128 << 10)
-
 static bool fail_to_write(const char *path, int cause, GError **error)
 {
 	const char *cure = "";
@@ -59,7 +57,6 @@ static size_t stem_limit(const char *path)
 static FILE *open_beside(struct output_file *file)
 {
 	struct stat earlier;
-	FILE *stream;
 	int fd;
 
 	file->destination = realpath(file->path, NULL);
@@ -70,12 +67,10 @@ static FILE *open_beside(struct output_file *file)
 		file->destination);
 	fd = g_mkstemp_full(file->temporary, O_WRONLY | O_CLOEXEC,
 			    stat(file->path, &earlier) == 0 ? (int)(earlier.st_mode & 0777) : 0666);
-	stream = fd >= 0 ? fdopen(fd, "w") : NULL;
-	if (stream)
-		setvbuf(stream, file->buffer = g_malloc(BUFFER_SIZE), _IOFBF, BUFFER_SIZE);
-	else
-		g_clear_pointer(&file->temporary, g_free);
-	return stream;
+	if (fd >= 0)
+		return fdopen(fd, "w");
+	g_clear_pointer(&file->temporary, g_free);
+	return NULL;
 }
 
 bool output_file_open(struct output_file *file, const char *path, GError **error)
@@ -134,7 +129,6 @@ void output_file_close(struct output_file *file)
 		    file->temporary ? file->temporary : file->path);
 	else if (file->temporary)
 		unlink(file->temporary);
-	g_free(file->buffer);
 	g_free(file->temporary);
 	g_free(file->destination);
 	*file = (struct output_file){ 0 };

@@ -7,7 +7,6 @@
 
 struct output_file {
 	FILE *stream;
-	char *buffer;
 	const char *path;
 	/* Both NULL for stdout, a device or a pipe, which are written directly. */
 	char *temporary;

@@ -157,7 +157,8 @@ static void print_unseen(const struct summary *summary)
 	double used = target_cpu_seconds(summary),
 	       seen = sampled_seconds(summary, summary->counts.running);
 	double hidden = summary->kernel_is_hidden ? (double)summary->cpu.system_ns / 1e9 : 0;
-	double lost = sampled_seconds(summary, summary->totals.lost_samples),
+	double lost = sampled_seconds(summary, summary->totals.lost_samples +
+						       summary->totals.skipped_samples),
 	       rest = used - seen - hidden - lost;
 
 	if (summary->period_ns && used > seen * (1 + NOTABLE_SHARE) + NOTABLE_SECONDS)
@@ -167,6 +168,11 @@ static void print_unseen(const struct summary *summary)
 		say("time in the kernel (%.2f s) was not sampled: that takes root, or "
 		    "kernel.perf_event_paranoid=1",
 		    hidden);
+	if (summary->totals.skipped_samples)
+		say("the kernel skipped %" PRIu64
+		    " samples, though there was room for them. A busy virtual machine and a high "
+		    "-F make it do so",
+		    summary->totals.skipped_samples);
 	if (summary->totals.throttles)
 		say("the kernel throttled sampling %" PRIu64 " times. Lower -F",
 		    summary->totals.throttles);
@@ -229,8 +235,9 @@ bool summary_write_json(const struct summary *summary, const char *path, GError 
 			 "profiler_cpu_seconds", own_cpu_seconds(), "profiler_peak_bytes",
 			 own_peak_memory(), "ring_bytes", (json_int_t)summary->totals.ring_bytes);
 	json_object_update_new(
-		root, json_pack("{sI sI sI sf sf sf}", "stitched", (json_int_t)counts->stitched,
-				"throttles", (json_int_t)summary->totals.throttles, "sample_bytes",
+		root, json_pack("{sI sI sI sI sf sf sf}", "stitched", (json_int_t)counts->stitched,
+				"skipped", (json_int_t)summary->totals.skipped_samples, "throttles",
+				(json_int_t)summary->totals.throttles, "sample_bytes",
 				(json_int_t)summary->totals.sample_bytes, "sampled_cpu_seconds",
 				sampled_seconds(summary, counts->running), "target_cpu_seconds",
 				target_cpu_seconds(summary), "target_system_seconds",

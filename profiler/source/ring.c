@@ -69,6 +69,7 @@ void ring_read(struct ring *ring, const struct perf_event_attr *attr,
 	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 	struct raw_record record = { .read = read_wrapped, .source = ring };
 
+	ring->was_crowded |= head - ring->tail + UINT16_MAX > ring->size / 2;
 	while (ring->tail != head) {
 		struct event *event;
 		bool is_damaged;

@@ -13,6 +13,8 @@ struct ring {
 	/* As its own records have told. */
 	uint64_t lost;
 	uint64_t throttles;
+	/* Once it has been half full, it may have overflowed with no record to tell of it. */
+	bool was_crowded;
 	/* All that has crossed it. */
 	uint64_t bytes;
 };

@@ -301,9 +301,11 @@ struct sampler_totals sampler_totals(const struct sampler *sampler)
 	for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
 		const struct channel *channel = &sampler->channels[kind];
 		uint64_t by_rings = 0, by_descriptors = 0;
+		bool was_crowded = false;
 
 		for (guint i = 0; i < channel->rings->len; i++) {
 			by_rings += ring_at(channel, i)->lost;
+			was_crowded |= ring_at(channel, i)->was_crowded;
 			totals.throttles += ring_at(channel, i)->throttles;
 			totals.ring_bytes += ring_at(channel, i)->size;
 			totals.sample_bytes +=
@@ -321,8 +323,12 @@ struct sampler_totals sampler_totals(const struct sampler *sampler)
 			    perf_event_is_clock(&sampler->attributes.of[kind]))
 				totals.clock_ns += count_and_lost[0];
 		}
-		*(kind == CHANNEL_TRACKING ? &totals.lost_tracking : &totals.lost_samples) +=
-			MAX(by_rings, by_descriptors);
+		if (kind == CHANNEL_TRACKING)
+			totals.lost_tracking += MAX(by_rings, by_descriptors);
+		else if (by_rings || was_crowded)
+			totals.lost_samples += MAX(by_rings, by_descriptors);
+		else
+			totals.skipped_samples += by_descriptors;
 	}
 	if (sampler->bpf)
 		bpf_sampler_add_totals(sampler->bpf, &totals);

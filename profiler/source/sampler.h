@@ -25,6 +25,8 @@ struct sampler {
 
 struct sampler_totals {
 	uint64_t lost_samples;
+	/* Those that the kernel gave up although the rings had room. */
+	uint64_t skipped_samples;
 	/* Records of mappings, forks and names. */
 	uint64_t lost_tracking;
 	uint64_t throttles;

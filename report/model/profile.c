@@ -70,11 +70,18 @@ void profile_free(struct profile *profile)
 	g_free(profile);
 }
 
+static bool is_printable_ascii(const char *text)
+{
+	while (g_ascii_isprint(*text))
+		text++;
+	return !*text;
+}
+
 const char *profile_string(struct profile *profile, const char *text)
 {
-	g_autofree char *plain = plain_text(text ? text : "");
+	g_autofree char *plain = text && !is_printable_ascii(text) ? plain_text(text) : NULL;
 
-	return g_string_chunk_insert_const(profile->strings, plain);
+	return g_string_chunk_insert_const(profile->strings, plain ?: text ?: "");
 }
 
 uint32_t profile_add_binary(struct profile *profile, const struct profile_binary *given)

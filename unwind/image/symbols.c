@@ -11,16 +11,20 @@
 #define MAX_DYNAMIC_SIZE 16384
 #define LONGEST_DYNAMIC_NAME 16384
 
-static uint32_t rank_of(const GElf_Sym *symbol, const char *name)
+/* Among aliases, the lowest is the name that people know. */
+static uint32_t rank_of(const struct symbol *symbol)
 {
-	uint32_t is_label = GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE;
-	uint32_t is_local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL;
+	const char *name = symbol->name;
+	uint32_t is_label = !symbol->is_function;
+	uint32_t is_local = symbol->binding == STB_LOCAL;
 	uint32_t underscores = (uint32_t)MIN(strspn(name, "_"), 3);
 	size_t length = strcspn(name, "@");
 	/* One @ marks a version that is kept only for old programs. */
 	uint32_t is_obsolete = name[length] && name[length + 1] != '@';
-	uint32_t is_weak = GELF_ST_BIND(symbol->st_info) == STB_WEAK;
+	uint32_t is_weak = symbol->binding == STB_WEAK;
 
+	if (symbol->is_from_go)
+		return 0;
 	return is_label << 30 | is_local << 29 | is_obsolete << 28 | underscores << 26 |
 	       is_weak << 25 | (uint32_t)MIN(length, 0xffff);
 }
@@ -39,7 +43,7 @@ static bool add_symbol(struct unspool_image *image, const GElf_Sym *entry, const
 			   (struct symbol){ .start = start,
 					    .end = start + MIN(entry->st_size, code->end - start),
 					    .name = name,
-					    .rank = rank_of(entry, name),
+					    .binding = GELF_ST_BIND(entry->st_info),
 					    .is_function = type != STT_NOTYPE });
 }
 
@@ -137,6 +141,7 @@ static void read_go_table(struct unspool_image *image)
 		    !vector_push(&image->symbols.sorted, (struct symbol){ .start = function.start,
 									  .end = function.end,
 									  .name = name,
+									  .is_from_go = true,
 									  .is_function = true }))
 			return;
 	}
@@ -148,7 +153,7 @@ static int compare_symbols(const void *left, const void *right)
 
 	if (a->start != b->start)
 		return COMPARE(a->start, b->start);
-	return a->rank != b->rank ? COMPARE(a->rank, b->rank) : strcmp(a->name, b->name);
+	return COMPARE(rank_of(a), rank_of(b)) ?: strcmp(a->name, b->name);
 }
 
 static void merge_aliases(struct symbol_table *table)

@@ -12,8 +12,8 @@ struct symbol {
 	/* The highest end among this symbol and those before it. */
 	uint64_t reach;
 	const char *name;
-	/* Among aliases, the lowest rank is the name that people know. */
-	uint32_t rank;
+	uint8_t binding;
+	bool is_from_go;
 	/* False for a plain label. */
 	bool is_function;
 };
