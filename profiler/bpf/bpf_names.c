@@ -45,17 +45,20 @@ void bpf_names_free(struct bpf_names *names)
 	g_free(names);
 }
 
-const char *bpf_names_find(struct bpf_names *names, uint64_t address)
+const char *bpf_names_find(struct bpf_names *names, uint64_t address, uint64_t *start,
+			   uint64_t *size)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+	char *place;
 
+	/* "NAME+0xOFFSET/0xSIZE", and then a module's name. */
 	if (bpf_prog_test_run_opts(bpf_program__fd(bpf_object__next_program(names->object, NULL)),
 				   &run) != 0 ||
-
-	    g_str_has_prefix(names->name, "0x"))
+	    !(place = strstr(names->name, "+0x")))
 		return NULL;
-	/* A module's name follows. */
-	names->name[strcspn(names->name, " ")] = '\0';
+	*place = '\0';
+	*start = address - strtoull(place + 1, &place, 16);
+	*size = strtoull(place + (*place == '/'), NULL, 16);
 	return names->name;
 }
 #endif

@@ -9,4 +9,5 @@ struct bpf_names;
 struct bpf_names *bpf_names_new(void);
 void bpf_names_free(struct bpf_names *names);
 /* NULL if no function holds the address. It lasts until the next call. */
-const char *bpf_names_find(struct bpf_names *names, uint64_t address);
+const char *bpf_names_find(struct bpf_names *names, uint64_t address, uint64_t *start,
+			   uint64_t *size);

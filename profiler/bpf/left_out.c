@@ -67,7 +67,8 @@ void bpf_names_free(struct bpf_names *names)
 	g_assert_not_reached();
 }
 
-const char *bpf_names_find(struct bpf_names *names, uint64_t address)
+const char *bpf_names_find(struct bpf_names *names, uint64_t address, uint64_t *start,
+			   uint64_t *size)
 {
 	g_assert_not_reached();
 }

@@ -13,11 +13,12 @@
 
 struct kernel_symbol {
 	uint64_t address;
+	uint64_t size;
 	const char *name;
 };
 
 struct kernel_symbols {
-	/* If it is set, the list is read only as far as the start of the text. */
+	/* If it is set, `sorted` holds only the functions that it was asked about. */
 	struct bpf_names *bpf;
 	GArray *sorted;
 	GStringChunk *names;
@@ -27,7 +28,7 @@ struct kernel_symbols {
 /* A line is "ADDRESS TYPE NAME", and for a module a tab and its name. Returns the address. */
 static uint64_t add_line(struct kernel_symbols *symbols, char *line)
 {
-	struct kernel_symbol symbol = { .address = strtoull(line, &line, 16) };
+	struct kernel_symbol symbol = { strtoull(line, &line, 16), LARGEST_FUNCTION };
 
 	if (strlen(line) > 3 && strchr("tTwW", line[1])) {
 		symbol.name = g_string_chunk_insert_len(symbols->names, line + 3,
@@ -63,6 +64,8 @@ struct kernel_symbols *kernel_symbols_read(void)
 	}
 	if (list)
 		fclose(list);
+	if (symbols->bpf)
+		g_array_set_size(symbols->sorted, 0);
 	if (!is_sorted)
 		g_array_sort(symbols->sorted, compare_starts);
 	if (!highest)
@@ -78,20 +81,21 @@ void kernel_symbols_free(struct kernel_symbols *symbols)
 	g_free(symbols);
 }
 
-const char *kernel_symbols_find(const struct kernel_symbols *symbols, uint64_t address)
+const char *kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address)
 {
 	const struct kernel_symbol *sorted = (const void *)symbols->sorted->data;
-	guint after;
+	guint after = count_starting_by(symbols->sorted, address);
+	struct kernel_symbol asked;
 
-	if (symbols->bpf) {
-		const char *name = bpf_names_find(symbols->bpf, address);
-
-		return name ? g_string_chunk_insert_const(symbols->names, name) : NULL;
-	}
-	after = count_starting_by(symbols->sorted, address);
-	return after && address - sorted[after - 1].address < LARGEST_FUNCTION
-		       ? sorted[after - 1].name
-		       : NULL;
+	if (after && address - sorted[after - 1].address < sorted[after - 1].size)
+		return sorted[after - 1].name;
+	if (!symbols->bpf ||
+	    !(asked.name = bpf_names_find(symbols->bpf, address, &asked.address, &asked.size)))
+		return NULL;
+	asked.name = g_string_chunk_insert(symbols->names, asked.name);
+	g_array_insert_val(symbols->sorted, count_starting_by(symbols->sorted, asked.address),
+			   asked);
+	return asked.name;
 }
 
 uint64_t kernel_symbols_text(const struct kernel_symbols *symbols)

@@ -9,6 +9,6 @@ struct kernel_symbols;
 struct kernel_symbols *kernel_symbols_read(void);
 void kernel_symbols_free(struct kernel_symbols *symbols);
 /* NULL if no function holds the address. */
-const char *kernel_symbols_find(const struct kernel_symbols *symbols, uint64_t address);
+const char *kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address);
 /* Where the kernel's text begins. */
 uint64_t kernel_symbols_text(const struct kernel_symbols *symbols);

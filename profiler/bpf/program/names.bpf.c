@@ -11,7 +11,7 @@ char name[KERNEL_NAME_SIZE];
 SEC("raw_tp")
 int name_function(__u64 *arguments)
 {
-	static const char format[] = "%ps";
+	static const char format[] = "%pS";
 	__u64 address = arguments[0];
 
 	bpf_snprintf(name, sizeof(name), format, &address, sizeof(address));
