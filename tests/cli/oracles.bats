@@ -72,6 +72,20 @@ agrees() {
 	[[ ${lines[-1]} == *unknown ]]
 }
 
+@test "inspect: megabytes of functions that nothing names or calls" {
+	cat >stretch.s <<-'END'
+		.rept 330000
+		.p2align 4
+		push %rbx
+		pop %rbx
+		ret
+		.endr
+	END
+	gcc -shared -nostdlib -Wl,-Ttext=0x10000 stretch.s -o stretch.so
+	run unspool inspect stretch.so 0x500001
+	[[ ${lines[0]} == *0x500000-0x500010 && ${lines[2]} == *0x500001*cfa=rsp+16* ]]
+}
+
 @test "inspect: rows match readelf's" {
 	build chains gcc -O2
 	start_address=$(nm chains | awk '$3 == "middle" { print $1 }')

@@ -27,6 +27,15 @@ record_mode() {
 @test "gcc, no unwind tables" { plain_chain_with gcc -O2 "${NO_TABLES[@]}"; }
 @test "clang, no unwind tables" { plain_chain_with clang -O2 "${NO_TABLES[@]}"; }
 
+@test "a first function that is written in C" {
+	for options in -static -static-pie "-pie ${NO_TABLES[*]}"; do
+		# shellcheck disable=SC2086
+		program freestanding -nostdlib $options
+		record -- ./freestanding
+		assert_leaf_stack out.folded 'freestanding;_start'
+	done
+}
+
 @test "stripped, no unwind tables: each function is one box, named by its start" {
 	build full gcc -O2 "${NO_TABLES[@]}"
 	strip full -o chains

@@ -99,6 +99,12 @@ prepare() {
 	grep 'perf-PID.map' messages
 }
 
+@test "generated code that reaches its end through a register" {
+	program generated
+	record -- ./generated far 0.2
+	assert_leaf_stack out.folded "generated;$TO_MAIN;\[anonymous\]_\[j\];in_(first|second);outer;middle"
+}
+
 assert_named_in_turn() {
 	assert_leaf_stack out.folded \
 		"generated;$TO_MAIN;JS:(~first one.js:1_\[j\];in_first|\*second two.js:2_\[j\];in_second);outer;middle"

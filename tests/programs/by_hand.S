@@ -110,6 +110,16 @@ FUNCTION(cfa_expression)
 	.cfi_endproc
 END(cfa_expression)
 
+/* As in x264: nameless, called by pointer, and run on into another's end after a subroutine. */
+	.p2align 4
+.Lowns_the_end:
+	call visit
+	jmp 1f
+	.p2align 4
+.Lshares_the_end:
+	call visit
+1:	ret
+
 FUNCTION(main)
 	push %rbp
 	mov %rsp, %rbp
@@ -120,6 +130,10 @@ FUNCTION(main)
 	call data_in_text
 	call wrong_table
 	call cfa_expression
+	.irp function, .Lowns_the_end, .Lshares_the_end
+	lea \function(%rip), %rax
+	call *%rax
+	.endr
 	xor %eax, %eax
 	leave
 	ret

@@ -1,6 +1,6 @@
 /*
  * Spins under code in anonymous memory that has neither tables nor a frame pointer, and then
- * under other code at the same address: generated none|map|dump SECONDS.
+ * under other code at the same address: generated none|far|map|dump SECONDS.
  */
 #include <fcntl.h>
 #include <stdint.h>
@@ -45,13 +45,26 @@ static void add_to_dump(void *page, const char *name)
 		abort();
 }
 
+/* Puts `mov $END, %r11; jmp *%r11` before the code's end, and that end further on. */
+static void move_end_away(unsigned char *page)
+{
+	enum { END_OFFSET = 10 };
+	unsigned char jump[] = { 0x49, 0xbb, [10] = 0x41, 0xff, 0xe3 }, *end = page + 2048;
+
+	memcpy(end, code + END_OFFSET, sizeof(code) - END_OFFSET);
+	memcpy(jump + 2, &end, sizeof(end));
+	memcpy(page + END_OFFSET, jump, sizeof(jump));
+}
+
 static void generate(const char *mode, void *page, int round)
 {
 	const char *name = round ? "JS:*second two.js:2" : "JS:~first one.js:1";
 
 	code[5] = code[13] = round ? 0x68 : 0x28;
 	memcpy(page, code, sizeof(code));
-	if (strcmp(mode, "dump") == 0)
+	if (strcmp(mode, "far") == 0)
+		move_end_away(page);
+	else if (strcmp(mode, "dump") == 0)
 		add_to_dump(page, name);
 	else if (strcmp(mode, "map") == 0)
 		dprintf(fd, round ? "%#lx %#zx %s\r\n" : "\n%lx %zx %s\n", (unsigned long)page,

@@ -83,7 +83,10 @@ static void meet_settled(struct flow *flow, struct node *node, const struct stat
 {
 	int32_t depth = state_depth(state, flow->graph.arch);
 
-	if (call)
+	/* A call that never returns can end anywhere. One to an assembly subroutine does return. */
+	if (call && (state->last_call || depth != node->depth ||
+		     call->instruction.outline.flow != FLOW_CALL ||
+		     !graph_returns_soon(&flow->graph, call->instruction.outline.target)))
 		return;
 	flow->evidence.meets_settled_code = true;
 	if (depth == DEPTH_UNKNOWN || node->depth == DEPTH_UNKNOWN)

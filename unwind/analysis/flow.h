@@ -35,7 +35,6 @@ struct loose_end {
 
 #define MAX_LOOSE_ENDS 6
 #define MAX_OPEN_TABLES 64
-#define FUNCTION_ALIGNMENT 16
 
 /* A jump through a table whose length no check gave away. */
 struct open_table {

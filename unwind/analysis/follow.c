@@ -28,6 +28,9 @@ struct search {
 	struct rule *rule;
 	bool has_tail_call;
 	struct path tail_call;
+	/* To a known address. It is a last resort, as it may be a throw that leaves several frames.
+	 */
+	struct path far_jump;
 	uint64_t window_start;
 	size_t window_size;
 	uint8_t window[WINDOW_SIZE];
@@ -128,7 +131,13 @@ static void note_jump(struct search *search, const struct path *path,
 {
 	bool leaves = has_unlinked_frame(path, search->code->arch) ||
 		      (search->code->is_generated && path->call_sp.kind == VALUE_UNKNOWN);
+	struct value target = path->state.registers[SCRATCH_REGISTER];
 
+	if (search->code->is_generated && target.kind == VALUE_CONSTANT &&
+	    !search->far_jump.address) {
+		search->far_jump = *path;
+		search->far_jump.address = (uint64_t)target.offset;
+	}
 	if (leaves && !search->has_tail_call && jump->operations[0].index == NO_REGISTER) {
 		search->has_tail_call = true;
 		search->tail_call = *path;
@@ -192,6 +201,17 @@ static void follow(struct search *search, struct path *path)
 	}
 }
 
+static bool take_path(struct search *search, struct path *ret)
+{
+	if (search->waiting_count) {
+		*ret = search->waiting[--search->waiting_count];
+		return true;
+	}
+	*ret = search->far_jump;
+	search->far_jump.address = 0;
+	return ret->address && !search->returns;
+}
+
 bool follow_to_return(const struct code_source *code, uint64_t address, bool is_after_call,
 		      struct rule *ret)
 {
@@ -207,10 +227,8 @@ bool follow_to_return(const struct code_source *code, uint64_t address, bool is_
 	if (is_after_call)
 		path.call_sp = path.state.registers[code->arch->sp];
 	follow(search, &path);
-	while (search->waiting_count && search->returns < ENOUGH_RETURNS) {
-		path = search->waiting[--search->waiting_count];
+	while (search->returns < ENOUGH_RETURNS && take_path(search, &path))
 		follow(search, &path);
-	}
 	if (!search->returns && search->has_tail_call)
 		note_return(search, &search->tail_call);
 	found = search->returns && !search->is_disputed;

@@ -6,6 +6,8 @@
 #define MAX_NODES 300000
 /* How much of a callee is looked at, to learn what a call does. */
 #define LONGEST_CALLEE 4096
+/* In instructions. */
+#define LONGEST_SUBROUTINE 1024
 
 void graph_clear(struct graph *graph)
 {
@@ -109,6 +111,23 @@ bool graph_is_crossed_to(struct graph *graph, uint64_t address)
 	size_t after = vector_count_up_to(&map->crossings, address);
 
 	return after && map->crossings.items[after - 1].target == address;
+}
+
+bool graph_returns_soon(struct graph *graph, uint64_t address)
+{
+	struct node *node = graph_node(graph, address);
+
+	for (unsigned count = 0; node && count < LONGEST_SUBROUTINE; count++) {
+		const struct outline *outline = &node->instruction.outline;
+
+		if (outline->flow == FLOW_JUMP)
+			node = graph_node(graph, outline->target);
+		else if (runs_on(outline))
+			node = graph_next(graph, node);
+		else
+			return outline->flow == FLOW_RETURN;
+	}
+	return false;
 }
 
 bool graph_table_target(struct graph *graph, struct value table, size_t index, uint64_t *ret)

@@ -68,5 +68,7 @@ bool graph_is_settled(const struct graph *graph, uint64_t address);
 bool graph_is_entry(struct graph *graph, uint64_t address);
 /* Whether some other range jumps to `address`. */
 bool graph_is_crossed_to(struct graph *graph, uint64_t address);
+/* Whether a short run of code, with no call in it, leads from `address` to a return. */
+bool graph_returns_soon(struct graph *graph, uint64_t address);
 /* Entry `index` of a jump table. False if it does not lead to code. */
 bool graph_table_target(struct graph *graph, struct value table, size_t index, uint64_t *ret);

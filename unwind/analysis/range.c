@@ -46,7 +46,8 @@ static struct evidence try_root(struct solver *solver, uint64_t address)
 /* Linkers give some libraries an entry point that is an ordinary function, which returns. */
 static bool solve_process_entry(struct solver *solver, uint64_t address)
 {
-	if (try_root(solver, address).returns)
+	if (try_root(solver, address).returns &&
+	    !image_starts_program_at(solver->flow.graph.image, address))
 		return false;
 	flow_accept(&solver->flow);
 	return true;

@@ -48,7 +48,9 @@ static bool make_rule(struct machine *machine, struct rule *rule)
 	rule_init(rule, machine->fde->program.table->source);
 	if (!now->has_return_address)
 		return false;
-	if (now->return_address.kind == PLACE_UNDEFINED)
+	/* A program's first function, if it is written in C, is described as if it had a caller. */
+	if (now->return_address.kind == PLACE_UNDEFINED ||
+	    image_starts_program_at(machine->fde->program.table->image, machine->fde->start))
 		return true;
 	rule->cfa = now->cfa;
 	rule->return_address = now->return_address;

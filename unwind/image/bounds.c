@@ -92,5 +92,10 @@ bool image_code_range(struct unspool_image *image, uint64_t address, struct code
 		cut_at(ret, address, map->callees.items[after - 1]);
 	if (after < map->callees.count)
 		cut_at(ret, address, map->callees.items[after]);
+	after = vector_count_up_to(&map->breaks, address);
+	if (after)
+		cut_at(ret, address, map->breaks.items[after - 1]);
+	if (after < map->breaks.count)
+		cut_at(ret, address, map->breaks.items[after]);
 	return true;
 }

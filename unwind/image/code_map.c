@@ -4,6 +4,14 @@
 #include "unwind/image/image.h"
 
 #define WINDOW_SIZE 65536
+#define SHORTEST_STRETCH 32768
+
+/* Aligned code after a return. */
+struct seam {
+	uint64_t address;
+	/* How many more jumps pass over it than over the seam before. */
+	int64_t more_jumps;
+};
 
 struct sweep {
 	struct unspool_image *image;
@@ -11,6 +19,7 @@ struct sweep {
 	struct map seen_callees;
 	/* Jumps inside unbounded ranges: whether they cross depends on callees still to come. */
 	VECTOR(struct crossing) undecided;
+	VECTOR(struct seam) seams;
 	uint64_t window_start;
 	size_t window_size;
 	uint8_t window[WINDOW_SIZE];
@@ -48,6 +57,7 @@ static const uint8_t *code_at(struct sweep *sweep, uint64_t address, size_t *siz
 static void sweep_range(struct sweep *sweep, const struct code_range *range, uint64_t address)
 {
 	struct outline outline;
+	bool follows_return = false;
 
 	for (; address < range->end; address += outline.length) {
 		size_t size;
@@ -61,6 +71,11 @@ static void sweep_range(struct sweep *sweep, const struct code_range *range, uin
 			size = 1;
 		if (!sweep->image->arch->scan(code, size, address, &outline))
 			outline = (struct outline){ .length = 1 };
+		if (follows_return && !outline.is_padding && address % FUNCTION_ALIGNMENT == 0 &&
+		    range->kind == RANGE_UNBOUNDED)
+			(void)vector_push(&sweep->seams, (struct seam){ address, 0 });
+		follows_return =
+			outline.flow == FLOW_RETURN || (follows_return && outline.is_padding);
 		if (outline.flow == FLOW_CALL && outline.target != address + outline.length)
 			note_call(sweep, outline.target);
 		else if (outline.flow == FLOW_JUMP || outline.flow == FLOW_BRANCH)
@@ -89,6 +104,37 @@ static void settle_crossings(struct sweep *sweep)
 	vector_sort(&map->crossings, compare_keys);
 }
 
+/* A range is analysed as a whole, and assembly that is called by pointer can run to megabytes. */
+static void choose_breaks(struct sweep *sweep)
+{
+	struct code_map *map = sweep->map;
+	struct seam *seams = sweep->seams.items;
+	uint64_t stretch_start = 0;
+	int64_t jumps = 0;
+
+	for (size_t i = 0; i < sweep->undecided.count; i++) {
+		struct crossing jump = sweep->undecided.items[i];
+		size_t first = vector_count_up_to(&sweep->seams, MIN(jump.source, jump.target)),
+		       after = vector_count_up_to(&sweep->seams, MAX(jump.source, jump.target));
+
+		if (first == after)
+			continue;
+		seams[first].more_jumps++;
+		if (after < sweep->seams.count)
+			seams[after].more_jumps--;
+	}
+	for (size_t i = 0; i < sweep->seams.count; i++) {
+		size_t callees = vector_count_up_to(&map->callees, seams[i].address);
+
+		jumps += seams[i].more_jumps;
+		stretch_start = MAX(stretch_start,
+				    callees ? map->callees.items[callees - 1] : seams[0].address);
+		if (!jumps && seams[i].address >= stretch_start + SHORTEST_STRETCH &&
+		    vector_push(&map->breaks, seams[i].address))
+			stretch_start = seams[i].address;
+	}
+}
+
 const struct code_map *image_code_map(struct unspool_image *image, enum code_map_kind kind)
 {
 	struct code_map *map = &image->code_maps[kind];
@@ -114,6 +160,8 @@ const struct code_map *image_code_map(struct unspool_image *image, enum code_map
 		}
 	}
 	settle_crossings(sweep);
+	choose_breaks(sweep);
+	free(sweep->seams.items);
 	map_clear(&sweep->seen_callees);
 	free(sweep->undecided.items);
 	free(sweep);
@@ -130,6 +178,7 @@ bool code_map_is_callee(const struct code_map *map, uint64_t address)
 void code_map_clear(struct code_map *map)
 {
 	free(map->callees.items);
+	free(map->breaks.items);
 	free(map->crossings.items);
 	*map = (struct code_map){ 0 };
 }

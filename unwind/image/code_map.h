@@ -9,6 +9,7 @@
 
 /* Shorter gaps between functions are padding, or too small to hold several. */
 #define SMALLEST_MAPPED_GAP 16
+#define FUNCTION_ALIGNMENT 16
 
 enum code_map_kind {
 	/* Enough for code without tables, and nearly free for an image that has them throughout. */
@@ -24,8 +25,10 @@ struct crossing {
 
 struct code_map {
 	bool built;
-	/* Both are sorted. */
+	/* All are sorted. */
 	VECTOR(uint64_t) callees;
+	/* They part long stretches that nothing calls directly, between functions. */
+	VECTOR(uint64_t) breaks;
 	/* Leaves out jumps to callees, which are tail calls. */
 	VECTOR(struct crossing) crossings;
 };

@@ -169,6 +169,7 @@ enum unspool_error image_read_headers(struct unspool_image *image)
 				   header.e_ident[EI_DATA] == ELFDATA2MSB);
 	if (!image->arch)
 		return UNSPOOL_ERROR_ARCHITECTURE;
+	image->has_fixed_address = header.e_type == ET_EXEC;
 	image->entry = header.e_entry & ~(uint64_t)image->arch->mode_bits;
 
 	error = read_segments(image);
@@ -190,4 +191,20 @@ enum unspool_error image_read_headers(struct unspool_image *image)
 	if (elf_section_by_name(image->elf, ".text", &section))
 		image->eh_frame.text_base = section.sh_addr;
 	return UNSPOOL_OK;
+}
+
+bool image_starts_program_at(struct unspool_image *image, uint64_t address)
+{
+	struct reader entries;
+
+	if (address != image->entry || image->has_fixed_address || !image->dynamic)
+		return address == image->entry && image->has_fixed_address;
+	entries = image_reader(image, image->dynamic, MAX_DYNAMIC_SIZE);
+	for (uint64_t tag; (tag = reader_unsigned(&entries, image->arch->word_size));) {
+		uint64_t value = reader_unsigned(&entries, image->arch->word_size);
+
+		if (tag == DT_FLAGS_1)
+			return value & DF_1_PIE;
+	}
+	return false;
 }

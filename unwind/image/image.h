@@ -16,6 +16,8 @@
 
 #define MAX_BUILD_ID 64
 
+#define MAX_DYNAMIC_SIZE 16384
+
 struct segment {
 	uint64_t address;
 	uint64_t file_size;
@@ -41,6 +43,7 @@ struct unspool_image {
 	VECTOR(struct code_section) code;
 	uint64_t entry;
 	uint64_t dynamic;
+	bool has_fixed_address;
 	/* It is read from the target's memory, where the loader has added this to its pointers. */
 	bool is_loaded;
 	uint64_t load_bias;
@@ -85,6 +88,8 @@ uint64_t image_pointer(struct unspool_image *image, uint64_t address);
 uint64_t image_relocation_to(struct unspool_image *image, uint64_t target);
 /* As image_load, but keeps nothing. Returns how many bytes it copied. */
 size_t image_copy(const struct unspool_image *image, uint64_t address, void *buffer, size_t size);
+/* Whether a process begins at `address`. A library's entry point may be an ordinary function. */
+bool image_starts_program_at(struct unspool_image *image, uint64_t address);
 /* Creates `image->decoder` on first use. */
 bool image_has_decoder(struct unspool_image *image);
 /* The separate debug file, or NULL. */

@@ -8,7 +8,6 @@
 
 /* How many symbols may lie inside another before the outer one is overlooked. */
 #define MAX_NESTED_SYMBOLS 64
-#define MAX_DYNAMIC_SIZE 16384
 #define LONGEST_DYNAMIC_NAME 16384
 
 /* Among aliases, the lowest is the name that people know. */
