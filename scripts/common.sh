@@ -11,7 +11,7 @@ BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev 
 # shellcheck disable=SC2034
 TEST_PACKAGES=(bats libcmocka-dev jq lld python3 redis-server redis-tools openssl libgmp-dev
 	libdevel-nytprof-perl llvm chromium golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
-	iproute2 curl libclang-rt-dev nginx-light wrk bpftool gdb qemu-user gcc-multilib
+	iproute2 curl libclang-rt-dev nginx-light wrk bpftool gdb qemu-user gcc-multilib musl-tools
 	libc6-dev-{arm64,armhf,powerpc}-cross libgcc-"$(gcc -dumpversion 2>/dev/null || echo 12)"-dev-{arm64,armhf,powerpc}-cross)
 
 as_root() {

@@ -85,6 +85,12 @@ record_mode() {
 	[ "$(weight out.folded '^chains;second/')" -ge 50 ]
 }
 
+@test "musl's threads, which have no tables" {
+	build chains musl-gcc -O2 -static
+	record -- ./chains threads
+	assert_leaf_stack out.folded 'chains;_*clone;start;worker;outer;middle'
+}
+
 @test "a forked child" {
 	record_mode fork
 	assert_leaf_stack out.folded "chains;$TO_MAIN;in_child;outer;middle"

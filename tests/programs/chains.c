@@ -90,6 +90,7 @@ static void run_threads(void)
 
 static void run_fiber(void)
 {
+#ifdef __GLIBC__
 	static char stack[1 << 16];
 	static ucontext_t fiber, home;
 
@@ -98,6 +99,7 @@ static void run_fiber(void)
 	fiber.uc_link = &home;
 	makecontext(&fiber, in_fiber, 0);
 	swapcontext(&home, &fiber);
+#endif
 }
 
 int main(int argc, char **argv)

@@ -219,6 +219,11 @@ static void apply_operation(struct state *state, const struct unspool_arch *arch
 	case OPERATION_WIDEN:
 		value = unknown;
 		break;
+	case OPERATION_SET_BYTE:
+		value = base.kind == VALUE_CONSTANT
+				? constant((base.offset & ~0xff) | (uint8_t)operation->constant)
+				: unknown;
+		break;
 	case OPERATION_LOAD:
 		value = load(state, arch, operation);
 		break;

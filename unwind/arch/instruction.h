@@ -63,6 +63,8 @@ enum operation_kind {
 	OPERATION_SUBTRACT,
 	/* value = the low bytes of base */
 	OPERATION_WIDEN,
+	/* value = base, with the constant as its low byte */
+	OPERATION_SET_BYTE,
 	/* value = `size` bytes at base + index * scale + constant */
 	OPERATION_LOAD,
 	/* `size` bytes at base + constant = value; NO_REGISTER stores something unknown. */

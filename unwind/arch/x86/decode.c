@@ -178,6 +178,11 @@ static bool translate_move(const struct translation *in)
 		emit_store(in, to, word_register_of(in, from));
 		return true;
 	}
+	/* musl gives a system call's number this way. */
+	if (to->type == X86_OP_REG && to->reg == X86_REG_AL && from->type == X86_OP_IMM) {
+		emit_simple(in, OPERATION_SET_BYTE, RAX, RAX, from->imm);
+		return true;
+	}
 	return register_of(to) != NO_REGISTER && to->size >= 4 &&
 	       emit_read(in, register_of(to), from);
 }
