@@ -187,6 +187,7 @@ void summary_print(const struct summary *summary)
 {
 	const struct pipeline_counts *counts = &summary->counts;
 	bool is_live = summary->totals.ring_bytes;
+	bool are_many_cut = counts->by_stop[UNSPOOL_STOP_SNAPSHOT_ENDED] > counts->samples / 100;
 
 	say("%" PRIu64 " samples in %.1f s%s%s, %.2f%% whole stacks, %" PRIu64
 	    " lost; the profiler used %.2f s of CPU",
@@ -197,8 +198,10 @@ void summary_print(const struct summary *summary)
 	if (counts->stitched)
 		say("%" PRIu64 " of those were completed by inference, and are marked [stitched]",
 		    counts->stitched);
-	if (summary->why_not_bpf &&
-	    counts->by_stop[UNSPOOL_STOP_SNAPSHOT_ENDED] > counts->samples / 100)
+	if (are_many_cut && strcmp(summary->capture, "bpf") == 0)
+		say("a larger --stack-size may complete them, unless the program keeps stacks of "
+		    "its own");
+	else if (are_many_cut && summary->why_not_bpf)
 		say("deeper stacks take BPF, which was not used: %s%s", summary->why_not_bpf,
 		    counts->stitched ? "" : ". Without it, try --stitch");
 	if (!counts->samples)

@@ -47,7 +47,8 @@ deep_mode() {
 
 @test "--stack-size limits the copy" {
 	program depths
-	record --stack-size 100000 -- ./depths heavy
+	record --stack-size 100000 -- ./depths heavy 2>summary
+	grep 'a larger --stack-size' summary
 	assert_leaf_stack out.folded 'depths;\[incomplete: snapshot ended\](;heavy){90,100};outer;middle'
 }
 
