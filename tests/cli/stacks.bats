@@ -148,6 +148,14 @@ record_mode() {
 	assert_leaf_stack out.folded "chains;$TO_MAIN;kill;__kernel_vsyscall;__kernel_sigreturn;handler;outer;middle"
 }
 
+@test "32-bit signal trampolines with no tables, as musl has them" {
+	program restorer -m32
+	for restorer in restore_plain restore_with_info; do
+		record -- ./restorer "$restorer"
+		assert_leaf_stack out.folded "restorer;$TO_MAIN;kill;__kernel_vsyscall;$restorer;handler;outer;middle"
+	done
+}
+
 @test "SFrame alone" {
 	build full gcc -O2 -Wa,--gsframe
 	objcopy --rename-section .eh_frame=.unused --set-section-flags .eh_frame_hdr=alloc full chains

@@ -18,7 +18,7 @@ static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct 
 	return size >= 4 && aarch64_scan(code + size - 4, 4, end - 4, ret) && is_call(ret);
 }
 
-static bool signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
+static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
 {
 	/* mov x8, #rt_sigreturn; svc #0 */
 	static const uint8_t wanted[] = { 0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4 };
@@ -27,7 +27,7 @@ static bool signal_trampoline(const uint8_t *code, size_t size, struct rule *ret
 			       .offset = SIGNAL_REGISTERS };
 
 	if (size < sizeof(wanted) || memcmp(code, wanted, sizeof(wanted)) != 0)
-		return false;
+		return 0;
 	rule_init(ret, SOURCE_ANALYSIS);
 	ret->flags = RULE_SIGNAL_FRAME;
 	for (uint8_t number = 0; number < AARCH64_SP; number++, place.offset += 8)
@@ -35,7 +35,7 @@ static bool signal_trampoline(const uint8_t *code, size_t size, struct rule *ret
 	ret->cfa = place;
 	place.offset += 8;
 	ret->return_address = place;
-	return true;
+	return sizeof(wanted);
 }
 
 /* The decoder keeps nothing, but NULL would say that memory ran out. */

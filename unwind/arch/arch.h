@@ -83,8 +83,8 @@ struct unspool_arch {
 	bool (*leads_to_handler)(const uint8_t *code, size_t size);
 	/* If the instruction at code[at] is part of that jump, gives the rule that finishes it. */
 	bool (*enters_handler)(const uint8_t *code, size_t size, size_t at, struct rule *ret);
-	/* If `code` begins a signal trampoline, gives the rule that leaves it. */
-	bool (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
+	/* If `code` begins a signal trampoline, gives its length and the rule that leaves it. */
+	size_t (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
 	/* If `code` is a JIT's prologue, gives its length and the body's
 	 * rule. */
 	size_t (*generated_prologue)(const uint8_t *code, size_t size, struct rule *ret);

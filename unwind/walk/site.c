@@ -94,8 +94,8 @@ static const struct rule *trampoline_rule(const struct query *query, size_t back
 	struct rule rule;
 
 	if (!query->space->arch->signal_trampoline ||
-	    !query->space->arch->signal_trampoline(code->bytes + code->before - back,
-						   back + code->after, &rule))
+	    query->space->arch->signal_trampoline(code->bytes + code->before - back,
+						  back + code->after, &rule) <= back)
 		return NULL;
 	return rule_set_intern(&query->finder->rules, &rule);
 }

@@ -3,6 +3,7 @@
 
 #include "unwind/arch/x86/x86.h"
 #include "unwind/base/vector.h"
+#include "unwind/profile/rule.h"
 
 enum { EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, REGISTER_COUNT };
 
@@ -101,6 +102,39 @@ static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct 
 	return x86_ends_in_call(4, code, size, end, ret);
 }
 
+static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
+{
+	/* sigreturn, before and after it pops the signal's number, and rt_sigreturn. */
+	static const struct {
+		uint8_t code[8], length, context_offset;
+	} forms[] = { { { 0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80 }, 8, 4 },
+		      { { 0xb8, 119, 0, 0, 0, 0xcd, 0x80 }, 7, 0 },
+		      { { 0xb8, 173, 0, 0, 0, 0xcd, 0x80 }, 7, 160 } };
+	/* Where the kernel's struct sigcontext keeps each register. */
+	static const uint8_t offsets[] = { [EDI] = 16, [ESI] = 20, [EBP] = 24, [ESP] = 28,
+					   [EBX] = 32, [EDX] = 36, [ECX] = 40, [EAX] = 44 };
+	enum { PC_OFFSET = 56 };
+	struct place place = { .kind = PLACE_AT_REGISTER, .base = ESP };
+
+	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
+		if (size < forms[i].length || memcmp(code, forms[i].code, forms[i].length) != 0)
+			continue;
+		rule_init(ret, SOURCE_ANALYSIS);
+		ret->flags = RULE_SIGNAL_FRAME;
+		for (int number = 0; number < REGISTER_COUNT; number++) {
+			place.offset = forms[i].context_offset + offsets[number];
+			if (number == ESP)
+				ret->cfa = place;
+			else
+				rule_save(ret, (uint8_t)number, place);
+		}
+		place.offset = forms[i].context_offset + PC_OFFSET;
+		ret->return_address = place;
+		return forms[i].length;
+	}
+	return 0;
+}
+
 static void *decoder_create(void)
 {
 	return x86_decoder_create(4);
@@ -130,4 +164,5 @@ const struct unspool_arch arch_i386 = {
 	.decode = decode,
 	.refine_call = refine_call,
 	.ends_in_call = ends_in_call,
+	.signal_trampoline = signal_trampoline,
 };

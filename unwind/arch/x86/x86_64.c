@@ -58,7 +58,7 @@ static bool leads_to_handler(const uint8_t *code, size_t size)
 	return end && calls <= 1;
 }
 
-static bool signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
+static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
 {
 	/* rt_sigreturn, with its number moved to rax or to eax. */
 	static const uint8_t long_form[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
@@ -67,10 +67,11 @@ static bool signal_trampoline(const uint8_t *code, size_t size, struct rule *ret
 	static const uint8_t saved[] = { R8,  R9,  R10, R11, R12, R13, R14, R15,
 					 RDI, RSI, RBP, RBX, RDX, RAX, RCX };
 	struct place place = { .kind = PLACE_AT_REGISTER, .base = RSP, .offset = 40 };
+	bool is_long = size && code[0] == long_form[0];
+	size_t length = is_long ? sizeof(long_form) : sizeof(short_form);
 
-	if (size < sizeof(long_form) || (memcmp(code, long_form, sizeof(long_form)) != 0 &&
-					 memcmp(code, short_form, sizeof(short_form)) != 0))
-		return false;
+	if (size < length || memcmp(code, is_long ? long_form : short_form, length) != 0)
+		return 0;
 	rule_init(ret, SOURCE_ANALYSIS);
 	ret->flags = RULE_SIGNAL_FRAME;
 	for (size_t i = 0; i < sizeof(saved); i++, place.offset += 8)
@@ -78,7 +79,7 @@ static bool signal_trampoline(const uint8_t *code, size_t size, struct rule *ret
 	ret->cfa = place;
 	place.offset += 8;
 	ret->return_address = place;
-	return true;
+	return length;
 }
 
 const struct unspool_arch arch_x86_64 = {
