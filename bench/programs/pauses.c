@@ -32,6 +32,8 @@ int main(void)
 		last = time;
 	}
 	qsort(pauses, count, sizeof(*pauses), compare);
-	printf("%.1f\n", (double)pauses[count / 2] / 1000);
+	long median = pauses[count / 2];
+
+	printf("%.1f\n", (double)median / 1000);
 	return 0;
 }
