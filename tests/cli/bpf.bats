@@ -54,6 +54,8 @@ deep_mode() {
 
 @test "2000 mostly sleeping threads get their share, with few descriptors" {
 	program lives
+	# A CPU's way out of idle is charged to the thread that wakes, and on a busy host it is long.
+	for _ in $(seq "$(nproc)"); do start chrt --idle 0 sh -c 'while :; do :; done'; done
 	start_ready ./lives drowsy 0 2000
 	ulimit -n 1024
 	record -p "$target" -F 4999 -d 3

@@ -5,6 +5,8 @@
 load helpers
 
 SERVERS=$PROGRAMS/servers
+# No one method will do: it loses its name if it is compiled again after the map is written.
+COMPILED_JAVA=';JavaCalls::call_helper.*;Interpreter_\[j\];.*java\.(util|lang)\.'
 
 # serve SECONDS_TO_WARM COMMAND...: starts it on $port, which follows the command, under load.
 serve() {
@@ -128,10 +130,10 @@ java_server() {
 
 @test "a Java service with frame pointers" {
 	java_server -XX:+PreserveFramePointer
-	assert_whole 0.99 ';JavaCalls::call_helper.*;Interpreter_\[j\];.*Exchange.run'
+	assert_whole 0.99 "$COMPILED_JAVA"
 }
 
 @test "a Java service without" {
 	java_server
-	assert_whole 0.9 ';JavaCalls::call_helper.*;Interpreter_\[j\];.*Exchange.run'
+	assert_whole 0.9 "$COMPILED_JAVA"
 }

@@ -25,6 +25,14 @@ static void start_thread(void *(*function)(void *))
 		abort();
 }
 
+static double wall_seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
 static void say_ready(void)
 {
 	printf("ready %d\n", getpid());
@@ -52,11 +60,13 @@ FRAME void *blocked(void *unused)
 	return unused;
 }
 
+/* A burst must be shorter than the sampling period less the timer slack: see docs/limits.md. */
 FRAME void *drowsy(void *unused)
 {
 	for (unsigned seed = (unsigned)gettid();;) {
-		usleep(200000 + rand_r(&seed) % 400000);
-		leaf(60000);
+		usleep(rand_r(&seed) % 2000000);
+		for (double end = wall_seconds() + 100e-6; wall_seconds() < end;)
+			leaf(10000);
 	}
 	return unused;
 }
@@ -71,14 +81,6 @@ FRAME void nap(double length)
 {
 	usleep((unsigned)(length * 1e6));
 	sink++;
-}
-
-static double wall_seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 /* Aims to sleep for three quarters of the time, and prints the percentage that it did. */
