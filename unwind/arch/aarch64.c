@@ -26,7 +26,7 @@ static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *r
 			       .base = AARCH64_SP,
 			       .offset = SIGNAL_REGISTERS };
 
-	if (size < sizeof(wanted) || memcmp(code, wanted, sizeof(wanted)) != 0)
+	if (!bytes_begin_with(code, size, wanted, sizeof(wanted)))
 		return 0;
 	rule_init(ret, SOURCE_ANALYSIS);
 	ret->flags = RULE_SIGNAL_FRAME;

@@ -33,6 +33,12 @@ static inline int64_t sign_extend(uint64_t value, size_t size)
 	return (int64_t)(value << spare_bits) >> spare_bits;
 }
 
+static inline bool bytes_begin_with(const uint8_t *bytes, size_t size, const uint8_t *prefix,
+				    size_t length)
+{
+	return size >= length && memcmp(bytes, prefix, length) == 0;
+}
+
 /* NULL bytes give a reader that has already failed. */
 static inline struct reader reader_over(const uint8_t *bytes, size_t size, bool big_endian)
 {

@@ -1,9 +1,9 @@
 /* Turns x86 instructions into neutral operations, with capstone for their operands. */
 #include <capstone.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "unwind/arch/x86/x86.h"
+#include "unwind/base/reader.h"
 #include "unwind/base/vector.h"
 
 struct decoder {
@@ -398,8 +398,7 @@ static void translate_call(const uint8_t *after, size_t size, uint64_t end,
 	}
 	out->clobbers = X86_CALLER_SAVED;
 	/* A stack probe routine keeps the frame's size in rax. */
-	if (size >= sizeof(sub_rax_from_rsp) &&
-	    memcmp(after, sub_rax_from_rsp, sizeof(sub_rax_from_rsp)) == 0)
+	if (bytes_begin_with(after, size, sub_rax_from_rsp, sizeof(sub_rax_from_rsp)))
 		out->clobbers &= ~REGISTER_BIT(RAX);
 }
 

@@ -14,7 +14,7 @@
 
 static bool take(struct reader *code, const uint8_t *bytes, size_t size)
 {
-	return reader_left(code) >= size && memcmp(code->at, bytes, size) == 0 &&
+	return bytes_begin_with(code->at, reader_left(code), bytes, size) &&
 	       reader_take(code, size);
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "unwind/arch/x86/x86.h"
+#include "unwind/base/reader.h"
 #include "unwind/base/vector.h"
 #include "unwind/profile/rule.h"
 
@@ -117,7 +118,7 @@ static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *r
 	struct place place = { .kind = PLACE_AT_REGISTER, .base = ESP };
 
 	for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
-		if (size < forms[i].length || memcmp(code, forms[i].code, forms[i].length) != 0)
+		if (!bytes_begin_with(code, size, forms[i].code, forms[i].length))
 			continue;
 		rule_init(ret, SOURCE_ANALYSIS);
 		ret->flags = RULE_SIGNAL_FRAME;

@@ -1,7 +1,7 @@
 #include <elf.h>
-#include <string.h>
 
 #include "unwind/arch/x86/x86.h"
+#include "unwind/base/reader.h"
 #include "unwind/profile/rule.h"
 
 static const char *const register_names[X86_REGISTER_COUNT] = {
@@ -67,10 +67,9 @@ static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *r
 	static const uint8_t saved[] = { R8,  R9,  R10, R11, R12, R13, R14, R15,
 					 RDI, RSI, RBP, RBX, RDX, RAX, RCX };
 	struct place place = { .kind = PLACE_AT_REGISTER, .base = RSP, .offset = 40 };
-	bool is_long = size && code[0] == long_form[0];
-	size_t length = is_long ? sizeof(long_form) : sizeof(short_form);
+	bool is_long = bytes_begin_with(code, size, long_form, sizeof(long_form));
 
-	if (size < length || memcmp(code, is_long ? long_form : short_form, length) != 0)
+	if (!is_long && !bytes_begin_with(code, size, short_form, sizeof(short_form)))
 		return 0;
 	rule_init(ret, SOURCE_ANALYSIS);
 	ret->flags = RULE_SIGNAL_FRAME;
@@ -79,7 +78,7 @@ static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *r
 	ret->cfa = place;
 	place.offset += 8;
 	ret->return_address = place;
-	return length;
+	return is_long ? sizeof(long_form) : sizeof(short_form);
 }
 
 const struct unspool_arch arch_x86_64 = {
