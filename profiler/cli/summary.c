@@ -198,7 +198,7 @@ void summary_print(const struct summary *summary)
 	if (counts->stitched)
 		say("%" PRIu64 " of those were completed by inference, and are marked [stitched]",
 		    counts->stitched);
-	if (are_many_cut && is_live && strcmp(summary->capture, "bpf") == 0)
+	if (are_many_cut && g_strcmp0(summary->capture, "bpf") == 0)
 		say("a larger --stack-size may complete them, unless the program keeps stacks of "
 		    "its own");
 	else if (are_many_cut && summary->why_not_bpf)
