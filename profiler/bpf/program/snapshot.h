@@ -133,7 +133,10 @@ VERIFIED_ONCE int copy_system_stack(struct scratch *scratch, __u64 sp)
 	} else if (holds(&scratch->system, sp)) {
 		top = scratch->system.high;
 	} else {
-		reach = bpf_map_lookup_elem(&reaches, &scratch->sample.head.pid);
+		/* Linux 6.1 refuses a key that lies in a global function's argument. */
+		__u32 pid = scratch->sample.head.pid;
+
+		reach = bpf_map_lookup_elem(&reaches, &pid);
 		top = sp + (reach ? *reach : settings.stack_size);
 		scratch->sample.is_extent_guessed = true;
 	}
