@@ -22,12 +22,25 @@ plain_build_only() {
 	grep -o 'unspool_[a-z_]*(' "$ROOT/unwind/unspool.h" | tr -d '(' | grep -v read_function | sort -u | diff - exported
 }
 
-@test "concurrent walks are clean under ThreadSanitizer" {
-	plain_build_only
+# Builds a program and the library's sources with ThreadSanitizer: build_with_tsan NAME [FLAG...]
+build_with_tsan() {
+	local sources flags
+
 	mapfile -t sources < <(find "$ROOT/unwind" -name '*.c')
 	read -ra flags < <(pkg-config --cflags --libs libelf capstone)
-	gcc -g -fsanitize=thread -D_GNU_SOURCE -I"$ROOT" "$PROGRAMS/concurrent.c" "${sources[@]}" "${flags[@]}" -o concurrent
+	gcc -g -fsanitize=thread -D_GNU_SOURCE -I"$ROOT" "$PROGRAMS/$1.c" "${sources[@]}" "${flags[@]}" "${@:2}" -o "$1"
+}
+
+@test "concurrent walks are clean under ThreadSanitizer" {
+	plain_build_only
+	build_with_tsan concurrent
 	setarch -R ./concurrent
+}
+
+@test "threads that walk one cold image are clean under ThreadSanitizer, and a warm walk takes no lock" {
+	plain_build_only
+	build_with_tsan cold_image -Wl,--wrap=pthread_mutex_lock
+	setarch -R ./cold_image "$(gcc -print-file-name=libc.so.6)"
 }
 
 @test "the profiler includes only the public header" {

@@ -1,8 +1,8 @@
 /* The library's parsers, and its walk. */
 #include "tests/fuzz/fuzz.h"
-#include "unwind/cfi/expression.h"
 #include "unwind/image/image.h"
-#include "unwind/profile/lookup.h"
+#include "unwind/image/lookup.h"
+#include "unwind/sources/cfi/expression.h"
 
 #define CODE UINT64_C(0x1000)
 #define CODE_END UINT64_C(0x1080)
@@ -61,10 +61,10 @@ static void fuzz_cfi(const uint8_t *bytes, size_t size)
 	struct unspool_image *image = image_with_table(bytes, size);
 
 	if (image && bytes[0] & 0x80) {
-		image->eh_frame.header_address = TABLE;
+		image->object.sections.eh_frame_hdr = TABLE;
 	} else if (image) {
-		image->eh_frame.address = TABLE;
-		image->eh_frame.size = size - 1;
+		image->object.sections.eh_frame = TABLE;
+		image->object.sections.eh_frame_size = size - 1;
 	}
 	explore(image, UNSPOOL_METHOD_CFI, CODE, CODE_END);
 }
@@ -74,7 +74,7 @@ static void fuzz_sframe(const uint8_t *bytes, size_t size)
 	struct unspool_image *image = image_with_table(bytes, size);
 
 	if (image)
-		image->sframe.address = TABLE;
+		image->object.sections.sframe = TABLE;
 	explore(image, UNSPOOL_METHOD_CFI, CODE, CODE_END);
 }
 
@@ -83,9 +83,9 @@ static void fuzz_go(const uint8_t *bytes, size_t size)
 	struct unspool_image *image = image_with_table(bytes, size);
 
 	if (image) {
-		image->has_go_note = true;
-		image->segments.items[0].flags = PF_W;
-		image->symbols.loaded = false;
+		image->object.has_go_note = true;
+		image->object.segments.items[0].flags = PF_W;
+		image->object.symbols.loaded = false;
 	}
 	explore(image, UNSPOOL_METHOD_CFI, CODE, CODE_END);
 }
@@ -99,7 +99,7 @@ static void fuzz_analysis(const uint8_t *bytes, size_t size)
 
 	/* Without its symbol, it is code with no bounds. */
 	if (image && bytes[0] & 0x80)
-		image->symbols.sorted.count = 0;
+		image->object.symbols.sorted.count = 0;
 	if (image)
 		image_rule_by_following(image, CODE + size / 2, bytes[0] & 0x40);
 	explore(image, UNSPOOL_METHOD_PROLOGUE, CODE, CODE + size - 1);
@@ -182,8 +182,8 @@ static void fuzz_walk(const uint8_t *bytes, size_t size)
 		registers[i] =
 			i == unspool_space_arch(space)->sp ? STACK : words[STACK_WORDS - 1 - i];
 	mapping.image = image_without_file(unspool_space_arch(space), CODE, mapping.end, &code);
-	mapping.image->segments.items[0].flags = PF_X;
-	mapping.image->symbols.sorted.count = bytes[1] & 1;
+	mapping.image->object.segments.items[0].flags = PF_X;
+	mapping.image->object.symbols.sorted.count = bytes[1] & 1;
 	unspool_space_map(space, &mapping);
 	walk_both_ways(&(struct unspool_snapshot){ space, CODE + bytes[2], registers, UINT64_MAX,
 						   &stack, 1 });

@@ -10,9 +10,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "unwind/cfi/expression.h"
 #include "unwind/image/image.h"
-#include "unwind/profile/lookup.h"
+#include "unwind/image/lookup.h"
+#include "unwind/sources/cfi/expression.h"
 
 enum outcome {
 	AGREE,
@@ -158,9 +158,10 @@ static bool table_contradicts_code(struct unspool_image *image, const struct fde
 {
 	struct instruction instruction;
 
-	for (uint64_t pc = fde->start; image_has_decoder(image) && pc < fde->end &&
-				       arch->decode(image->decoder, code + (pc - fde->start),
-						    fde->end - pc, pc, &instruction);
+	for (uint64_t pc = fde->start;
+	     analyser_decoder(&image->sources.analyser) && pc < fde->end &&
+	     arch->decode(image->sources.analyser.decoder, code + (pc - fde->start), fde->end - pc,
+			  pc, &instruction);
 	     pc += instruction.outline.length) {
 		const struct rule *before = image_rule(image, UNSPOOL_METHOD_CFI, pc, true);
 		const struct rule *after = image_rule(image, UNSPOOL_METHOD_CFI,
@@ -183,7 +184,7 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 {
 	struct unspool_image *image = comparison->image;
 	size_t size = fde->end - fde->start;
-	const uint8_t *code = image_load(image, fde->start, &size);
+	const uint8_t *code = object_load(&image->object, fde->start, &size);
 	uint64_t counts[OUTCOME_COUNT] = { 0 };
 	struct outline outline;
 	bool may_be_padding = false;
@@ -194,7 +195,7 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 		const struct rule *analysed = image_rule(image, UNSPOOL_METHOD_PROLOGUE, pc, true);
 		enum outcome outcome = truth ? judge(truth, analysed, pc) : NO_CFI_RULE;
 
-		if (!image->arch->scan(code + at, size - at, pc, &outline)) {
+		if (!image->object.arch->scan(code + at, size - at, pc, &outline)) {
 			outline = (struct outline){ .length = 1 };
 			outcome = UNDECODED;
 		} else if (outline.is_padding && may_be_padding) {
@@ -267,14 +268,14 @@ int main(int argc, char **argv)
 		fprintf(stderr, "%s: %s\n", argv[optind], unspool_error_text(error));
 		return 1;
 	}
-	arch = comparison.image->arch;
-	count = cfi_count_up_to(&comparison.image->eh_frame, UINT64_MAX);
+	arch = comparison.image->object.arch;
+	count = cfi_count_up_to(&comparison.image->sources.eh_frame, UINT64_MAX);
 	for (size_t i = 0; i < count; i++) {
 		uint64_t draw[] = { seed, i };
 		struct fde fde;
 
 		if (hash_bytes(draw, sizeof(draw)) % count < wanted &&
-		    cfi_entry(&comparison.image->eh_frame, i, &fde))
+		    cfi_entry(&comparison.image->sources.eh_frame, i, &fde))
 			compare_function(&comparison, &fde);
 	}
 	print_result(&comparison);

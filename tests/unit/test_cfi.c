@@ -4,7 +4,7 @@
 #include <glib.h>
 
 #include "tests/unit/unit.h"
-#include "unwind/cfi/expression.h"
+#include "unwind/sources/cfi/expression.h"
 
 #define HEADER_AT 0x100
 #define TABLE_AT 0x120

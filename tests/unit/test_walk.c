@@ -22,11 +22,11 @@ static struct unspool_image *open_image(const char *path)
 
 static struct unspool_space *space_with(struct unspool_image *image)
 {
-	struct unspool_mapping mapping = { sizeof(mapping), BASE, BASE + image->file.size, 0,
+	struct unspool_mapping mapping = { sizeof(mapping), BASE, BASE + image->object.file.size, 0,
 					   image };
 	struct unspool_space *space;
 
-	assert_int_equal(unspool_space_create(image->arch, NULL, &space), UNSPOOL_OK);
+	assert_int_equal(unspool_space_create(image->object.arch, NULL, &space), UNSPOOL_OK);
 	assert_int_equal(unspool_space_map(space, &mapping), UNSPOOL_OK);
 	return space;
 }
@@ -74,14 +74,14 @@ static GArray *list_return_addresses(struct unspool_image *image)
 	GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
 	struct outline outline;
 
-	for (size_t i = 0; i < image->code.count; i++) {
-		const struct code_section *section = &image->code.items[i];
-		const struct segment *segment = image_segment(image, section->start);
+	for (size_t i = 0; i < image->object.code.count; i++) {
+		const struct code_section *section = &image->object.code.items[i];
+		const struct segment *segment = object_segment(&image->object, section->start);
 		size_t size = section->end - section->start;
-		const uint8_t *code = image_load(image, section->start, &size);
+		const uint8_t *code = object_load(&image->object, section->start, &size);
 
 		for (size_t at = 0;
-		     at < size && image->arch->scan(code + at, size - at, 0, &outline);) {
+		     at < size && image->object.arch->scan(code + at, size - at, 0, &outline);) {
 			uint64_t after = BASE + segment->offset + section->start - segment->address;
 
 			at += outline.length;
@@ -194,7 +194,7 @@ UNIT_TEST(a_truncated_file_gives_no_rule)
 	assert_int_equal(write(fd, bytes, size), size);
 	image = open_image(path);
 	snapshot.space = space = space_with(image);
-	snapshot.pc = BASE + image->entry;
+	snapshot.pc = BASE + image->object.entry;
 	assert_int_equal(ftruncate(fd, 100), 0);
 	assert_int_equal(unspool_walker_create(NULL, &walker), UNSPOOL_OK);
 	assert_int_equal(unspool_walk(walker, &snapshot, 1, &stack), UNSPOOL_OK);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "unwind/base/sized.h"
-#include "unwind/profile/lookup.h"
+#include "unwind/image/lookup.h"
 
 struct cursor_cache {
 	struct space_cache head;
@@ -182,14 +182,10 @@ bool unspool_cursor_is_signal_frame(const struct unspool_cursor *cursor)
 static void describe_from_table(const struct unspool_cursor *cursor, struct unspool_image *image,
 				uint64_t bias, struct unspool_procedure *procedure)
 {
-	uint8_t pointer[8], word = image->arch->word_size;
+	uint8_t pointer[8], word = image->object.arch->word_size;
 	struct fde fde;
-	bool is_found;
 
-	pthread_mutex_lock(&image->lock);
-	is_found = image_find_fde(image, unspool_cursor_address(cursor) - bias, &fde);
-	pthread_mutex_unlock(&image->lock);
-	if (!is_found)
+	if (!image_find_fde(image, unspool_cursor_address(cursor) - bias, &fde))
 		return;
 	procedure->start = procedure->start ?: fde.start + bias;
 	procedure->end = procedure->end ?: fde.end + bias;
@@ -199,7 +195,7 @@ static void describe_from_table(const struct unspool_cursor *cursor, struct unsp
 	if (fde.is_personality_indirect)
 		procedure->personality =
 			snapshot_read(&cursor->snapshot, procedure->personality, pointer, word)
-				? load_unsigned(pointer, word, image->arch->big_endian)
+				? load_unsigned(pointer, word, image->object.arch->big_endian)
 				: 0;
 }
 

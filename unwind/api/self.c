@@ -57,9 +57,9 @@ static struct unspool_image *open_image(const char *path, uint64_t header)
 	unspool_image_open_loaded(header, read_own_memory, NULL, NULL, &loaded);
 	if (fd >= 0)
 		unspool_image_open_fd(fd, NULL, &file);
-	is_same =
-		file && (!path[0] || (loaded && loaded->build_id_size &&
-				      memcmp(loaded->build_id, file->build_id, MAX_BUILD_ID) == 0));
+	is_same = file && (!path[0] || (loaded && loaded->object.build_id_size &&
+					memcmp(loaded->object.build_id, file->object.build_id,
+					       MAX_BUILD_ID) == 0));
 	unspool_image_unref(is_same ? loaded : file);
 	return is_same ? file : loaded;
 }

@@ -3,7 +3,7 @@
 #include <elf.h>
 
 #include "unwind/base/reader.h"
-#include "unwind/profile/rule.h"
+#include "unwind/rules/rule.h"
 
 /* In the kernel's signal frame: past the siginfo, the head of the ucontext and the fault address.
  */
@@ -60,7 +60,6 @@ const struct unspool_arch arch_aarch64 = {
 	.sp = AARCH64_SP,
 	.fp = AARCH64_FP,
 	.link = AARCH64_LINK,
-	.goroutine = NO_REGISTER,
 	.pc_column = 32,
 	.callee_saved = AARCH64_CALLEE_SAVED,
 	.system_call_result = 0,

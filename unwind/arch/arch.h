@@ -6,8 +6,6 @@
 #include "unwind/arch/instruction.h"
 #include "unwind/unspool.h"
 
-struct rule;
-
 /* Enough bytes to hold any call instruction, or any signal trampoline. */
 #define CODE_PEEK 16
 
@@ -46,16 +44,13 @@ struct unspool_arch {
 	bool has_frame_records;
 	/* Where a call leaves its return address, or NO_REGISTER if it pushes it. */
 	uint8_t link;
-	/* Where Go code keeps its goroutine, or NO_REGISTER if its switches of stack are not
-	 * followed. */
-	uint8_t goroutine;
 	/* The bits of a code address that only say which instruction set it is in. */
 	uint8_t mode_bits;
 	/* The DWARF number by which expressions read the program counter. */
 	uint8_t pc_column;
 	/* Without the stack pointer. */
 	uint64_t callee_saved;
-	/* Saved only by a function that ends in __builtin_eh_return. */
+	/* They pass an exception to its handler, so only the unwinder of a throw saves them. */
 	uint64_t exception_registers;
 	uint8_t system_call_result;
 	/* System calls that can start a thread, the first with the new stack as second argument. */
@@ -78,21 +73,13 @@ struct unspool_arch {
 			    struct instruction *call);
 	/* Whether `code`, which ends at address `end`, ends in a call. */
 	bool (*ends_in_call)(const uint8_t *code, size_t size, uint64_t end, struct outline *ret);
-	/* The rest may be NULL. Whether `code` is the last stretch of libgcc's throw, which then
-	 * jumps to the handler. */
-	bool (*leads_to_handler)(const uint8_t *code, size_t size);
-	/* If the instruction at code[at] is part of that jump, gives the rule that finishes it. */
-	bool (*enters_handler)(const uint8_t *code, size_t size, size_t at, struct rule *ret);
-	/* If `code` begins a signal trampoline, gives its length and the rule that leaves it. */
+	/* May be NULL. If `code` begins a signal trampoline, gives its length and its rule. */
 	size_t (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
-	/* If `code` is a JIT's prologue, gives its length and the body's
-	 * rule. */
-	size_t (*generated_prologue)(const uint8_t *code, size_t size, struct rule *ret);
 	/*
-	 * If `code` is part of HotSpot's interpreter, gives the rule of its frames. With
-	 * `is_planted`, it must begin with a place that the interpreter pushes as a return address.
+	 * If `code` begins with the ABI's prologue, which links a frame pointer, gives its length.
+	 * NULL where generated code is not searched for prologues.
 	 */
-	bool (*interpreter)(const uint8_t *code, size_t size, bool is_planted, struct rule *ret);
+	size_t (*linking_prologue)(const uint8_t *code, size_t size);
 };
 
 extern const struct unspool_arch arch_x86_64, arch_i386, arch_aarch64, arch_arm, arch_ppc;
@@ -103,6 +90,16 @@ const struct unspool_arch *arch_for_elf(uint16_t machine, uint8_t word_size, boo
 uint8_t arch_register(const struct unspool_arch *arch, uint64_t column);
 /* And back. */
 unsigned arch_column(const struct unspool_arch *arch, uint8_t number);
+
+/* The rule at a function's first instruction. */
+void rule_init_entry(struct rule *rule, const struct unspool_arch *arch);
+/* The rule of a frame-pointer walk, which takes all other registers to be unchanged. */
+void rule_init_frame_pointer(struct rule *rule, const struct unspool_arch *arch);
+/* The rule of code that is known to keep a frame pointer, but not where it saves other registers.
+ */
+void rule_init_linked_frame(struct rule *rule, const struct unspool_arch *arch);
+/* `rule` may be NULL. */
+void rule_format(const struct rule *rule, const struct unspool_arch *arch, char *text, size_t size);
 
 static inline uint64_t arch_truncate(const struct unspool_arch *arch, uint64_t value)
 {

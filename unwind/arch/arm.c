@@ -36,7 +36,6 @@ const struct unspool_arch arch_arm = {
 	.sp = 13,
 	.fp = 11,
 	.link = 14,
-	.goroutine = NO_REGISTER,
 	.mode_bits = 1,
 	.pc_column = 15,
 	.callee_saved = 0xff0,

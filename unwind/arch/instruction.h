@@ -4,20 +4,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "unwind/rules/rule.h"
+
 #define MAX_INSTRUCTION_LENGTH 15
 /* How far a decoder may look ahead. */
 #define DECODE_WINDOW 24
 #define MAX_OPERATIONS 4
 
-/* The general registers of the largest architecture. */
-#define MAX_REGISTERS 33
-/* After those come the floating-point registers that a callee must keep. */
-#define MAX_SAVED (MAX_REGISTERS + 18)
 /* Holds a value between the operations of one instruction. */
 #define SCRATCH_REGISTER MAX_REGISTERS
-#define NO_REGISTER UINT8_MAX
-
-#define REGISTER_BIT(number) (UINT64_C(1) << (number))
 
 enum flow_kind {
 	FLOW_NEXT,

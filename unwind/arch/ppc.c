@@ -43,7 +43,6 @@ const struct unspool_arch arch_ppc = {
 	.sp = 1,
 	.fp = 31,
 	.link = LINK,
-	.goroutine = NO_REGISTER,
 	.pc_column = UINT8_MAX,
 	.callee_saved = 0xffffe004,
 	.stack_alignment = 16,

@@ -114,3 +114,14 @@ static inline const char *reader_string(struct reader *reader)
 
 	return (const char *)reader_take(reader, length + 1);
 }
+
+static inline bool reader_match(struct reader *reader, const uint8_t *bytes, size_t size)
+{
+	return bytes_begin_with(reader->at, reader_left(reader), bytes, size) &&
+	       reader_take(reader, size);
+}
+
+/* Takes the listed bytes if they come next. Otherwise leaves the reader as it is. */
+#define READER_MATCH(reader, ...)                              \
+	reader_match(reader, (const uint8_t[]){ __VA_ARGS__ }, \
+		     sizeof((const uint8_t[]){ __VA_ARGS__ }))

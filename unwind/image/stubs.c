@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "unwind/image/image.h"
-
 /* A word that the loader fills in, and the stub that jumps through it. */
 struct jump_slot {
 	uint64_t address;
@@ -37,22 +35,24 @@ static uint64_t loaded_address(const struct instruction *instruction, uint64_t *
 	return address;
 }
 
-static void scan_section(struct unspool_image *image, const struct code_section *section,
-			 uint64_t table, struct jump_slots *slots)
+static void scan_section(struct stubs *stubs, struct analyser *analyser,
+			 const struct code_section *section, uint64_t table,
+			 struct jump_slots *slots)
 {
 	uint64_t registers[MAX_REGISTERS + 1] = { 0 }, start = section->start, slot = 0;
-	struct stubs *stubs = &image->stubs;
 	struct instruction instruction;
 	const struct outline *outline = &instruction.outline;
 
 	for (uint64_t at = start; at < section->end; at += outline->length) {
 		size_t size = DECODE_WINDOW;
-		const uint8_t *code = image_load(image, at, &size);
+		const uint8_t *code = object_load(analyser->object, at, &size);
 		uint64_t loaded;
 
-		if (!code || !image->arch->decode(image->decoder, code, size, at, &instruction))
+		if (!code || !analyser->object->arch->decode(analyser->decoder, code, size, at,
+							     &instruction))
 			return;
-		loaded = arch_truncate(image->arch, loaded_address(&instruction, registers, table));
+		loaded = arch_truncate(analyser->object->arch,
+				       loaded_address(&instruction, registers, table));
 		slot = loaded ? loaded : slot;
 		if (runs_on(outline) && !(outline->is_padding && at == start))
 			continue;
@@ -68,22 +68,22 @@ static void scan_section(struct unspool_image *image, const struct code_section 
 	}
 }
 
-static const char *relocated_name(struct unspool_image *image, const GElf_Shdr *relocations,
+static const char *relocated_name(struct object *object, const GElf_Shdr *relocations,
 				  const GElf_Rela *relocation)
 {
-	Elf_Scn *symbols = elf_getscn(image->elf, relocations->sh_link);
+	Elf_Scn *symbols = elf_getscn(object->elf, relocations->sh_link);
 	const struct symbol *resolver;
 	GElf_Shdr header;
 	GElf_Sym symbol;
 
 	if (!GELF_R_SYM(relocation->r_info)) {
-		resolver = symbol_at(image_symbols(image), (uint64_t)relocation->r_addend);
+		resolver = symbol_at(object_symbols(object), (uint64_t)relocation->r_addend);
 		return resolver ? resolver->name : NULL;
 	}
 	if (!gelf_getshdr(symbols, &header) ||
 	    !gelf_getsym(elf_getdata(symbols, NULL), (int)GELF_R_SYM(relocation->r_info), &symbol))
 		return NULL;
-	return elf_strptr(image->elf, header.sh_link, symbol.st_name);
+	return elf_strptr(object->elf, header.sh_link, symbol.st_name);
 }
 
 static bool read_relocation(Elf_Data *data, int index, GElf_Rela *ret)
@@ -98,7 +98,7 @@ static bool read_relocation(Elf_Data *data, int index, GElf_Rela *ret)
 	return true;
 }
 
-static void name_stubs(struct unspool_image *image, Elf_Scn *section,
+static void name_stubs(struct stubs *stubs, struct object *object, Elf_Scn *section,
 		       const struct jump_slots *slots)
 {
 	GElf_Rela relocation;
@@ -117,54 +117,54 @@ static void name_stubs(struct unspool_image *image, Elf_Scn *section,
 		if (!after || !slots->sorted.items ||
 		    slots->sorted.items[after - 1].address != relocation.r_offset)
 			continue;
-		stub = &image->stubs.sorted.items[slots->sorted.items[after - 1].stub];
-		name = stub->name ? NULL : relocated_name(image, &header, &relocation);
+		stub = &stubs->sorted.items[slots->sorted.items[after - 1].stub];
+		name = stub->name ? NULL : relocated_name(object, &header, &relocation);
 		if (name && asprintf(&stub->name, "%.*s@plt", (int)strcspn(name, "@"), name) < 0)
 			stub->name = NULL;
 	}
 }
 
-static void load_stubs(struct unspool_image *image)
+static void load_stubs(struct stubs *stubs, struct analyser *analyser)
 {
+	struct object *object = analyser->object;
 	struct jump_slots slots = { 0 };
-	uint64_t table = image->eh_frame.data_base;
+	uint64_t table = object->sections.got;
 	GElf_Shdr header;
 
-	image->stubs.loaded = true;
-	if (!image_has_decoder(image) || !mirror_is_current(&image->file))
+	stubs->loaded = true;
+	if (!analyser_decoder(analyser) || !mirror_is_current(&object->file))
 		return;
-	if (elf_section_by_name(image->elf, ".got.plt", &header))
+	if (elf_section_by_name(object->elf, ".got.plt", &header))
 		table = header.sh_addr;
-	for (size_t i = 0; i < image->code.count; i++) {
-		if (image->code.items[i].holds_stubs)
-			scan_section(image, &image->code.items[i], table, &slots);
+	for (size_t i = 0; i < object->code.count; i++) {
+		if (object->code.items[i].holds_stubs)
+			scan_section(stubs, analyser, &object->code.items[i], table, &slots);
 	}
 	vector_sort(&slots.sorted, compare_keys);
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
-		name_stubs(image, section, &slots);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));)
+		name_stubs(stubs, object, section, &slots);
 	free(slots.sorted.items);
 }
 
-const struct stub *image_stub(struct unspool_image *image, uint64_t address)
+const struct stub *stub_find(struct stubs *stubs, struct analyser *analyser, uint64_t address)
 {
-	const struct code_section *section = image_code_section(image, address);
+	const struct code_section *section = object_code_section(analyser->object, address);
 	const struct stub *stub;
 	size_t after;
 
 	if (!section || !section->holds_stubs)
 		return NULL;
-	if (!image->stubs.loaded)
-		load_stubs(image);
-	after = vector_count_up_to(&image->stubs.sorted, address);
-	stub = after ? &image->stubs.sorted.items[after - 1] : NULL;
+	if (!stubs->loaded)
+		load_stubs(stubs, analyser);
+	after = vector_count_up_to(&stubs->sorted, address);
+	stub = after ? &stubs->sorted.items[after - 1] : NULL;
 	return stub && stub->name && address < stub->end ? stub : NULL;
 }
 
-void image_narrow_by_stubs(const struct unspool_image *image, uint64_t address,
-			   struct code_range *range)
+void stubs_narrow(const struct stubs *stubs, uint64_t address, struct code_range *range)
 {
-	for (size_t i = 0; i < image->stubs.sorted.count; i++) {
-		const struct stub *stub = &image->stubs.sorted.items[i];
+	for (size_t i = 0; i < stubs->sorted.count; i++) {
+		const struct stub *stub = &stubs->sorted.items[i];
 
 		if (stub->name && stub->end <= address)
 			range->start = MAX(range->start, stub->end);

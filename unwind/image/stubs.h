@@ -1,9 +1,7 @@
 /* Names the stubs of the procedure linkage tables, which have no symbols. */
 #pragma once
 
-#include "unwind/base/vector.h"
-#include "unwind/image/bounds.h"
-#include "unwind/unspool.h"
+#include "unwind/sources/analysis/bounds.h"
 
 struct stub {
 	uint64_t start;
@@ -16,10 +14,9 @@ struct stubs {
 	VECTOR(struct stub) sorted;
 };
 
-/* NULL if no stub with a name holds the address. The caller holds the image's lock. */
-const struct stub *image_stub(struct unspool_image *image, uint64_t address);
+/* NULL if no stub with a name holds the address. */
+const struct stub *stub_find(struct stubs *stubs, struct analyser *analyser, uint64_t address);
 void stubs_clear(struct stubs *stubs);
 
-/* After image_stub has found none: narrows a range to the gap between those that have names. */
-void image_narrow_by_stubs(const struct unspool_image *image, uint64_t address,
-			   struct code_range *range);
+/* After stub_find has found none: narrows a range to the gap between those that have names. */
+void stubs_narrow(const struct stubs *stubs, uint64_t address, struct code_range *range);

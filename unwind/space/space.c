@@ -5,7 +5,6 @@
 
 #include "unwind/base/sized.h"
 #include "unwind/image/image.h"
-#include "unwind/profile/lookup.h"
 
 void space_renew_version(struct unspool_space *space)
 {
@@ -149,14 +148,14 @@ enum unspool_error mapping_from_public(const struct unspool_space *space,
 	sized_read(&given, sizeof(given), theirs);
 	if (given.start >= given.end)
 		return UNSPOOL_ERROR_INVALID_ARGUMENT;
-	if (given.image && given.image->arch != space->arch)
+	if (given.image && given.image->object.arch != space->arch)
 		return UNSPOOL_ERROR_ARCHITECTURE;
 	*ret = (struct mapping){ .start = given.start,
 				 .end = given.end,
 				 .to_offset = given.offset - given.start,
 				 .tag = given.tag };
-	if (given.image &&
-	    image_offset_bias(given.image, given.offset, given.end - given.start, &offset_bias)) {
+	if (given.image && object_offset_bias(&given.image->object, given.offset,
+					      given.end - given.start, &offset_bias)) {
 		ret->image = given.image;
 		ret->bias = given.start - given.offset - offset_bias;
 	}

@@ -54,9 +54,9 @@ enum unspool_error unspool_space_add_table(struct unspool_space *space, uint64_t
 	if (!vector_reserve(&space->tables, space->tables.count + 1) ||
 	    !(added.image = image_without_file(space->arch, start, end, table)))
 		return UNSPOOL_ERROR_NO_MEMORY;
-	added.image->eh_frame.address = table->address;
-	added.image->eh_frame.size = table->size;
-	if (!cfi_count_up_to(&added.image->eh_frame, UINT64_MAX)) {
+	added.image->object.sections.eh_frame = table->address;
+	added.image->object.sections.eh_frame_size = table->size;
+	if (!cfi_count_up_to(&added.image->sources.eh_frame, UINT64_MAX)) {
 		unspool_image_unref(added.image);
 		return UNSPOOL_ERROR_MALFORMED;
 	}

@@ -42,10 +42,10 @@ struct census {
 
 static void count_image(struct census *census, struct unspool_image *image)
 {
-	if (!image || !image->profile_bytes || map_get(&census->seen, (uintptr_t)image))
+	if (!image || !image->profiles.bytes || map_get(&census->seen, (uintptr_t)image))
 		return;
 	map_add(&census->seen, (uintptr_t)image, image);
-	census->bytes += image->profile_bytes;
+	census->bytes += image->profiles.bytes;
 	if (!census->least_used || image->last_used < census->least_used->last_used)
 		census->least_used = image;
 }
@@ -68,7 +68,7 @@ static void evict_down_to(const struct unspool_space *space, size_t budget)
 {
 	for (struct census census; (census = take_census(space)).bytes > budget;) {
 		space_log(space, UNSPOOL_LOG_INFO, 0, "evicting %zu bytes of profiles",
-			  (size_t)census.least_used->profile_bytes);
+			  (size_t)census.least_used->profiles.bytes);
 		unspool_image_evict(census.least_used);
 		space->shared->evictions++;
 	}

@@ -1,7 +1,7 @@
 #include "unwind/walk/attempt.h"
 
 #include "unwind/base/reader.h"
-#include "unwind/cfi/expression.h"
+#include "unwind/sources/cfi/expression.h"
 
 /* A slot further than this above the stack pointer is no part of the same stack. */
 #define MAX_FRAME_SIZE (UINT64_C(64) << 20)
@@ -161,8 +161,8 @@ static void begin_saves(struct attempt *attempt, const struct rule *rule)
 	saves->of[attempt->arch->sp].kind = UNSPOOL_SAVED_NOWHERE;
 	locate(attempt, &rule->return_address, &attempt->cfa, &located);
 	saves->pc = save_of(attempt, &rule->return_address, located);
-	/* The other sources know nothing of them. */
-	if (rule->source > SOURCE_DEBUG_FRAME)
+	/* Only CFI says where floating-point registers are saved. */
+	if (!rule_is_from_cfi(rule))
 		saves->wide_known = 0;
 }
 
@@ -239,8 +239,7 @@ bool attempt_rule(struct attempt *attempt, const struct rule *rule)
 
 	caller->pc = plain_address(cursor->snapshot->space, caller->pc);
 	caller->is_caller = !(rule->flags & RULE_SIGNAL_FRAME);
-	caller->distrusts_fp = attempt->callee->site.is_throwing ||
-			       (caller->distrusts_fp && !rule_find(rule, arch->fp));
+	caller->distrusts_fp &= !rule_find(rule, arch->fp);
 	caller->site =
 		site_find(cursor->finder, cursor->snapshot->space, caller->pc, caller->is_caller);
 	return check_site(attempt, rule);

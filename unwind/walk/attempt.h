@@ -25,9 +25,3 @@ static inline bool attempt_fail(struct attempt *attempt, enum unspool_stop stop)
 	attempt->stop = stop;
 	return false;
 }
-
-/* Leaves a frame of Go's runtime that has switched stacks. */
-bool step_between_go_stacks(struct attempt *attempt, const struct rule *rule);
-/* For a frame with no rule that works. */
-bool step_by_guess(struct attempt *attempt);
-bool step_out_of_interpreter(struct attempt *attempt, const struct rule *rule);

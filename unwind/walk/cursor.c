@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "unwind/profile/lookup.h"
-#include "unwind/walk/attempt.h"
+#include "unwind/image/lookup.h"
+#include "unwind/walk/guess.h"
 
 static const struct rule *analysed_rule(const struct cursor *cursor)
 {
@@ -41,24 +41,6 @@ static void recover_frame_pointer(struct cursor *cursor, const struct rule *rule
 			frame->registers[arch->sp] + (uint64_t)(analysed->depth - rule->cfa.offset);
 		frame->known |= REGISTER_BIT(arch->fp);
 	}
-}
-
-/* The throw keeps a copy of its true return address among its locals, right after its CFA. */
-static bool step_out_of_throw(struct attempt *attempt, const struct rule *rule)
-{
-	uint64_t word = attempt->arch->word_size,
-		 slot = attempt->callee->registers[attempt->arch->sp];
-
-	if ((rule->cfa.base != attempt->arch->sp && rule->cfa.base != attempt->arch->fp) ||
-	    !attempt_rule(attempt, rule))
-		return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
-	for (uint64_t value, before = 0;
-	     slot < attempt->cfa - word && attempt_read_word(attempt, slot, &value);
-	     slot += word, before = value) {
-		if (value == attempt->caller.pc && before == attempt->cfa)
-			return true;
-	}
-	return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
 }
 
 /* Code with no frame may have been jumped to, and then the top of its stack is any number. */
@@ -112,6 +94,17 @@ static bool step_by_accessor(struct attempt *attempt)
 	return true;
 }
 
+/* Only a rule that is itself a guess, from analysis or generated code, may give way to another. */
+static bool may_guess(const struct site *site, enum unspool_stop stop)
+{
+	if (site->kind == SITE_UNMAPPED)
+		return false;
+	if (stop != UNSPOOL_STOP_BAD_FRAME)
+		return stop == UNSPOOL_STOP_NO_RULE;
+	return site->is_volatile ||
+	       (site->rule && !site->leave && !rule_is_from_tables(site->rule));
+}
+
 bool cursor_step(struct cursor *cursor)
 {
 	const struct site *site = &cursor->frame.site;
@@ -129,20 +122,12 @@ bool cursor_step(struct cursor *cursor)
 		attempt.stop = UNSPOOL_STOP_NO_MAPPING;
 	else if (site->kind == SITE_SPECIAL)
 		stepped = step_by_accessor(&attempt);
-	else if (site->is_throwing)
-		stepped = step_out_of_throw(&attempt, site->rule);
-	else if (site->rule && (site->rule->flags & RULE_GO_SWITCHES))
-		stepped = step_between_go_stacks(&attempt, site->rule);
-	else if (site->rule && (site->rule->flags & RULE_INTERPRETER))
-		stepped = step_out_of_interpreter(&attempt, site->rule);
-	else if (site->rule)
+	else if (site->leave)
+		stepped = site->leave(&attempt);
+	else if (site->rule && !(site->rule->flags & RULE_OTHER_STACK))
 		stepped = step_by_rule(&attempt, site->rule);
 
-	if (!stepped && may_analyse(cursor) && site->kind != SITE_UNMAPPED &&
-	    (attempt.stop == UNSPOOL_STOP_NO_RULE ||
-	     (attempt.stop == UNSPOOL_STOP_BAD_FRAME &&
-	      (site->is_volatile ||
-	       (site->rule && !site->is_throwing && !rule_is_from_tables(site->rule))))))
+	if (!stepped && may_analyse(cursor) && may_guess(site, attempt.stop))
 		stepped = step_by_guess(&attempt);
 	if (stepped)
 		cursor->frame = attempt.caller;

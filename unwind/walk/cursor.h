@@ -11,10 +11,10 @@ struct frame {
 	bool is_caller;
 	/* A callee overwrote what it had saved, so the frame pointer may be another frame's. */
 	bool distrusts_fp;
-	/* The walk has gone from a goroutine's stack to the system's. */
-	bool has_left_goroutine;
-	/* Then: where the goroutine's frames go on, until the walk is back there. */
-	uint64_t goroutine_sp;
+	/* A runtime's step has moved to a second stack, and later steps depend on knowing that. */
+	bool has_switched_stack;
+	/* Then: where the frames of the first stack go on, until the walk is back there. */
+	uint64_t first_stack_sp;
 	struct site site;
 };
 

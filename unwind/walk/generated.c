@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "unwind/analysis/analysis.h"
-#include "unwind/profile/lookup.h"
+#include "unwind/image/lookup.h"
 
 #define PAGE 4096
 #define LONGEST_FUNCTION (128 << 10)
@@ -70,32 +69,33 @@ static bool leads_to_pc(const struct window *window, size_t back, struct rule *r
 	return at == window->here;
 }
 
+/* Searches backwards from the pc for its function's prologue, and gives the rule at the pc. */
 static bool find_prologue(struct window *window, bool is_return_address, struct rule *ret)
 {
+	const struct unspool_arch *arch = window->space->arch;
+	struct prologue prologue;
 	size_t zeros = 0;
 
 	for (size_t back = 0;
 	     zeros < ZEROS_BETWEEN_FUNCTIONS && (back <= window->before || extend(window));
 	     back++) {
 		const uint8_t *at = window->here - back;
-		size_t length = window->space->arch->generated_prologue(
-			at, MIN(back + window->after, LONGEST_PROLOGUE), ret);
 
-		if (length && (ret->flags & RULE_BUILT_BY_CALL)) {
-			ret->flags = 0;
-			if (back < length + is_return_address) {
-				rule_init_entry(ret, window->space->arch);
-				return true;
-			}
-		}
-		if (length)
-			return length <= back && leads_to_pc(window, back - length, ret);
 		zeros = *at ? 0 : zeros + 1;
+		if (!runtimes_match_prologue(arch, at, MIN(back + window->after, LONGEST_PROLOGUE),
+					     &prologue))
+			continue;
+		if (prologue.ends_in_call && back < prologue.length + is_return_address) {
+			rule_init_entry(ret, arch);
+			return true;
+		}
+		*ret = prologue.body;
+		return prologue.length <= back && leads_to_pc(window, back - prologue.length, ret);
 	}
 	return false;
 }
 
-static bool may_be_leaving(const struct window *window, const struct rule *body)
+static bool may_be_in_epilogue(const struct window *window, const struct rule *body)
 {
 	struct outline outline = { .flow = FLOW_NEXT };
 
@@ -108,12 +108,19 @@ static bool may_be_leaving(const struct window *window, const struct rule *body)
 	       (outline.flow == FLOW_JUMP_INDIRECT && body->cfa.base == window->space->arch->fp);
 }
 
+static bool is_prologue(const struct unspool_arch *arch, const uint8_t *code, size_t size)
+{
+	struct prologue unused;
+
+	return runtimes_match_prologue(arch, code, size, &unused);
+}
+
 const struct rule *generated_rule_by_following(struct site_finder *finder,
 					       const struct unspool_space *space, uint64_t pc,
 					       bool is_return_address)
 {
 	const struct unspool_arch *arch = space->arch;
-	struct code_source code = { arch, NULL, read_code, (void *)space, .is_generated = true };
+	struct code_source code = { arch, NULL, read_code, (void *)space, is_prologue };
 	struct rule rule;
 
 	if (finder->decoder && finder->decoder_arch != arch) {
@@ -154,30 +161,39 @@ static const struct rule *rule_by_bounds(struct site_finder *finder,
 	return rule;
 }
 
-const struct rule *generated_rule(struct site_finder *finder, const struct unspool_space *space,
-				  uint64_t pc, bool is_return_address)
+/* False if the code around the pc is neither an interpreter nor the body after a prologue. */
+static bool match_patterns(const struct site_query *query, struct site *ret)
 {
-	const struct unspool_arch *arch = space->arch;
-	struct window window = { space, pc };
-	const struct rule *analysed = rule_by_bounds(finder, space, pc - is_return_address);
+	struct site_finder *finder = query->finder;
+	struct window window = { query->space, query->pc };
+	struct code_window near;
 	struct rule rule;
-	size_t before;
 
-	if (analysed)
-		return analysed;
-
-	if (!finder->window && arch->generated_prologue)
-		finder->window = malloc(LONGEST_FUNCTION + INTERPRETER_SEARCH);
-	if (!finder->window || !arch->generated_prologue)
-		return generated_rule_by_following(finder, space, pc, is_return_address);
+	if (!finder->window && !(finder->window = malloc(LONGEST_FUNCTION + INTERPRETER_SEARCH)))
+		return false;
 	window.here = finder->window + LONGEST_FUNCTION;
-	window.after = read_code((void *)space, pc, window.here, INTERPRETER_SEARCH);
+	window.after = read_code((void *)query->space, query->pc, window.here, INTERPRETER_SEARCH);
 	while (window.before < INTERPRETER_SEARCH && extend(&window))
 		continue;
-	before = MIN(window.before, INTERPRETER_SEARCH);
-	if (arch->interpreter(window.here - before, before + window.after, false, &rule) ||
-	    (window.after && find_prologue(&window, is_return_address, &rule) &&
-	     (is_return_address || !may_be_leaving(&window, &rule))))
-		return rule_set_intern(&finder->rules, &rule);
-	return generated_rule_by_following(finder, space, pc, is_return_address);
+	near = (struct code_window){ window.here, MIN(window.before, INTERPRETER_SEARCH),
+				     window.after };
+	if (runtimes_match_interpreter(query, &near, false, ret))
+		return true;
+	if (!window.after || !find_prologue(&window, query->is_return_address, &rule) ||
+	    (!query->is_return_address && may_be_in_epilogue(&window, &rule)))
+		return false;
+	ret->rule = rule_set_intern(&finder->rules, &rule);
+	return true;
+}
+
+struct site generated_site(const struct site_query *query)
+{
+	const struct unspool_space *space = query->space;
+	struct site site = { rule_by_bounds(query->finder, space,
+					    query->pc - query->is_return_address) };
+
+	if (!site.rule && !(space->arch->linking_prologue && match_patterns(query, &site)))
+		site.rule = generated_rule_by_following(query->finder, space, query->pc,
+							query->is_return_address);
+	return site;
 }

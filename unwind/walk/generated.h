@@ -1,13 +1,12 @@
-/* Rules for code that no image holds, from what can be read of it now. */
+/* Rules for code that no image holds, such as a JIT compiler's, from what can be read of it now. */
 #pragma once
 
-#include "unwind/walk/site.h"
+#include "unwind/walk/runtime.h"
 
-/* Each returns NULL if it finds no rule. */
-
-/* By its bounds, its runtime's interpreter or its prologue, and failing those, by following it. */
-const struct rule *generated_rule(struct site_finder *finder, const struct unspool_space *space,
-				  uint64_t pc, bool is_return_address);
+/* Tries the function's bounds, the runtimes' interpreters and prologues, then following the code.
+ */
+struct site generated_site(const struct site_query *query);
+/* The rule that the code implies on its way from `pc` to a return, or NULL. */
 const struct rule *generated_rule_by_following(struct site_finder *finder,
 					       const struct unspool_space *space, uint64_t pc,
 					       bool is_return_address);

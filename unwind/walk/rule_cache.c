@@ -20,7 +20,7 @@ struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch 
 		return other;
 	}
 	size = rule->cfa.offset;
-	if ((rule->flags & ~RULE_MAY_THROW) || rule_find(rule, arch->sp) ||
+	if ((rule->flags & ~RULE_EH_RETURN) || rule_find(rule, arch->sp) ||
 	    rule->cfa.kind != PLACE_REGISTER ||
 	    (rule->cfa.base != arch->sp && rule->cfa.base != arch->fp) || size < arch->word_size ||
 	    size > INT32_MAX || rule->return_address.kind != PLACE_AT_CFA ||

@@ -1,7 +1,7 @@
 /* From an address to the packed form of its rule: all that the fast walk reads for a frame. */
 #pragma once
 
-#include "unwind/profile/rule.h"
+#include "unwind/arch/arch.h"
 
 enum packed_kind {
 	/* The CFA is sp or fp plus an offset, and the return address lies just below it. */

@@ -2,10 +2,8 @@
 
 #include <inttypes.h>
 
-#include "unwind/profile/lookup.h"
+#include "unwind/image/lookup.h"
 #include "unwind/walk/generated.h"
-
-#define LONGEST_THROW_ENDING 192
 
 /* The code on both sides of an address. */
 struct surroundings {
@@ -14,22 +12,13 @@ struct surroundings {
 	size_t after;
 };
 
-struct query {
-	struct site_finder *finder;
-	const struct unspool_space *space;
-	const struct mapping *mapping;
-	uint64_t pc;
-	bool is_return_address;
-	struct surroundings code;
-};
-
-static void read_surroundings(struct query *query)
+static void read_surroundings(const struct site_query *query, struct surroundings *code)
 {
 	const struct mapping *mapping = query->mapping;
-	struct surroundings *code = &query->code;
 	size_t size;
 
-	/* A segment may begin inside its mapping. */
+	/* A segment may begin inside its mapping, and then fewer bytes can be read before the pc.
+	 */
 	code->before = MIN(CODE_PEEK, query->pc - mapping->start);
 	for (;; code->before--) {
 		size = space_read_code(query->space, mapping, query->pc - code->before, code->bytes,
@@ -42,7 +31,7 @@ static void read_surroundings(struct query *query)
 	code->after = size - code->before;
 }
 
-static const struct rule *rule_in_image(const struct query *query, enum unspool_method method,
+static const struct rule *rule_in_image(const struct site_query *query, enum unspool_method method,
 					uint64_t address)
 {
 	struct unspool_image *table = space_find_table(query->space, address);
@@ -55,8 +44,8 @@ static const struct rule *rule_in_image(const struct query *query, enum unspool_
 			  !query->finder->options.no_profile_cache);
 }
 
-/* The tables alone say where a chain of frame pointers ends. */
-static const struct rule *frame_pointer_rule(const struct query *query)
+/* A chain of frame pointers has no reliable end, so the root is still taken from the tables. */
+static const struct rule *frame_pointer_rule(const struct site_query *query)
 {
 	const struct rule *from_tables =
 		rule_in_image(query, UNSPOOL_METHOD_CFI, query->pc - query->is_return_address);
@@ -68,73 +57,64 @@ static const struct rule *frame_pointer_rule(const struct query *query)
 	return rule_set_intern(&query->finder->rules, &rule);
 }
 
-static const struct rule *find_rule(struct query *query)
+static struct site site_by_method(const struct site_query *query)
 {
 	enum unspool_method method = query->finder->options.method;
 	const struct mapping *mapping = query->mapping;
 	const struct rule *rule;
 
 	if (method == UNSPOOL_METHOD_FRAME_POINTER)
-		return frame_pointer_rule(query);
+		return (struct site){ .rule = frame_pointer_rule(query) };
 	rule = rule_in_image(query, method, query->pc - query->is_return_address);
 	if (rule || method == UNSPOOL_METHOD_CFI)
-		return rule;
+		return (struct site){ .rule = rule };
 	if (!mapping->image)
-		return generated_rule(query->finder, query->space, query->pc,
-				      query->is_return_address);
-	return image_rule_by_following(mapping->image, query->pc - mapping->bias,
-				       query->is_return_address);
+		return generated_site(query);
+	return (struct site){ .rule = image_rule_by_following(mapping->image,
+							      query->pc - mapping->bias,
+							      query->is_return_address) };
 }
 
-/* The rule of a signal trampoline that begins `back` bytes before the address, going by its code.
- */
-static const struct rule *trampoline_rule(const struct query *query, size_t back)
+/* The rule of a signal trampoline whose code begins `back` bytes before the pc, or NULL. */
+static const struct rule *trampoline_rule(const struct site_query *query,
+					  const struct surroundings *code, size_t back)
 {
-	const struct surroundings *code = &query->code;
+	const struct unspool_arch *arch = query->space->arch;
 	struct rule rule;
 
-	if (!query->space->arch->signal_trampoline ||
-	    query->space->arch->signal_trampoline(code->bytes + code->before - back,
-						  back + code->after, &rule) <= back)
+	if (!arch->signal_trampoline || arch->signal_trampoline(code->bytes + code->before - back,
+								back + code->after, &rule) <= back)
 		return NULL;
 	return rule_set_intern(&query->finder->rules, &rule);
 }
 
-static struct site interrupted_site(struct query *query)
-{
-	struct site site = { .rule = find_rule(query) };
-	const struct surroundings *code = &query->code;
-	bool is_from_tables = site.rule && rule_is_from_tables(site.rule);
-	const struct rule *trampoline = NULL;
-	struct rule jump;
+/* For these three, `code` is read already if the mapping has no image. */
 
-	if (is_from_tables && !(site.rule->flags & RULE_MAY_THROW))
+static struct site interrupted_site(const struct site_query *query, struct surroundings *code)
+{
+	struct site site = site_by_method(query);
+	const struct rule *trampoline = NULL;
+
+	if (site.rule && rule_is_from_tables(site.rule))
 		return site;
 	if (query->mapping->image)
-		read_surroundings(query);
-	if (query->space->arch->enters_handler &&
-	    query->space->arch->enters_handler(code->bytes, code->before + code->after,
-					       code->before, &jump))
-		return (struct site){ .rule = rule_set_intern(&query->finder->rules, &jump) };
-	if (is_from_tables)
-		return site;
-	for (size_t back = 0; !trampoline && back <= MIN(query->code.before, 8); back++)
-		trampoline = trampoline_rule(query, back);
-	site.rule = trampoline ? trampoline : site.rule;
-	return site;
+		read_surroundings(query, code);
+	for (size_t back = 0; !trampoline && back <= MIN(code->before, 8); back++)
+		trampoline = trampoline_rule(query, code, back);
+	return trampoline ? (struct site){ .rule = trampoline } : site;
 }
 
-static struct site planted_site(struct query *query)
+/* A return address that follows no call is false, unless something is known to push it by hand. */
+static struct site site_without_call(const struct site_query *query,
+				     const struct surroundings *code)
 {
 	const struct mapping *mapping = query->mapping;
 	const struct rule *rule = rule_in_image(query, UNSPOOL_METHOD_CFI, query->pc);
-	const struct unspool_arch *arch = query->space->arch;
-	struct rule resumed;
+	struct code_window window = { code->bytes + code->before, code->before, code->after };
+	struct site site;
 
-	if (!mapping->image && arch->interpreter &&
-	    arch->interpreter(query->code.bytes + query->code.before, query->code.after, true,
-			      &resumed))
-		return (struct site){ .rule = rule_set_intern(&query->finder->rules, &resumed) };
+	if (!mapping->image && runtimes_match_interpreter(query, &window, true, &site))
+		return site;
 	if (rule && (rule->flags & RULE_SIGNAL_FRAME))
 		return (struct site){ .kind = SITE_TRAMPOLINE, .rule = rule };
 	if ((rule && rule_is_root(rule)) ||
@@ -143,43 +123,38 @@ static struct site planted_site(struct query *query)
 	return (struct site){ .kind = SITE_IMPOSSIBLE };
 }
 
-static struct site return_site(struct query *query)
+static struct site return_site(const struct site_query *query, struct surroundings *code)
 {
-	const struct surroundings *code = &query->code;
 	const struct rule *trampoline;
 	struct outline call;
+	struct site site;
 
 	if (query->mapping->image)
-		read_surroundings(query);
-	if (code->before + code->after == 0)
-		return (struct site){ .kind = SITE_UNCHECKED, .rule = find_rule(query) };
-	trampoline = trampoline_rule(query, 0);
+		read_surroundings(query, code);
+	if (code->before + code->after == 0) {
+		site = site_by_method(query);
+		site.kind = SITE_UNCHECKED;
+		return site;
+	}
+	trampoline = trampoline_rule(query, code, 0);
 	if (trampoline)
 		return (struct site){ .kind = SITE_TRAMPOLINE, .rule = trampoline };
 	if (!query->space->arch->ends_in_call(code->bytes, code->before, query->pc, &call))
-		return planted_site(query);
-	return (struct site){ .rule = find_rule(query), .callee = call.target };
+		return site_without_call(query, code);
+	site = site_by_method(query);
+	site.callee = call.target;
+	return site;
 }
 
-static bool is_throwing(const struct query *query, const struct rule *rule)
-{
-	uint8_t code[LONGEST_THROW_ENDING];
-
-	if (!rule || !query->mapping->image || !query->space->arch->leads_to_handler ||
-	    (rule->source != SOURCE_ANALYSIS && !(rule->flags & RULE_MAY_THROW)))
-		return false;
-	return query->space->arch->leads_to_handler(
-		code, space_read_code(query->space, query->mapping, query->pc, code, sizeof(code)));
-}
-
-static struct site examine(struct query *query)
+static struct site examine(const struct site_query *query, struct surroundings *code)
 {
 	const struct unspool_space *space = query->space;
 	uint64_t since = space_logs(space, UNSPOOL_LOG_DEBUG) ? space_now() : 0;
-	struct site site = query->is_return_address ? return_site(query) : interrupted_site(query);
+	struct site site =
+		query->is_return_address ? return_site(query, code) : interrupted_site(query, code);
 
 	site.is_volatile = !query->mapping->image;
-	site.is_throwing = is_throwing(query, site.rule);
+	runtimes_examine(query, &site);
 	query->finder->misses++;
 	space_log(space, UNSPOOL_LOG_DEBUG, since, "the rule at %#" PRIx64 " is from: %s",
 		  query->pc, rule_source_name(site.rule));
@@ -197,7 +172,8 @@ struct site site_find(struct site_finder *finder, const struct unspool_space *sp
 	struct cached_site *cached =
 		&finder->cache[key * HASH_MULTIPLIER >> (64 - SITE_CACHE_BITS)];
 	bool is_cached = cached->key == key && !finder->options.no_profile_cache;
-	struct query query = { finder, space, NULL, pc, is_return_address, { .before = 0 } };
+	struct site_query query = { finder, space, NULL, pc, is_return_address };
+	struct surroundings code;
 
 	if (!is_cached && space->options.is_special_frame &&
 	    space->options.is_special_frame(space->options.context, pc))
@@ -207,12 +183,11 @@ struct site site_find(struct site_finder *finder, const struct unspool_space *sp
 		if (!query.mapping)
 			return (struct site){ .kind = SITE_UNMAPPED };
 		if (!query.mapping->image) {
-			read_surroundings(&query);
-			code_hash =
-				hash_bytes(query.code.bytes, query.code.before + query.code.after);
+			read_surroundings(&query, &code);
+			code_hash = hash_bytes(code.bytes, code.before + code.after);
 		}
 		if (!is_cached || cached->code_hash != code_hash) {
-			*cached = (struct cached_site){ key, code_hash, examine(&query) };
+			*cached = (struct cached_site){ key, code_hash, examine(&query, &code) };
 			return cached->site;
 		}
 	}

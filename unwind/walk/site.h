@@ -1,7 +1,6 @@
 /* What an address in a space means to a walk: whether a frame can be there, and its rule. */
 #pragma once
 
-#include "unwind/profile/rule.h"
 #include "unwind/space/space.h"
 
 enum site_kind {
@@ -9,7 +8,7 @@ enum site_kind {
 	SITE_ORDINARY,
 	/* Where a signal handler returns to. */
 	SITE_TRAMPOLINE,
-	/* A return address that no call left: it was planted as the end of a fiber. */
+	/* A return address that follows no call: a fiber library wrote it to end a new stack. */
 	SITE_FIBER_END,
 	/* A return address in code that cannot be read. */
 	SITE_UNCHECKED,
@@ -20,16 +19,21 @@ enum site_kind {
 	SITE_SPECIAL,
 };
 
+struct attempt;
+
+/* Fills in the attempt's `caller`, or returns false with the reason in its `stop`. */
+typedef bool leave_function(struct attempt *attempt);
+
 struct site {
 	/* NULL if no source has one. */
 	const struct rule *rule;
+	/* A runtime's own step out of the frame, if applying the rule is not enough. */
+	leave_function *leave;
 	/* What the call before a return address calls, if it says. */
 	uint64_t callee;
 	enum site_kind kind;
 	/* It is in generated code, which can change while its mapping stays. */
 	bool is_volatile;
-	/* A throw is overwriting the frame's saved registers with those of the handler. */
-	bool is_throwing;
 };
 
 #define SITE_CACHE_BITS 14

@@ -137,7 +137,7 @@ static bool resume(struct unspool_walker *walker, struct lane *lane, const struc
 	uint64_t sp = frame->registers[arch->sp];
 	const struct unspool_range *range = snapshot_range(cursor->snapshot, sp - WORD, WORD);
 
-	if (!range || !frame->is_caller || frame->distrusts_fp || frame->has_left_goroutine ||
+	if (!range || !frame->is_caller || frame->distrusts_fp || frame->has_switched_stack ||
 	    frame->site.is_volatile || frame->site.kind != SITE_ORDINARY ||
 	    !(frame->known & REGISTER_BIT(arch->fp)) || !enter_range(lane, range, sp) ||
 	    load_word(copy_of(lane, sp - WORD)) != frame->pc)
@@ -230,10 +230,11 @@ learn(struct unspool_walker *walker, const struct unspool_space *space, uint64_t
 {
 	struct site site = site_find(&walker->finder, space, pc, is_return);
 
-	if (site.kind != SITE_ORDINARY || site.is_volatile || site.is_throwing)
+	if (site.kind != SITE_ORDINARY || site.is_volatile)
 		return NULL;
 	return rule_cache_add(is_return ? &walker->returns : &walker->leaves,
-			      site_key(space, pc, is_return), rule_pack(site.rule, space->arch));
+			      site_key(space, pc, is_return),
+			      rule_pack(site.leave ? NULL : site.rule, space->arch));
 }
 
 /* The step that the tight loop could not take. */

@@ -4,7 +4,7 @@
 #include "unwind/arch/x86/x86.h"
 #include "unwind/base/reader.h"
 #include "unwind/base/vector.h"
-#include "unwind/profile/rule.h"
+#include "unwind/rules/rule.h"
 
 enum { EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, REGISTER_COUNT };
 
@@ -152,7 +152,6 @@ const struct unspool_arch arch_i386 = {
 	.fp = EBP,
 	.has_frame_records = true,
 	.link = NO_REGISTER,
-	.goroutine = NO_REGISTER,
 	.pc_column = 8,
 	.callee_saved = CALLEE_SAVED,
 	.system_call_result = EAX,

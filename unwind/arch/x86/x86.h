@@ -45,6 +45,3 @@ void x86_decoder_destroy(void *decoder);
 void x86_translate_undecoded(const struct x86_encoding *encoding, struct instruction *out);
 bool x86_decode(void *decoder, const uint8_t *code, size_t size, uint64_t address,
 		struct instruction *ret);
-
-size_t x86_generated_prologue(const uint8_t *code, size_t size, struct rule *ret);
-bool x86_interpreter(const uint8_t *code, size_t size, bool is_planted, struct rule *ret);

@@ -2,7 +2,7 @@
 
 #include "unwind/arch/x86/x86.h"
 #include "unwind/base/reader.h"
-#include "unwind/profile/rule.h"
+#include "unwind/rules/rule.h"
 
 static const char *const register_names[X86_REGISTER_COUNT] = {
 	"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp",
@@ -22,40 +22,15 @@ static void *decoder_create(void)
 	return x86_decoder_create(8);
 }
 
-/* __builtin_eh_return: mov %rcx, %rsp; pop %rcx; jmp *%rcx */
-static const uint8_t handler_jump[] = { 0x48, 0x89, 0xcc, 0x59, 0xff, 0xe1 };
-
-static bool enters_handler(const uint8_t *code, size_t size, size_t at, struct rule *ret)
+static size_t linking_prologue(const uint8_t *bytes, size_t size)
 {
-	const uint8_t *jump = memmem(code, size, handler_jump, sizeof(handler_jump));
-	bool has_popped = jump && code + at == jump + 4;
+	struct reader code = reader_over(bytes, size, false);
 
-	if (!has_popped && (!jump || code + at != jump + 3))
-		return false;
-	rule_init(ret, SOURCE_ANALYSIS);
-	/* A landing pad is no return address. */
-	ret->flags = RULE_SIGNAL_FRAME;
-	ret->cfa =
-		(struct place){ .kind = PLACE_REGISTER, .base = RSP, .offset = has_popped ? 0 : 8 };
-	ret->return_address = has_popped ? (struct place){ .kind = PLACE_REGISTER, .base = RCX }
-					 : (struct place){ .kind = PLACE_AT_CFA, .offset = -8 };
-	return true;
-}
-
-static bool leads_to_handler(const uint8_t *code, size_t size)
-{
-	const uint8_t *end = memmem(code, size, handler_jump, sizeof(handler_jump));
-	struct outline outline;
-	unsigned calls = 0;
-
-	for (; end && code < end; code += outline.length) {
-		if (!x86_scan(code, (size_t)(end - code), 0, &outline) ||
-		    outline.flow == FLOW_RETURN)
-			return false;
-		calls += is_call(&outline);
-	}
-	/* The one call is to a hook for debuggers. */
-	return end && calls <= 1;
+	/* push %rbp; mov %rsp, %rbp. The move has two encodings. */
+	return READER_MATCH(&code, 0x55, 0x48, 0x89, 0xe5) ||
+			       READER_MATCH(&code, 0x55, 0x48, 0x8b, 0xec)
+		       ? 4
+		       : 0;
 }
 
 static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
@@ -92,7 +67,6 @@ const struct unspool_arch arch_x86_64 = {
 	.fp = RBP,
 	.has_frame_records = true,
 	.link = NO_REGISTER,
-	.goroutine = R14,
 	.pc_column = 16,
 	.callee_saved = X86_CALLEE_SAVED,
 	.exception_registers = REGISTER_BIT(RAX) | REGISTER_BIT(RDX),
@@ -105,9 +79,6 @@ const struct unspool_arch arch_x86_64 = {
 	.decoder_destroy = x86_decoder_destroy,
 	.decode = x86_decode,
 	.ends_in_call = ends_in_call,
-	.leads_to_handler = leads_to_handler,
-	.enters_handler = enters_handler,
 	.signal_trampoline = signal_trampoline,
-	.generated_prologue = x86_generated_prologue,
-	.interpreter = x86_interpreter,
+	.linking_prologue = linking_prologue,
 };

@@ -1,0 +1,160 @@
+#include "unwind/image/lookup.h"
+
+#define MAX_RULE_TEXT 1024
+
+/* The caller holds the lock. NULL if memory ran out. */
+static const struct index_entry *publish(struct unspool_image *image, enum rule_source source,
+					 uint64_t address)
+{
+	const struct index_entry *entry = profile_index_find(&image->profiles, source, address);
+	struct span span = SPAN_ALL;
+	struct profile *profile;
+
+	if (entry || !source_build_profile(&image->sources, source, address, &span, &profile))
+		return entry;
+	return profile_index_add(&image->profiles, source, address, span, profile);
+}
+
+static struct found_row row_from_source(struct unspool_image *image, enum rule_source source,
+					uint64_t address, bool use_cache)
+{
+	struct found_row row = { .end = UINT64_MAX };
+	const struct index_entry *entry;
+	struct span span = SPAN_ALL;
+	struct profile *profile;
+
+	if (use_cache && profile_index_row(&image->profiles, source, address, &row))
+		return row;
+	pthread_mutex_lock(&image->lock);
+	if (!use_cache) {
+		source_build_profile(&image->sources, source, address, &span, &profile);
+		row = row_in_profile(profile, span, address);
+		free(profile);
+	} else if ((entry = publish(image, source, address))) {
+		row = row_in_profile(entry->profile, entry->span, address);
+	}
+	pthread_mutex_unlock(&image->lock);
+	return row;
+}
+
+/* A table marks a whole function as switching stacks. Only the code tells if it has done so yet. */
+static void refine_other_stack(struct unspool_image *image, uint64_t address, bool use_cache,
+			       struct found_row *row)
+{
+	struct found_row analysed = row_from_source(image, SOURCE_ANALYSIS, address, use_cache);
+
+	row->end = MIN(row->end, analysed.end);
+	if (analysed.rule && (analysed.rule->depth || rule_is_root(analysed.rule)))
+		row->rule = analysed.rule;
+}
+
+/* Asks the sources before `end`, in their order. */
+static struct found_row first_row(struct unspool_image *image, enum rule_source end,
+				  uint64_t address, bool use_cache)
+{
+	struct found_row row = { .end = UINT64_MAX };
+
+	for (enum rule_source source = 0; source < end && !row.rule; source++) {
+		struct found_row next = row_from_source(image, source, address, use_cache);
+
+		row.rule = next.rule;
+		row.end = MIN(row.end, next.end);
+	}
+	if (row.rule && (row.rule->flags & RULE_OTHER_STACK))
+		refine_other_stack(image, address, use_cache, &row);
+	return row;
+}
+
+struct found_row image_row(struct unspool_image *image, enum unspool_method method,
+			   uint64_t address, bool use_cache)
+{
+	struct found_row row;
+
+	switch (method) {
+	case UNSPOOL_METHOD_FRAME_POINTER:
+		return (struct found_row){ &image->frame_pointer_rule, UINT64_MAX };
+	case UNSPOOL_METHOD_CFI:
+		return first_row(image, SOURCE_ANALYSIS, address, use_cache);
+	case UNSPOOL_METHOD_PROLOGUE:
+		row = row_from_source(image, SOURCE_ANALYSIS, address, use_cache);
+		if (!row.is_signal_trampoline)
+			return row;
+		break;
+	default:
+		break;
+	}
+	return first_row(image, OBJECT_SOURCE_COUNT, address, use_cache);
+}
+
+const struct profile *image_analysed_profile(struct unspool_image *image, uint64_t address)
+{
+	const struct index_entry *entry = publish(image, SOURCE_ANALYSIS, address);
+
+	return entry ? entry->profile : NULL;
+}
+
+static size_t read_code(void *object, uint64_t address, void *buffer, size_t size)
+{
+	return object_code_section(object, address) ? object_copy(object, address, buffer, size)
+						    : 0;
+}
+
+const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t address,
+					   bool is_after_call)
+{
+	struct analyser *analyser = &image->sources.analyser;
+	struct code_source code = { image->object.arch, NULL, read_code, &image->object };
+	const struct rule *interned = NULL;
+	struct code_range range;
+	struct rule rule;
+
+	pthread_mutex_lock(&image->lock);
+	code.decoder = analyser_decoder(analyser);
+	/* A call that ends its function never returns: what follows it is another function. */
+	if (code.decoder && find_code_range(analyser, address - is_after_call, &range) &&
+	    address < range.end && follow_to_return(&code, address, is_after_call, &rule))
+		interned = rule_set_intern(&image->sources.rules, &rule);
+	pthread_mutex_unlock(&image->lock);
+	return interned;
+}
+
+bool image_never_returns(struct unspool_image *image, uint64_t address)
+{
+	bool never_returns;
+
+	pthread_mutex_lock(&image->lock);
+	never_returns = analyse_dead_end(&image->sources.analyser, address);
+	pthread_mutex_unlock(&image->lock);
+	return never_returns;
+}
+
+bool image_find_fde(struct unspool_image *image, uint64_t address, struct fde *ret)
+{
+	bool is_found;
+
+	pthread_mutex_lock(&image->lock);
+	is_found = analyser_find_fde(&image->sources.analyser, address, ret);
+	pthread_mutex_unlock(&image->lock);
+	return is_found;
+}
+
+enum unspool_error unspool_image_rows(struct unspool_image *image, enum unspool_method method,
+				      uint64_t start, uint64_t end,
+				      void (*visit)(void *context, const struct unspool_row *row),
+				      void *context)
+{
+	char text[MAX_RULE_TEXT];
+
+	if (method > UNSPOOL_METHOD_FRAME_POINTER)
+		return UNSPOOL_ERROR_INVALID_ARGUMENT;
+	while (start < end) {
+		struct unspool_row row = { .start = start, .rule = text };
+		struct found_row found = image_row(image, method, start, true);
+
+		start = row.end = MIN(found.end, end);
+		row.source = rule_source_name(found.rule);
+		rule_format(found.rule, image->object.arch, text, sizeof(text));
+		visit(context, &row);
+	}
+	return UNSPOOL_OK;
+}

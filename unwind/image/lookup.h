@@ -1,0 +1,30 @@
+/* The rule at an address of an image. Any thread may call these, unless one says otherwise. */
+#pragma once
+
+#include "unwind/image/image.h"
+
+/*
+ * The rule lives as long as the image. With `use_cache`, only the first lookup in a function takes
+ * the lock or allocates. Without it, the profile is built for this one call.
+ */
+struct found_row image_row(struct unspool_image *image, enum unspool_method method,
+			   uint64_t address, bool use_cache);
+
+/* NULL if the method finds none. */
+static inline const struct rule *image_rule(struct unspool_image *image, enum unspool_method method,
+					    uint64_t address, bool use_cache)
+{
+	return image_row(image, method, address, use_cache).rule;
+}
+
+/* The caller holds the lock, and may use the profile until it lets go. NULL if there is none. */
+const struct profile *image_analysed_profile(struct unspool_image *image, uint64_t address);
+/* The rule that the code implies on its way from `address` to a return, or NULL. */
+const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t address,
+					   bool is_after_call);
+/* Whether no path from `address` returns, as holds for the code that a fiber ends in. */
+bool image_never_returns(struct unspool_image *image, uint64_t address);
+/* From .eh_frame or .debug_frame. */
+bool image_find_fde(struct unspool_image *image, uint64_t address, struct fde *ret);
+/* The first address of a function at which its frame is complete. */
+uint64_t image_prologue_end(struct unspool_image *image, uint64_t start, uint64_t end);

@@ -1,0 +1,132 @@
+#include "unwind/object/mirror.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "unwind/base/vector.h"
+
+#define FILE_CHUNK_SIZE 16384
+/* The next page may be unreadable. */
+#define REMOTE_CHUNK_SIZE 4096
+
+static enum unspool_error reserve(struct mirror *mirror, uint64_t size)
+{
+	void *bytes;
+
+	if (size == 0)
+		return UNSPOOL_ERROR_NOT_ELF;
+	bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (bytes == MAP_FAILED)
+		return UNSPOOL_ERROR_NO_MEMORY;
+	/* With huge pages, one chunk would cost 2 MiB. */
+	madvise(bytes, size, MADV_NOHUGEPAGE);
+	mirror->bytes = bytes;
+	mirror->size = size;
+	return UNSPOOL_OK;
+}
+
+static enum unspool_error reserve_chunks(struct mirror *mirror, uint64_t size, uint64_t chunk_size)
+{
+	mirror->chunk_size = chunk_size;
+	mirror->loaded = calloc(size / chunk_size + 1, sizeof(*mirror->loaded));
+	return mirror->loaded ? reserve(mirror, size) : UNSPOOL_ERROR_NO_MEMORY;
+}
+
+enum unspool_error mirror_open_fd(struct mirror *mirror, int fd)
+{
+	struct stat status;
+
+	*mirror = (struct mirror){ .fd = fd };
+	if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+		return UNSPOOL_ERROR_NOT_A_FILE;
+	mirror->modified = status.st_mtim;
+	return reserve_chunks(mirror, (uint64_t)status.st_size, FILE_CHUNK_SIZE);
+}
+
+enum unspool_error mirror_open_remote(struct mirror *mirror, uint64_t size)
+{
+	return reserve_chunks(mirror, size + -size % REMOTE_CHUNK_SIZE, REMOTE_CHUNK_SIZE);
+}
+
+enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, size_t size)
+{
+	enum unspool_error error;
+
+	*mirror = (struct mirror){ .fd = -1 };
+	error = reserve(mirror, size);
+	if (!error)
+		memcpy(mirror->bytes, bytes, size);
+	return error;
+}
+
+void mirror_close(struct mirror *mirror)
+{
+	if (mirror->bytes)
+		munmap(mirror->bytes, mirror->size);
+	if (mirror->fd >= 0)
+		close(mirror->fd);
+	free(mirror->loaded);
+}
+
+bool mirror_is_current(const struct mirror *mirror)
+{
+	struct stat status;
+
+	return mirror->fd < 0 ||
+	       (fstat(mirror->fd, &status) == 0 && (uint64_t)status.st_size == mirror->size &&
+		status.st_mtim.tv_sec == mirror->modified.tv_sec &&
+		status.st_mtim.tv_nsec == mirror->modified.tv_nsec);
+}
+
+static bool read_file(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size)
+{
+	if (mirror->fd < 0)
+		return mirror->read && mirror->read(mirror->context, mirror->address + offset,
+						    buffer, size) == size;
+	return TEMP_FAILURE_RETRY(pread(mirror->fd, buffer, size, (off_t)offset)) ==
+		       (ssize_t)size &&
+	       mirror_is_current(mirror);
+}
+
+static bool holds(const struct mirror *mirror, uint64_t offset, uint64_t size)
+{
+	return offset <= mirror->size && size <= mirror->size - offset;
+}
+
+const uint8_t *mirror_load(struct mirror *mirror, uint64_t offset, uint64_t size)
+{
+	if (!holds(mirror, offset, size))
+		return NULL;
+	if (!mirror->loaded)
+		return mirror->bytes + offset;
+	for (uint64_t chunk = offset / mirror->chunk_size;
+	     chunk * mirror->chunk_size < offset + size; chunk++) {
+		uint64_t start = chunk * mirror->chunk_size;
+
+		if (mirror->loaded[chunk])
+			continue;
+		if (!read_file(mirror, start, mirror->bytes + start,
+			       MIN(mirror->chunk_size, mirror->size - start)))
+			return NULL;
+		mirror->loaded[chunk] = true;
+	}
+	return mirror->bytes + offset;
+}
+
+bool mirror_copy(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size)
+{
+	if (!holds(mirror, offset, size))
+		return false;
+	for (uint64_t chunk = mirror->loaded ? offset / mirror->chunk_size : 0;
+	     mirror->loaded && chunk * mirror->chunk_size < offset + size; chunk++) {
+		if (!mirror->loaded[chunk])
+			return read_file(mirror, offset, buffer, size);
+	}
+	memcpy(buffer, mirror->bytes + offset, size);
+	return true;
+}

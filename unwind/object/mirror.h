@@ -1,0 +1,39 @@
+/*
+ * A private copy of a file, read piece by piece as it is needed. It gives stable pointers as mmap
+ * would, but a file that shrinks makes a read fail instead of raising SIGBUS.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <time.h>
+
+#include "unwind/unspool.h"
+
+struct mirror {
+	/* -1 if the bytes came from memory. */
+	int fd;
+	uint8_t *bytes;
+	uint64_t size;
+	/* For an image in the target's memory: reads from `address` on. */
+	size_t (*read)(void *context, uint64_t address, void *buffer, size_t size);
+	void *context;
+	uint64_t address;
+	uint64_t chunk_size;
+	/* One flag for each chunk. NULL if all are there. */
+	atomic_bool *loaded;
+	struct timespec modified;
+};
+
+/* Owns `fd` whatever the result. Call mirror_close after a failure too. */
+enum unspool_error mirror_open_fd(struct mirror *mirror, int fd);
+enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, size_t size);
+/* Of the target's memory. The caller has set `read`, `context` and `address`. */
+enum unspool_error mirror_open_remote(struct mirror *mirror, uint64_t size);
+void mirror_close(struct mirror *mirror);
+
+/* The bytes stay until the mirror is closed. NULL if they cannot be had. */
+const uint8_t *mirror_load(struct mirror *mirror, uint64_t offset, uint64_t size);
+/* For bytes that are needed once: keeps nothing, so it may run beside mirror_load. */
+bool mirror_copy(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size);
+/* False once the file has been written to. */
+bool mirror_is_current(const struct mirror *mirror);

@@ -1,0 +1,129 @@
+#include "unwind/object/object.h"
+
+#include <unistd.h>
+
+enum unspool_error object_open_fd(struct object *object, int fd)
+{
+	return mirror_open_fd(&object->file, fd) ?: object_read_headers(object);
+}
+
+enum unspool_error object_open_memory(struct object *object, const void *bytes, size_t size)
+{
+	return mirror_open_memory(&object->file, bytes, size) ?: object_read_headers(object);
+}
+
+enum unspool_error object_open_bare(struct object *object, const struct unspool_arch *arch,
+				    uint64_t start, uint64_t end,
+				    const struct unspool_range *contents)
+{
+	object->arch = arch;
+	object->symbols.loaded = true;
+	if (mirror_open_memory(&object->file, contents->bytes, contents->size) ||
+	    !vector_push(&object->segments,
+			 (struct segment){ contents->address, contents->size }) ||
+	    !vector_push(&object->code, (struct code_section){ start, end, false }) ||
+	    !vector_push(&object->symbols.sorted,
+			 (struct symbol){ start, end, end, "", .is_function = true }))
+		return UNSPOOL_ERROR_NO_MEMORY;
+	return UNSPOOL_OK;
+}
+
+void object_close(struct object *object)
+{
+	symbol_table_clear(&object->symbols);
+	elf_end(object->debug.elf);
+	if (object->debug.was_sought && object->debug.fd >= 0)
+		close(object->debug.fd);
+	elf_end(object->elf);
+	mirror_close(&object->file);
+	free(object->segments.items);
+	free(object->code.items);
+}
+
+Elf *object_debug_elf(struct object *object)
+{
+	struct debug_file *debug = &object->debug;
+
+	if (!debug->was_sought && debug->open) {
+		debug->was_sought = true;
+		debug->fd = debug->open(debug->context);
+		if (debug->fd >= 0)
+			debug->elf = elf_begin(debug->fd, ELF_C_READ, NULL);
+	}
+	return debug->elf;
+}
+
+const struct segment *object_segment(const struct object *object, uint64_t address)
+{
+	for (size_t i = 0; i < object->segments.count; i++) {
+		const struct segment *segment = &object->segments.items[i];
+
+		if (address - segment->address < segment->file_size)
+			return segment;
+	}
+	return NULL;
+}
+
+const struct code_section *object_code_section(const struct object *object, uint64_t address)
+{
+	size_t after = vector_count_up_to(&object->code, address);
+
+	if (after && address < object->code.items[after - 1].end)
+		return &object->code.items[after - 1];
+	return NULL;
+}
+
+bool object_offset_bias(const struct object *object, uint64_t offset, uint64_t size, uint64_t *ret)
+{
+	uint64_t most_shared = 0;
+
+	/* lld lets segments share a page of the file, so the offset alone does not tell which. */
+	for (size_t i = 0; i < object->segments.count; i++) {
+		const struct segment *segment = &object->segments.items[i];
+		uint64_t start = MAX(offset, segment->offset);
+		uint64_t end = MIN(offset + size, segment->offset + segment->file_size);
+
+		if ((segment->flags & PF_X) && start < end && end - start > most_shared) {
+			most_shared = end - start;
+			*ret = segment->address - segment->offset;
+		}
+	}
+	return most_shared != 0;
+}
+
+static bool file_offset(const struct object *object, uint64_t address, size_t *size, uint64_t *ret)
+{
+	const struct segment *segment = object_segment(object, address);
+
+	if (!segment)
+		return false;
+	*size = MIN(*size, segment->file_size - (address - segment->address));
+	*ret = segment->position + (address - segment->address);
+	return true;
+}
+
+const uint8_t *object_load(struct object *object, uint64_t address, size_t *size)
+{
+	uint64_t offset;
+
+	if (!file_offset(object, address, size, &offset))
+		return NULL;
+	return mirror_load(&object->file, offset, *size);
+}
+
+size_t object_copy(const struct object *object, uint64_t address, void *buffer, size_t size)
+{
+	uint64_t offset;
+
+	if (!file_offset(object, address, &size, &offset) ||
+	    !mirror_copy(&object->file, offset, buffer, size))
+		return 0;
+	return size;
+}
+
+struct reader object_reader(struct object *object, uint64_t address, size_t size)
+{
+	const uint8_t *bytes = object_load(object, address, &size);
+
+	return reader_over(bytes, size, object->arch->big_endian);
+}

@@ -1,0 +1,127 @@
+/*
+ * The bytes, sections and symbols of one executable or library. Addresses are the file's own,
+ * before the loader moves it. Parts are read on first use, so one thread at a time may use an
+ * object, unless a function says otherwise.
+ */
+#pragma once
+
+#include <gelf.h>
+
+#include "unwind/arch/arch.h"
+#include "unwind/base/reader.h"
+#include "unwind/object/mirror.h"
+#include "unwind/object/symbols.h"
+
+#define MAX_BUILD_ID 64
+/* How much of the dynamic section is read. */
+#define MAX_DYNAMIC_SIZE 16384
+
+struct segment {
+	uint64_t address;
+	uint64_t file_size;
+	uint64_t offset;
+	/* Where it is in the mirror. */
+	uint64_t position;
+	uint32_t flags;
+};
+
+struct code_section {
+	uint64_t start;
+	uint64_t end;
+	/* A procedure linkage table. */
+	bool holds_stubs;
+};
+
+/* Where the headers say that these sections are. 0 where they do not say. */
+struct section_addresses {
+	uint64_t eh_frame_hdr;
+	uint64_t eh_frame;
+	uint64_t eh_frame_size;
+	uint64_t sframe;
+	uint64_t dynamic;
+	uint64_t got;
+	uint64_t text;
+};
+
+/* The separate debug file, which is asked for once, when it is first needed. */
+struct debug_file {
+	/* Returns a descriptor or -1. May be NULL. */
+	int (*open)(void *context);
+	void *context;
+	bool was_sought;
+	int fd;
+	Elf *elf;
+};
+
+struct object {
+	/* Fixed once the object is open, so any thread may read these. */
+	const struct unspool_arch *arch;
+	VECTOR(struct segment) segments;
+	/* Sorted. The executable segments, if the file has no section headers. */
+	VECTOR(struct code_section) code;
+	struct section_addresses sections;
+	uint64_t entry;
+	bool has_fixed_address;
+	/* It is read from the target's memory, where the loader has added `load_bias` to pointers.
+	 */
+	bool is_loaded;
+	uint64_t load_bias;
+	uint8_t build_id[MAX_BUILD_ID];
+	size_t build_id_size;
+	const char *debug_link;
+	uint32_t debug_link_crc;
+	bool has_go_note;
+
+	struct mirror file;
+	Elf *elf;
+	struct debug_file debug;
+	struct symbol_table symbols;
+};
+
+/* Each opens a zeroed object. Call object_close after a failure too. */
+
+/* Owns `fd` whatever the result. */
+enum unspool_error object_open_fd(struct object *object, int fd);
+enum unspool_error object_open_memory(struct object *object, const void *bytes, size_t size);
+/* From the memory of a process, which has the ELF header at `address`. */
+enum unspool_error object_open_loaded(struct object *object, uint64_t address,
+				      unspool_read_function *read, void *context);
+/*
+ * One function that no file holds, from `start` to `end`. The object's bytes are a copy of
+ * `contents`, which may be that code or a table for it.
+ */
+enum unspool_error object_open_bare(struct object *object, const struct unspool_arch *arch,
+				    uint64_t start, uint64_t end,
+				    const struct unspool_range *contents);
+/* Copies what a loaded object may still need, and stops reading the process. */
+void object_detach(struct object *object);
+void object_close(struct object *object);
+
+/* Up to `*size` bytes, which stay until the object is closed. Lowers `*size` to what is there. */
+const uint8_t *object_load(struct object *object, uint64_t address, size_t *size);
+/* A reader over what object_load gives. */
+struct reader object_reader(struct object *object, uint64_t address, size_t size);
+/*
+ * As object_load, but keeps nothing. Returns how many bytes it copied. Any thread may call it,
+ * unless the object `is_loaded`.
+ */
+size_t object_copy(const struct object *object, uint64_t address, void *buffer, size_t size);
+/* The address that a word of data points to once it is relocated, or 0. */
+uint64_t object_pointer(struct object *object, uint64_t address);
+/* The first word that a relocation points at `target`, or 0. */
+uint64_t object_relocation_to(struct object *object, uint64_t target);
+/* Whether a process begins at `address`. A library's entry point may be an ordinary function. */
+bool object_starts_program_at(struct object *object, uint64_t address);
+/* NULL if there is no separate debug file. */
+Elf *object_debug_elf(struct object *object);
+
+/* Any thread may call these. */
+const struct segment *object_segment(const struct object *object, uint64_t address);
+const struct code_section *object_code_section(const struct object *object, uint64_t address);
+/* What to add to a file offset in an executable mapping to get its address. */
+bool object_offset_bias(const struct object *object, uint64_t offset, uint64_t size, uint64_t *ret);
+
+/* For the functions that open an object: fills in its fixed members from `object->file`. */
+enum unspool_error object_read_headers(struct object *object);
+/* `elf` may be NULL. A section without bytes counts as absent. */
+Elf_Scn *elf_section_by_name(Elf *elf, const char *name, GElf_Shdr *header_ret);

@@ -1,0 +1,50 @@
+/* The function symbols of an object and of its debug file, read on first use. */
+#pragma once
+
+#include <libelf.h>
+
+#include "unwind/base/span.h"
+#include "unwind/unspool.h"
+
+struct object;
+
+struct symbol {
+	uint64_t start;
+	/* Equal to `start` if the symbol has no size. */
+	uint64_t end;
+	/* The highest end among this symbol and those before it. */
+	uint64_t highest_end;
+	const char *name;
+	uint8_t binding;
+	/* It wins over every other name for the same address. */
+	bool is_preferred;
+	/* False for a plain label. */
+	bool is_function;
+};
+
+struct symbol_table {
+	bool loaded;
+	/* May be NULL. Pushes onto `sorted` the names that are in no symbol table, such as Go's. */
+	void (*add_more)(void *context);
+	void *context;
+	/* One for each start. */
+	VECTOR(struct symbol) sorted;
+	/* The other names. */
+	VECTOR(struct symbol) aliases;
+	/* Debug files that came late, which hold some of the names. */
+	VECTOR(Elf *) added_files;
+};
+
+const struct symbol_table *object_symbols(struct object *object);
+/* Adds those of a debug file that came late. `fd` may be closed afterwards. */
+enum unspool_error object_add_symbols(struct object *object, int fd);
+void symbol_table_clear(struct symbol_table *table);
+/* The innermost symbol whose size covers `address`. */
+const struct symbol *symbol_covering(const struct symbol_table *table, uint64_t address);
+/* Narrows the span to the addresses that the same symbol is the innermost for. */
+void symbol_cut_span(const struct symbol_table *table, uint64_t address, struct span *span);
+/* The name may lack the symbol's version. */
+const struct symbol *symbol_named(const struct symbol_table *table, const char *name);
+const struct symbol *symbol_at(const struct symbol_table *table, uint64_t address);
+/* Whether the name is that of a piece which the compiler split off a function. */
+bool symbol_is_fragment(const struct symbol *symbol);

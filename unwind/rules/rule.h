@@ -1,0 +1,130 @@
+/*
+ * A rule says how to get from one instruction of a function to its caller's registers. Every
+ * rule source produces this one type. As in DWARF, most values are found from the canonical frame
+ * address (CFA), which is the caller's stack pointer before the call.
+ */
+#pragma once
+
+#include "unwind/base/map.h"
+
+/* Rules number registers as DWARF does. These are the general ones of the largest architecture. */
+#define MAX_REGISTERS 33
+/* After those come the callee-saved floating-point registers. */
+#define MAX_SAVED (MAX_REGISTERS + 18)
+#define NO_REGISTER UINT8_MAX
+
+#define REGISTER_BIT(number) (UINT64_C(1) << (number))
+
+enum place_kind {
+	/* Lost. For a return address: there is no caller. */
+	PLACE_UNDEFINED,
+	/* The value is cfa + offset. */
+	PLACE_CFA,
+	/* The value is [cfa + offset]. */
+	PLACE_AT_CFA,
+	/* The value is base + offset. */
+	PLACE_REGISTER,
+	/* The value is [base + offset] + addend. */
+	PLACE_AT_REGISTER,
+	PLACE_EXPRESSION,
+	PLACE_AT_EXPRESSION,
+};
+
+enum place_flag {
+	/* The register itself still holds the saved value. */
+	PLACE_ALSO_LIVE = 1,
+	/* Saved below the stack pointer on purpose, so the register may have been reused. */
+	PLACE_RED_ZONE = 2,
+};
+
+/* Places and rules have no padding, so that they can be hashed and compared as bytes. */
+struct place {
+	uint8_t kind;
+	uint8_t flags;
+	uint8_t base;
+	/* In a rule's `saved`: the register whose value this is. */
+	uint8_t number;
+	union {
+		int32_t addend;
+		uint32_t expression_size;
+	};
+	union {
+		int64_t offset;
+		/* Lives as long as the image. */
+		const uint8_t *expression;
+	};
+};
+
+/* An image asks its sources in this order, and takes the first rule that it gets. */
+enum rule_source {
+	SOURCE_EH_FRAME,
+	/* Before .debug_frame, which in Go marks neither roots nor switches between stacks. */
+	SOURCE_GO,
+	SOURCE_DEBUG_FRAME,
+	SOURCE_SFRAME,
+	SOURCE_ANALYSIS,
+	/* The sources above read an object. */
+	OBJECT_SOURCE_COUNT,
+	SOURCE_FRAME_POINTER = OBJECT_SOURCE_COUNT,
+};
+
+enum rule_flag {
+	/* The caller was interrupted, so its address is not a return address. */
+	RULE_SIGNAL_FRAME = 1,
+	/* Just after clone: the new thread, whose result is 0, has no caller. */
+	RULE_ROOT_IN_CHILD = 2,
+	/* The function saves the registers that pass an exception to its handler, as one that ends
+	 * in __builtin_eh_return does. */
+	RULE_EH_RETURN = 4,
+	/* The function may have moved to another stack. The rule describes its frame on the stack
+	 * that it was called on, and only its runtime knows where that is. */
+	RULE_OTHER_STACK = 8,
+};
+
+struct rule {
+	struct place cfa;
+	struct place return_address;
+	/* From analysis: the CFA is also the stack pointer plus this. 0 if that is not known. */
+	int32_t depth;
+	uint16_t flags;
+	uint8_t source;
+	uint8_t saved_count;
+	/* Registers that are not listed keep their values. A stored rule has only those in use. */
+	struct place saved[MAX_SAVED];
+};
+
+/* A rule with no caller. */
+void rule_init(struct rule *rule, enum rule_source source);
+/* Each register at most once. */
+void rule_save(struct rule *rule, uint8_t number, struct place place);
+/* Says that the registers in the mask cannot be recovered. */
+void rule_lose(struct rule *rule, uint64_t registers);
+/* NULL if the register keeps its value. */
+const struct place *rule_find(const struct rule *rule, uint8_t number);
+
+static inline bool rule_is_root(const struct rule *rule)
+{
+	return rule->return_address.kind == PLACE_UNDEFINED;
+}
+
+static inline bool rule_is_from_tables(const struct rule *rule)
+{
+	return rule->source < SOURCE_ANALYSIS;
+}
+
+static inline bool rule_is_from_cfi(const struct rule *rule)
+{
+	return rule->source == SOURCE_EH_FRAME || rule->source == SOURCE_DEBUG_FRAME;
+}
+
+/* Holds one copy of each distinct rule: most functions share theirs. A zeroed set is empty. */
+struct rule_set {
+	struct map by_hash;
+};
+
+/* The copy lives as long as the set. NULL if memory ran out. */
+const struct rule *rule_set_intern(struct rule_set *set, const struct rule *rule);
+void rule_set_clear(struct rule_set *set);
+
+/* "none" for NULL. */
+const char *rule_source_name(const struct rule *rule);

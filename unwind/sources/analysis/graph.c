@@ -1,0 +1,141 @@
+#include "unwind/sources/analysis/graph.h"
+
+/* Bounds the memory for one range, the functions that jump into it included. */
+#define MAX_NODES 300000
+/* How much of a callee is looked at, to learn what a call does. */
+#define LONGEST_CALLEE 4096
+/* In instructions. */
+#define LONGEST_SUBROUTINE 1024
+
+void graph_clear(struct graph *graph)
+{
+	map_free_all(&graph->nodes);
+	landing_pads_clear(&graph->pads);
+}
+
+static bool enter_range(struct graph *graph, uint64_t address)
+{
+	struct fde fde;
+
+	if (range_holds(&graph->range, address))
+		return true;
+	if (!find_code_range(graph->analyser, address, &graph->range))
+		return false;
+	if (graph->range.kind != RANGE_FDE || !analyser_find_fde(graph->analyser, address, &fde))
+		fde = (struct fde){ 0 };
+	landing_pads_read(&graph->pads, &fde);
+	return true;
+}
+
+static void refine_call(struct graph *graph, struct node *node)
+{
+	const struct outline *call = &node->instruction.outline;
+	struct code_range callee;
+	const uint8_t *code;
+	size_t size;
+
+	if (!find_declared_range(graph->analyser, call->target, &callee))
+		return;
+	size = MIN(callee.end - call->target, LONGEST_CALLEE);
+	code = object_load(graph->analyser->object, call->target, &size);
+	if (code)
+		graph->arch->refine_call(code, size, node->address + call->length,
+					 &node->instruction);
+}
+
+static void decode(struct graph *graph, struct node *node)
+{
+	size_t size = DECODE_WINDOW;
+	const uint8_t *code = object_load(graph->analyser->object, node->address, &size);
+	uint64_t popped = 0;
+
+	node->is_valid = code && graph->arch->decode(graph->analyser->decoder, code, size,
+						     node->address, &node->instruction);
+	if (!node->is_valid)
+		node->instruction =
+			(struct instruction){ .outline = { .length = graph->arch->call_push ? 1 : 4,
+							   .flow = FLOW_TRAP } };
+	if (node->instruction.outline.flow == FLOW_CALL && graph->arch->refine_call)
+		refine_call(graph, node);
+	node->landing_pad = landing_pad_for(&graph->pads, node->address, &popped);
+	node->popped_on_landing = (uint32_t)popped;
+}
+
+struct node *graph_node(struct graph *graph, uint64_t address)
+{
+	struct node *node = map_get(&graph->nodes, address);
+
+	if (node || graph->nodes.count >= MAX_NODES || !enter_range(graph, address))
+		return node;
+	node = calloc(1, sizeof(*node));
+	if (!node || !map_add(&graph->nodes, address, node)) {
+		free(node);
+		graph->out_of_memory = true;
+		return NULL;
+	}
+	node->address = address;
+	node->range = graph->range;
+	node->anchor = BASE_ANCHOR + 2 * (int32_t)graph->nodes.count;
+	decode(graph, node);
+	return node;
+}
+
+struct node *graph_next(struct graph *graph, struct node *node)
+{
+	if (!node->next)
+		node->next = graph_node(graph, node->address + node->instruction.outline.length);
+	return node->next;
+}
+
+bool graph_is_settled(const struct graph *graph, uint64_t address)
+{
+	const struct node *node = map_get(&graph->nodes, address);
+
+	return node && node->is_settled;
+}
+
+bool graph_is_entry(struct graph *graph, uint64_t address)
+{
+	const struct symbol *symbol = symbol_at(object_symbols(graph->analyser->object), address);
+
+	if (symbol && symbol->is_function && !symbol_is_fragment(symbol))
+		return true;
+	return code_map_is_callee(code_map_get(graph->analyser, graph->map_kind), address);
+}
+
+bool graph_is_crossed_to(struct graph *graph, uint64_t address)
+{
+	const struct code_map *map = code_map_get(graph->analyser, graph->map_kind);
+	size_t after = vector_count_up_to(&map->crossings, address);
+
+	return after && map->crossings.items[after - 1].target == address;
+}
+
+bool graph_returns_soon(struct graph *graph, uint64_t address)
+{
+	struct node *node = graph_node(graph, address);
+
+	for (unsigned count = 0; node && count < LONGEST_SUBROUTINE; count++) {
+		const struct outline *outline = &node->instruction.outline;
+
+		if (outline->flow == FLOW_JUMP)
+			node = graph_node(graph, outline->target);
+		else if (runs_on(outline))
+			node = graph_next(graph, node);
+		else
+			return outline->flow == FLOW_RETURN;
+	}
+	return false;
+}
+
+bool graph_table_target(struct graph *graph, struct value table, size_t index, uint64_t *ret)
+{
+	struct reader entry =
+		object_reader(graph->analyser->object,
+			      (uint64_t)table.offset + index * table.entry_size, table.entry_size);
+
+	*ret = arch_truncate(graph->arch,
+			     (uint64_t)table.offset + (uint64_t)table.base +
+				     (uint64_t)reader_signed(&entry, table.entry_size));
+	return !entry.failed && object_code_section(graph->analyser->object, *ret);
+}

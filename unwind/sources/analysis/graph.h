@@ -1,0 +1,76 @@
+/* An object's instructions, decoded as the analysis reaches them, and the edges between them. */
+#pragma once
+
+#include "unwind/sources/analysis/bounds.h"
+#include "unwind/sources/analysis/code_map.h"
+#include "unwind/sources/analysis/state.h"
+#include "unwind/sources/cfi/landing_pads.h"
+
+struct node {
+	uint64_t address;
+	struct instruction instruction;
+	/* False if the bytes are no instruction. */
+	bool is_valid;
+	/* This and the next number name stack pointers that become unknown here. */
+	int32_t anchor;
+	struct code_range range;
+	/* The instruction after this one, once it has been looked up. */
+	struct node *next;
+	/* Of a call: where an exception from it lands, or 0, and how many bytes are popped then. */
+	uint64_t landing_pad;
+	uint32_t popped_on_landing;
+
+	/* An accepted pass has been here, and later passes stop. */
+	bool is_settled;
+	int32_t depth;
+	const struct rule *rule;
+
+	/* The number of the last pass that found this call not to return. */
+	uint32_t blamed_in;
+	/* The number of the last attempt that came here. What follows belongs to that attempt. */
+	uint32_t attempt;
+	struct node_visit {
+		/* Set if a block begins here. */
+		struct state *state;
+		/* The first instruction of the block that runs through this one. */
+		struct node *block;
+		/* The only predecessor so far. */
+		struct node *source;
+		/* The call whose return leads here. */
+		struct node *call_before;
+		bool is_join;
+		/* How often its one predecessor has given it another state. */
+		uint8_t replacements;
+		bool is_queued;
+		/* Of a call: some state has been carried past it. */
+		bool has_returned;
+	} visit;
+};
+
+struct graph {
+	struct analyser *analyser;
+	const struct unspool_arch *arch;
+	/* Where the rules of settled nodes are interned. */
+	struct rule_set *rules;
+	enum code_map_kind map_kind;
+	struct map nodes;
+	/* The last range that was looked up, and its landing pads. */
+	struct code_range range;
+	struct landing_pads pads;
+	bool out_of_memory;
+};
+
+void graph_clear(struct graph *graph);
+/* NULL outside the object's code, and when the graph is full. */
+struct node *graph_node(struct graph *graph, uint64_t address);
+struct node *graph_next(struct graph *graph, struct node *node);
+bool graph_is_settled(const struct graph *graph, uint64_t address);
+
+/* Whether a symbol or a call says that a function begins at `address`. */
+bool graph_is_entry(struct graph *graph, uint64_t address);
+/* Whether some other range jumps to `address`. */
+bool graph_is_crossed_to(struct graph *graph, uint64_t address);
+/* Whether a short run of code, with no call in it, leads from `address` to a return. */
+bool graph_returns_soon(struct graph *graph, uint64_t address);
+/* Entry `index` of a jump table. False if it does not lead to code. */
+bool graph_table_target(struct graph *graph, struct value table, size_t index, uint64_t *ret);

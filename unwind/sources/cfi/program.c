@@ -1,0 +1,354 @@
+#include "unwind/sources/cfi/program.h"
+
+#include <dwarf.h>
+
+#include "unwind/sources/cfi/expression.h"
+
+#define MAX_REMEMBERED 16
+
+struct columns {
+	struct place cfa;
+	struct place return_address;
+	struct place registers[MAX_SAVED];
+	/* Registers that are not in this mask keep their values. */
+	uint64_t saved;
+	bool has_return_address;
+};
+
+struct machine {
+	const struct fde *fde;
+	const struct unspool_arch *arch;
+	struct cfi_reader program;
+	uint64_t address;
+	struct columns now;
+	struct columns initial;
+	struct columns remembered[MAX_REMEMBERED];
+	size_t remembered_count;
+	/* Some row so far saved the exception registers. */
+	bool saves_exception_registers;
+	/* The outputs. Either the first two or the third are NULL. */
+	struct profile_builder *profile;
+	struct rule_set *rules;
+	struct argument_rows *arguments;
+};
+
+static bool is_below_stack_pointer(const struct machine *machine, const struct place *place)
+{
+	const struct place *cfa = &machine->now.cfa;
+
+	return cfa->kind == PLACE_REGISTER && cfa->base == machine->arch->sp &&
+	       place->kind == PLACE_AT_CFA && (int64_t)((uint64_t)cfa->offset + place->offset) < 0;
+}
+
+static bool make_rule(struct machine *machine, struct rule *rule)
+{
+	const struct columns *now = &machine->now;
+	const struct unspool_arch *arch = machine->arch;
+
+	rule_init(rule, machine->fde->program.table->source);
+	if (!now->has_return_address)
+		return false;
+	/* A program's first function, if it is written in C, is described as if it had a caller. */
+	if (now->return_address.kind == PLACE_UNDEFINED ||
+	    object_starts_program_at(machine->fde->program.table->object, machine->fde->start))
+		return true;
+	rule->cfa = now->cfa;
+	rule->return_address = now->return_address;
+	machine->saves_exception_registers |=
+		arch->exception_registers &&
+		(now->saved & arch->exception_registers) == arch->exception_registers;
+	if (machine->fde->is_signal_frame)
+		rule->flags = RULE_SIGNAL_FRAME;
+	else if (machine->saves_exception_registers)
+		rule->flags = RULE_EH_RETURN;
+	for (uint64_t left = now->saved; left; left &= left - 1) {
+		uint8_t number = (uint8_t)__builtin_ctzll(left);
+		const struct place *place = &now->registers[number];
+
+		/* Compilers go on naming a slot after it is popped. */
+		if (!is_below_stack_pointer(machine, place) || (place->flags & PLACE_RED_ZONE))
+			rule_save(rule, number, *place);
+	}
+	return rule->cfa.kind != PLACE_UNDEFINED;
+}
+
+static void end_row(struct machine *machine)
+{
+	struct rule rule;
+	bool has_rule;
+
+	if (!machine->profile || machine->address >= machine->fde->end)
+		return;
+	has_rule = !machine->program.bytes.failed && make_rule(machine, &rule);
+	profile_add_rule(machine->profile, machine->rules, machine->address,
+			 has_rule ? &rule : NULL);
+}
+
+static void move_to(struct machine *machine, uint64_t address)
+{
+	if (address < machine->address || machine->program.bytes.failed) {
+		machine->program.bytes.failed = true;
+		return;
+	}
+	end_row(machine);
+	machine->address = address;
+}
+
+static void advance(struct machine *machine, uint64_t units)
+{
+	move_to(machine, machine->address + units * machine->fde->code_alignment);
+}
+
+static void set_column(struct machine *machine, uint64_t column, struct place place)
+{
+	uint8_t number = arch_register(machine->arch, column);
+
+	if (column == machine->fde->return_column) {
+		machine->now.return_address = place;
+		machine->now.has_return_address = true;
+	} else if (number != NO_REGISTER) {
+		if (is_below_stack_pointer(machine, &place))
+			place.flags = PLACE_RED_ZONE;
+		machine->now.registers[number] = place;
+		machine->now.saved |= REGISTER_BIT(number);
+	}
+}
+
+static void set_offset(struct machine *machine, uint64_t column, enum place_kind kind,
+		       uint64_t units)
+{
+	int64_t offset = (int64_t)(units * (uint64_t)machine->fde->data_alignment);
+
+	set_column(machine, column, (struct place){ .kind = kind, .offset = offset });
+}
+
+static void keep_column(struct machine *machine, uint64_t column)
+{
+	uint8_t number = arch_register(machine->arch, column);
+
+	if (column == machine->fde->return_column) {
+		machine->now.return_address =
+			(struct place){ .kind = PLACE_REGISTER, .base = number };
+		machine->now.has_return_address = number < MAX_REGISTERS;
+	} else if (number != NO_REGISTER) {
+		machine->now.saved &= ~REGISTER_BIT(number);
+	}
+}
+
+static void restore_column(struct machine *machine, uint64_t column)
+{
+	const struct columns *initial = &machine->initial;
+	uint8_t number = arch_register(machine->arch, column);
+
+	if (column == machine->fde->return_column && initial->has_return_address)
+		set_column(machine, column, initial->return_address);
+	else if (number != NO_REGISTER && (initial->saved & REGISTER_BIT(number)))
+		set_column(machine, column, initial->registers[number]);
+	else
+		keep_column(machine, column);
+}
+
+static void copy_column(struct machine *machine, uint64_t column, uint64_t from)
+{
+	uint8_t base = arch_register(machine->arch, from);
+
+	set_column(machine, column,
+		   base < MAX_REGISTERS ? (struct place){ .kind = PLACE_REGISTER, .base = base }
+					: (struct place){ .kind = PLACE_UNDEFINED });
+	/* A register that we do not track. For the return address, that must not read as a root. */
+	if (base >= MAX_REGISTERS && column == machine->fde->return_column)
+		machine->now.has_return_address = false;
+}
+
+static void define_cfa(struct machine *machine, uint64_t base, uint64_t offset)
+{
+	machine->now.cfa = (struct place){
+		.kind = base < machine->arch->register_count ? PLACE_REGISTER : PLACE_UNDEFINED,
+		.base = (uint8_t)MIN(base, NO_REGISTER),
+		.offset = (int64_t)offset,
+	};
+}
+
+static struct place read_expression(struct machine *machine, enum place_kind kind)
+{
+	uint64_t size = reader_uleb(&machine->program.bytes);
+	const uint8_t *bytes = reader_take(&machine->program.bytes, size);
+
+	return expression_place(machine->arch, kind, bytes, bytes ? (uint32_t)size : 0);
+}
+
+/* Instructions whose first operand is a register's column. */
+static void run_column_instruction(struct machine *machine, uint8_t opcode)
+{
+	struct reader *bytes = &machine->program.bytes;
+	uint64_t column = reader_uleb(bytes);
+
+	switch (opcode) {
+	case DW_CFA_offset_extended:
+	case DW_CFA_offset_extended_sf:
+		set_offset(machine, column, PLACE_AT_CFA,
+			   reader_leb(bytes, opcode == DW_CFA_offset_extended_sf));
+		break;
+	case DW_CFA_GNU_negative_offset_extended:
+		set_offset(machine, column, PLACE_AT_CFA, -reader_uleb(bytes));
+		break;
+	case DW_CFA_val_offset:
+	case DW_CFA_val_offset_sf:
+		set_offset(machine, column, PLACE_CFA,
+			   reader_leb(bytes, opcode == DW_CFA_val_offset_sf));
+		break;
+	case DW_CFA_restore_extended:
+		restore_column(machine, column);
+		break;
+	case DW_CFA_undefined:
+		set_column(machine, column, (struct place){ .kind = PLACE_UNDEFINED });
+		break;
+	case DW_CFA_same_value:
+		keep_column(machine, column);
+		break;
+	case DW_CFA_register:
+		copy_column(machine, column, reader_uleb(bytes));
+		break;
+	case DW_CFA_expression:
+		set_column(machine, column, read_expression(machine, PLACE_AT_EXPRESSION));
+		break;
+	case DW_CFA_val_expression:
+		set_column(machine, column, read_expression(machine, PLACE_EXPRESSION));
+		break;
+	default:
+		bytes->failed = true;
+	}
+}
+
+/* An expression hides the CFA's register and offset, but a later instruction may revive them. */
+struct cfa_operands {
+	uint64_t base;
+	uint64_t offset;
+};
+
+static void run_cfa_instruction(struct machine *machine, uint8_t opcode,
+				struct cfa_operands *operands)
+{
+	struct reader *bytes = &machine->program.bytes;
+
+	if (machine->now.cfa.kind == PLACE_REGISTER)
+		*operands = (struct cfa_operands){ machine->now.cfa.base, machine->now.cfa.offset };
+	if (opcode == DW_CFA_def_cfa_expression) {
+		machine->now.cfa = read_expression(machine, PLACE_EXPRESSION);
+		return;
+	}
+	if (opcode != DW_CFA_def_cfa_offset && opcode != DW_CFA_def_cfa_offset_sf)
+		operands->base = reader_uleb(bytes);
+	if (opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_offset)
+		operands->offset = reader_uleb(bytes);
+	else if (opcode != DW_CFA_def_cfa_register)
+		operands->offset = reader_leb(bytes, true) * (uint64_t)machine->fde->data_alignment;
+	define_cfa(machine, operands->base, operands->offset);
+}
+
+static void note_argument_size(struct machine *machine, uint64_t size)
+{
+	if (machine->arguments && !vector_push(&machine->arguments->rows,
+					       (struct argument_row){ machine->address, size }))
+		machine->program.bytes.failed = true;
+}
+
+static void run_instruction(struct machine *machine, struct cfa_operands *cfa_operands)
+{
+	struct reader *bytes = &machine->program.bytes;
+	uint8_t opcode = reader_byte(bytes), operand = opcode & 0x3f;
+
+	switch (opcode & 0xc0 ? opcode & 0xc0 : opcode) {
+	case DW_CFA_nop:
+	case DW_CFA_GNU_window_save:
+		break;
+	case DW_CFA_advance_loc:
+		advance(machine, operand);
+		break;
+	case DW_CFA_advance_loc1:
+	case DW_CFA_advance_loc2:
+	case DW_CFA_advance_loc4:
+		advance(machine, reader_unsigned(bytes, 1U << (opcode - DW_CFA_advance_loc1)));
+		break;
+	case DW_CFA_MIPS_advance_loc8:
+		advance(machine, reader_unsigned(bytes, 8));
+		break;
+	case DW_CFA_set_loc:
+		move_to(machine,
+			cfi_read_pointer(&machine->program, machine->fde->pointer_encoding));
+		break;
+	case DW_CFA_offset:
+		set_offset(machine, operand, PLACE_AT_CFA, reader_uleb(bytes));
+		break;
+	case DW_CFA_restore:
+		restore_column(machine, operand);
+		break;
+	case DW_CFA_remember_state:
+		if (machine->remembered_count == MAX_REMEMBERED)
+			bytes->failed = true;
+		else
+			machine->remembered[machine->remembered_count++] = machine->now;
+		break;
+	case DW_CFA_restore_state:
+		if (machine->remembered_count == 0)
+			bytes->failed = true;
+		else
+			machine->now = machine->remembered[--machine->remembered_count];
+		break;
+	case DW_CFA_def_cfa:
+	case DW_CFA_def_cfa_sf:
+	case DW_CFA_def_cfa_register:
+	case DW_CFA_def_cfa_offset:
+	case DW_CFA_def_cfa_offset_sf:
+	case DW_CFA_def_cfa_expression:
+		run_cfa_instruction(machine, opcode, cfa_operands);
+		break;
+	case DW_CFA_GNU_args_size:
+		note_argument_size(machine, reader_uleb(bytes));
+		break;
+	default:
+		run_column_instruction(machine, opcode);
+	}
+}
+
+static void run(const struct fde *fde, struct profile_builder *profile, struct rule_set *rules,
+		struct argument_rows *arguments)
+{
+	struct cfa_operands cfa_operands = { .base = NO_REGISTER };
+	struct machine machine;
+
+	/* Member by member, to spare clearing the remembered states. */
+	machine.fde = fde;
+	machine.arch = fde->program.table->object->arch;
+	machine.address = fde->start;
+	machine.now = machine.initial = (struct columns){ 0 };
+	machine.remembered_count = 0;
+	machine.saves_exception_registers = false;
+	machine.profile = profile;
+	machine.rules = rules;
+	machine.arguments = arguments;
+	keep_column(&machine, fde->return_column);
+
+	machine.program = fde->initial_program;
+	while (reader_left(&machine.program.bytes) && !machine.program.bytes.failed)
+		run_instruction(&machine, &cfa_operands);
+	machine.initial = machine.now;
+	if (!machine.program.bytes.failed)
+		machine.program = fde->program;
+	while (reader_left(&machine.program.bytes) && !machine.program.bytes.failed)
+		run_instruction(&machine, &cfa_operands);
+	end_row(&machine);
+}
+
+struct profile *cfi_build_profile(const struct fde *fde, struct rule_set *rules)
+{
+	struct profile_builder builder = { 0 };
+
+	run(fde, &builder, rules, NULL);
+	return profile_finish(&builder, fde->start, fde->end);
+}
+
+void cfi_read_argument_rows(const struct fde *fde, struct argument_rows *ret)
+{
+	run(fde, NULL, NULL, ret);
+}

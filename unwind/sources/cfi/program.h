@@ -1,0 +1,21 @@
+/* Runs the call frame instructions of an FDE. */
+#pragma once
+
+#include "unwind/rules/profile.h"
+#include "unwind/sources/cfi/table.h"
+
+/* From a damaged instruction on, the rows have no rule. NULL if memory ran out. */
+struct profile *cfi_build_profile(const struct fde *fde, struct rule_set *rules);
+
+/* The bytes of pushed arguments, from `start` on, that a landing pad expects to be gone. */
+struct argument_row {
+	uint64_t start;
+	uint64_t size;
+};
+
+struct argument_rows {
+	VECTOR(struct argument_row) rows;
+};
+
+/* Appends the function's rows, in order. */
+void cfi_read_argument_rows(const struct fde *fde, struct argument_rows *ret);

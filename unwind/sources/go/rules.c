@@ -1,0 +1,67 @@
+/* Rules from the frame sizes in Go's table. */
+#include <elf.h>
+
+#include "unwind/sources/go/table.h"
+
+/* On x86-64, r14 holds the current goroutine. */
+#define X86_64_GOROUTINE_REGISTER 14
+
+static uint16_t flags_of(const struct go_function *function, const char *name)
+{
+	/* A signal handler makes it look as if the interrupted instruction had called these. */
+	static const char *const injected[] = { "runtime.asyncPreempt", "runtime.sigpanic0",
+						"runtime.debugCallV2" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(injected); i++) {
+		if (strcmp(name, injected[i]) == 0)
+			return RULE_SIGNAL_FRAME;
+	}
+	return function->flags & GO_WRITES_SP ? RULE_OTHER_STACK : 0;
+}
+
+/* Go has no callee-saved registers, but for the frame pointer and the current goroutine. */
+static uint64_t kept_registers(const struct unspool_arch *arch)
+{
+	return REGISTER_BIT(arch->fp) |
+	       (arch->elf_machine == EM_X86_64 ? REGISTER_BIT(X86_64_GOROUTINE_REGISTER) : 0);
+}
+
+static void make_rule(const struct unspool_arch *arch, int32_t frame_size, struct rule *rule)
+{
+	int64_t word = arch->word_size, size = (int64_t)frame_size + arch->call_push;
+
+	rule->cfa = (struct place){ .kind = PLACE_REGISTER, .base = arch->sp, .offset = size };
+	if (size)
+		rule->return_address = (struct place){ .kind = PLACE_AT_CFA,
+						       .offset = arch->call_push ? -word : -size };
+	else
+		rule->return_address = (struct place){ .kind = PLACE_REGISTER, .base = arch->link };
+	rule_lose(rule, arch->callee_saved & ~kept_registers(arch));
+	if (frame_size && word == 8)
+		rule_save(rule, arch->fp,
+			  (struct place){ .kind = PLACE_AT_CFA,
+					  .offset = arch->call_push ? -2 * word : -size - word });
+}
+
+struct profile *go_build_profile(struct go_table *table, const struct go_function *function,
+				 struct rule_set *rules)
+{
+	struct go_values sizes = go_values_of(table, function, function->frame_sizes);
+	const char *name = go_string(table, GO_NAMES, function->name) ?: "";
+	/* Go's own tracebacks end at a signal, but the kernel's frame leads on. */
+	bool is_root = (function->flags & GO_TOP_FRAME) && !strstr(name, "igtramp");
+	struct profile_builder builder = { 0 };
+
+	while (go_values_next(&sizes) && sizes.start < function->end && sizes.value >= 0) {
+		struct rule rule;
+
+		rule_init(&rule, SOURCE_GO);
+		if (!is_root) {
+			make_rule(table->object->arch, sizes.value, &rule);
+			rule.flags = flags_of(function, name);
+		}
+		profile_add_rule(&builder, rules, sizes.start, &rule);
+		profile_add_row(&builder, MIN(sizes.end, function->end), NULL);
+	}
+	return profile_finish(&builder, function->start, function->end);
+}

@@ -1,0 +1,36 @@
+/* SFrame, versions 1 and 2. */
+#pragma once
+
+#include "unwind/object/object.h"
+#include "unwind/rules/profile.h"
+
+struct sframe_function {
+	uint64_t start;
+	uint64_t end;
+	/* The ELF address of its rows. */
+	uint64_t rows;
+	uint32_t row_count;
+	uint8_t row_start_size;
+	/* Its rows repeat every so many bytes, as a PLT's do. 0 if they do not. */
+	uint8_t period;
+};
+
+struct sframe_table {
+	struct object *object;
+	/* The rest is filled in on first use. */
+	bool is_indexed;
+	/* From the CFA. 0 where each row says it. */
+	int8_t fp_offset;
+	int8_t return_offset;
+	VECTOR(struct sframe_function) functions;
+};
+
+/* Narrows the span to the function that holds the address, or returns NULL and narrows to the gap.
+ */
+const struct sframe_function *sframe_find(struct sframe_table *table, uint64_t address,
+					  struct span *span);
+/* NULL if memory ran out. */
+struct profile *sframe_build_profile(struct sframe_table *table,
+				     const struct sframe_function *function,
+				     struct rule_set *rules);
+void sframe_table_clear(struct sframe_table *table);

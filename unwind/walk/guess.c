@@ -1,0 +1,152 @@
+#include "unwind/walk/guess.h"
+
+#include "unwind/walk/generated.h"
+
+#define LARGEST_SCANNED_FRAME 8192
+#define LONGEST_STUB 512
+
+struct site site_in_slot(struct attempt *attempt, uint64_t slot)
+{
+	uint64_t word;
+
+	if (!attempt_read_word(attempt, slot, &word) ||
+	    !space_find(attempt->cursor->snapshot->space, word))
+		return (struct site){ .kind = SITE_UNMAPPED };
+	return site_find(attempt->cursor->finder, attempt->cursor->snapshot->space, word, true);
+}
+
+static bool find_function(const struct unspool_space *space, uint64_t address,
+			  struct unspool_function *ret)
+{
+	const struct mapping *mapping = space_find(space, address);
+
+	*ret = (struct unspool_function){ .size = sizeof(*ret) };
+	if (!mapping || !mapping->image ||
+	    unspool_image_function(mapping->image, address - mapping->bias, ret))
+		return false;
+	ret->start += mapping->bias;
+	ret->end += mapping->bias;
+	return true;
+}
+
+/* Had the function made the frame and called onwards, it would have left a return address in it. */
+static bool has_called_from_frame(struct attempt *attempt, const struct unspool_function *function)
+{
+	uint64_t sp = attempt->callee->registers[attempt->arch->sp],
+		 word = attempt->arch->word_size, value;
+
+	if (attempt->cfa - sp > LARGEST_SCANNED_FRAME)
+		return true;
+	for (uint64_t slot = sp; slot < attempt->cfa - word; slot += word) {
+		if (attempt_read_word(attempt, slot, &value) && value > function->start &&
+		    value <= function->end)
+			return true;
+	}
+	return false;
+}
+
+bool lacks_return_address(struct attempt *attempt, uint64_t start, uint64_t end)
+{
+	if (!attempt->arch->call_push || end - start > LARGEST_SCANNED_FRAME)
+		return false;
+	for (uint64_t slot = start; slot < end; slot += attempt->arch->word_size) {
+		if (site_in_slot(attempt, slot).kind == SITE_ORDINARY)
+			return false;
+	}
+	return true;
+}
+
+bool rule_is_frameless(const struct rule *rule, const struct unspool_arch *arch)
+{
+	return rule && rule->cfa.kind == PLACE_REGISTER && rule->cfa.base == arch->sp &&
+	       rule->cfa.offset == arch->call_push;
+}
+
+bool returns_without_popping(const struct attempt *attempt)
+{
+	const struct frame *frame = attempt->callee;
+
+	return !frame->is_caller &&
+	       rule_is_frameless(generated_rule_by_following(attempt->cursor->finder,
+							     attempt->cursor->snapshot->space,
+							     frame->pc, false),
+				 attempt->arch);
+}
+
+/* A function that keeps no frame pointer would be skipped, so the frame must prove its own. */
+static bool frame_pointer_is_own(struct attempt *attempt)
+{
+	const struct unspool_space *space = attempt->cursor->snapshot->space;
+	uint64_t sp = attempt->callee->registers[attempt->arch->sp],
+		 word = attempt->arch->word_size;
+	uint64_t callee = attempt->caller.site.callee;
+	struct unspool_function function;
+
+	/* A skipped function would have a return address below the record, unless it is longjmp's
+	 * goal. */
+	if (!attempt->callee->site.is_volatile)
+		return (find_function(space, cursor_frame_address(attempt->cursor), &function) &&
+			callee == function.start) ||
+		       (lacks_return_address(attempt, sp, attempt->cfa - word) &&
+			!returns_without_popping(attempt));
+	if (callee && find_function(space, callee, &function) &&
+	    has_called_from_frame(attempt, &function))
+		return false;
+	/* In a prologue, the true return address is still on top of the stack, or in a register. */
+	for (uint64_t slot = sp; !attempt->callee->is_caller && slot <= sp + word; slot += word) {
+		if (!attempt->arch->call_push ||
+		    (slot != attempt->cfa - word &&
+		     site_in_slot(attempt, slot).kind == SITE_ORDINARY))
+			return false;
+	}
+	return true;
+}
+
+static bool step_by_frame_pointer(struct attempt *attempt)
+{
+	struct rule rule;
+
+	rule_init_frame_pointer(&rule, attempt->arch);
+	if (!attempt->arch->has_frame_records || !attempt_rule(attempt, &rule) ||
+	    attempt->cfa % attempt->arch->word_size != 0 || !frame_pointer_is_own(attempt))
+		return false;
+	/* Where the other registers were saved is not known. */
+	attempt->caller.known &= REGISTER_BIT(attempt->arch->sp) | REGISTER_BIT(attempt->arch->fp);
+	return true;
+}
+
+/* A stub that only picks where to jump has no frame, and was called just before here. */
+static bool step_out_of_stub(struct attempt *attempt)
+{
+	struct rule rule;
+
+	rule_init_entry(&rule, attempt->arch);
+	return !attempt->callee->is_caller && attempt_rule(attempt, &rule) &&
+	       attempt->callee->pc - attempt->caller.site.callee < LONGEST_STUB;
+}
+
+static bool step_by_following(struct attempt *attempt)
+{
+	const struct frame *frame = attempt->callee;
+	const struct rule *rule =
+		frame->site.rule ? generated_rule_by_following(attempt->cursor->finder,
+							       attempt->cursor->snapshot->space,
+							       frame->pc, frame->is_caller)
+				 : NULL;
+
+	return rule && attempt_rule(attempt, rule);
+}
+
+bool step_by_guess(struct attempt *attempt)
+{
+	const struct site *site = &attempt->callee->site;
+	/* A rule that saves the frame pointer has said all that there is to say of it. */
+	bool may_be_linked =
+		!site->is_volatile || !site->rule || !rule_find(site->rule, attempt->arch->fp);
+
+	return (site->is_volatile &&
+		(step_by_following(attempt) || (!site->rule && step_out_of_stub(attempt)))) ||
+	       (may_be_linked && step_by_frame_pointer(attempt)) ||
+	       (!site->is_volatile && runtimes_guess(attempt)) ||
+	       attempt_fail(attempt, UNSPOOL_STOP_NO_RULE);
+}
