@@ -13,7 +13,7 @@ noinst_LIBRARIES =
 check_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md docs examples scripts
+EXTRA_DIST = CONTRIBUTING.md LICENSE README.md docs examples scripts
 
 include unwind/sources.am
 include report/sources.am

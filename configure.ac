@@ -52,9 +52,10 @@ UNSPOOL_OPTIONAL([LIBDEFLATE], [libdeflate], [libdeflate], [faster reading of de
 
 # The BPF program knows the registers of x86-64 alone, and only clang compiles it.
 AC_CHECK_PROGS([CLANG], [clang])
-AS_IF([test "$host_cpu" != x86_64 || test -z "$CLANG"], [
-  AS_IF([test "$with_libbpf" = yes], [AC_MSG_ERROR([--capture bpf takes x86-64 and clang])])
-  AC_MSG_WARN([leaving out --capture bpf, which takes x86-64 and clang])
+AC_PATH_PROG([BPFTOOL], [bpftool], [], [$PATH:/usr/sbin:/sbin])
+AS_IF([test "$host_cpu" != x86_64 || test -z "$CLANG" || test -z "$BPFTOOL"], [
+  AS_IF([test "$with_libbpf" = yes], [AC_MSG_ERROR([--capture bpf takes x86-64, clang and bpftool])])
+  AC_MSG_WARN([leaving out --capture bpf, which takes x86-64, clang and bpftool])
   with_libbpf=no])
 UNSPOOL_OPTIONAL([LIBBPF], [libbpf], [libbpf >= 1.0], [--capture bpf])
 AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null`])

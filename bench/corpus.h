@@ -1,8 +1,8 @@
 /* Snapshots kept in memory, with the mappings that each was taken under. */
 #pragma once
 
-#include "profiler/pipeline/binaries.h"
-#include "profiler/pipeline/order.h"
+#include "profiler/binaries/binaries.h"
+#include "profiler/events/order.h"
 
 /* Mappings that hold for a run of samples: none is replaced while it lasts. */
 struct world {

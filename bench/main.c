@@ -6,9 +6,9 @@
 #include <signal.h>
 
 #include "bench/measure.h"
+#include "profiler/base/error.h"
 #include "profiler/cli/options.h"
-#include "profiler/error.h"
-#include "profiler/perf_data/perf_data.h"
+#include "profiler/sources/perf_data/perf_data.h"
 
 static bool read_file(struct corpus *corpus, const char *path, GError **error)
 {

@@ -4,9 +4,9 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "profiler/files.h"
-#include "profiler/pipeline/snapshots.h"
-#include "profiler/source/recording.h"
+#include "profiler/base/files.h"
+#include "profiler/events/snapshots.h"
+#include "profiler/sources/live/recording.h"
 
 #define ROUNDS 60
 /* An unwinder that has had more than this for each round so far sits out the next. */

@@ -7,11 +7,11 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev libdw-dev
 	libcapstone-dev libglib2.0-dev libjansson-dev libpfm4-dev libiberty-dev zlib1g-dev libzstd-dev
 	liblzma-dev libprotobuf-c-dev protobuf-c-compiler libncurses-dev libunwind-dev libbpf-dev clang
-	libcurl4-openssl-dev libdeflate-dev)
+	libcurl4-openssl-dev libdeflate-dev bpftool)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(bats libcmocka-dev jq lld python3 redis-server redis-tools openssl libgmp-dev
 	libdevel-nytprof-perl llvm chromium golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
-	iproute2 curl libclang-rt-dev nginx-light wrk bpftool gdb qemu-user gcc-multilib musl-tools
+	iproute2 curl libclang-rt-dev nginx-light wrk gdb qemu-user gcc-multilib musl-tools
 	libc6-dev-{arm64,armhf,powerpc}-cross libgcc-"$(gcc -dumpversion 2>/dev/null || echo 12)"-dev-{arm64,armhf,powerpc}-cross)
 
 as_root() {

@@ -80,6 +80,7 @@ struct unspool_image_options {
 /*
  * The image owns `fd` from here on, and closes it on failure too. The file is never mapped: if it
  * is truncated or rewritten, the parts not yet read count as missing. `options` may be NULL.
+ * A separate debug file opens too, as an image that has functions and names, but no code.
  */
 enum unspool_error unspool_image_open_fd(int fd, const struct unspool_image_options *options,
 					 struct unspool_image **ret);

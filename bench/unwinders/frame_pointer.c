@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "bench/unwinder.h"
-#include "profiler/source/perf_record.h"
+#include "profiler/sources/perf/perf_record.h"
 
 #define LANE_COUNT 32
 #define LINK_SIZE 16

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "bench/unwinder.h"
-#include "profiler/source/perf_record.h"
+#include "profiler/sources/perf/perf_record.h"
 
 struct state {
 	struct unspool_walker *walker;

@@ -64,7 +64,7 @@ struct counters {
 /* For each id, two bits. */
 enum mark { MARK_PROCESS = 1, MARK_THREAD = 2 };
 #define IDS_PER_WORD 32
-#define BIRTHS_PER_WORD 4
+#define VERDICTS_PER_WORD 4
 
 struct wait {
 	/* When the thread left its CPU, or 0 while it has one. */

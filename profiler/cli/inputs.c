@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "profiler/error.h"
-#include "profiler/perf_data/perf_data.h"
+#include "profiler/base/error.h"
+#include "profiler/names/late_names.h"
+#include "profiler/sources/perf_data/perf_data.h"
 #include "report/capture/capture.h"
 #include "report/formats/folded.h"
 
@@ -117,6 +118,8 @@ static bool read_stream(struct inputs *inputs, FILE *in, const char *path, struc
 		return false;
 	if (warning)
 		say("%s", warning);
+	if (inputs->pipeline.naming.debug_directories)
+		name_afterwards(profile, &inputs->pipeline.naming);
 	return true;
 }
 
@@ -133,7 +136,9 @@ static struct profile *read_file(struct inputs *inputs, const char *path, GError
 	}
 	profile = profile_new();
 	profile->keeps_timeline = inputs->needs_timeline || filter_uses_time(&inputs->filter);
-	is_read = read_stream(inputs, in, is_stdin ? "stdin" : path, profile, error);
+	path = is_stdin ? "stdin" : path;
+	is_read = read_stream(inputs, in, path, profile, error) &&
+		  view_arguments_select(inputs->view, profile, path, error);
 	if (!is_stdin)
 		fclose(in);
 	if (!profile->title[0] && !is_stdin) {

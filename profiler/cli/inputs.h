@@ -16,6 +16,7 @@ struct inputs {
 	char *event;
 	struct unwind_arguments unwind;
 
+	const struct view_arguments *view;
 	struct filter filter;
 	struct pipeline_options pipeline;
 	bool needs_timeline;

@@ -1,13 +1,13 @@
 /* Joins a live recording to a pipeline. */
 #pragma once
 
-#include "profiler/bpf/bpf_sampler.h"
 #include "profiler/pipeline/pipeline.h"
-#include "profiler/source/recording.h"
+#include "profiler/sources/bpf/bpf_sampler.h"
+#include "profiler/sources/live/recording.h"
 
-static inline void tell_reach(void *bpf, uint32_t pid, uint32_t bytes)
+static inline void tell_copy_limit(void *bpf, uint32_t pid, uint32_t bytes)
 {
-	bpf_sampler_set_reach(bpf, pid, bytes);
+	bpf_sampler_set_copy_limit(bpf, pid, bytes);
 }
 
 static inline struct pipeline *live_pipeline(const struct recording *recording,
@@ -17,6 +17,6 @@ static inline struct pipeline *live_pipeline(const struct recording *recording,
 	options.is_live = true;
 	options.start_time = monotonic_ns();
 	options.context = recording->sampler->bpf;
-	options.set_reach = options.context ? tell_reach : NULL;
+	options.set_copy_limit = options.context ? tell_copy_limit : NULL;
 	return pipeline_new(profile, &options);
 }

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "report/model/values.h"
+
 #define DEFAULT_EVENT "cpu-clock"
 #define DEFAULT_FREQUENCY 999
 #define LONGEST_TIME_NS 1e18
@@ -178,6 +180,8 @@ void view_arguments_add(struct view_arguments *arguments, struct command_line *l
 		FLAG_OPTION("lines", 0, &arguments->lines, "Show frames as: name (file:line)"),
 		FLAG_OPTION("annotate", 0, &arguments->annotate,
 			    "Mark kernel, inlined and generated frames: _[k], _[i], _[j]"),
+		TEXT_OPTION("value", 0, &arguments->value, "NAME",
+			    "Which value to show, such as running or waiting under --wall"),
 	};
 
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
@@ -191,6 +195,17 @@ struct view_options view_arguments_read(const struct view_arguments *arguments)
 				      .threads = arguments->threads };
 }
 
+bool view_arguments_select(const struct view_arguments *arguments, struct profile *profile,
+			   const char *source, GError **error)
+{
+	return !arguments->value || profile_select_value(profile, arguments->value, source, error);
+}
+
+void view_arguments_clear(struct view_arguments *arguments)
+{
+	g_free(arguments->value);
+}
+
 void unwind_arguments_add(struct unwind_arguments *arguments, struct command_line *line)
 {
 	const GOptionEntry entries[] = {
@@ -198,7 +213,6 @@ void unwind_arguments_add(struct unwind_arguments *arguments, struct command_lin
 			    "auto (the default), cfi, prologue or fp"),
 		LIST_OPTION("debug-dir", 0, &arguments->debug_directories, "DIR",
 			    "Look for debug files here too"),
-
 	};
 
 	command_line_add(line, entries, G_N_ELEMENTS(entries));

@@ -1,9 +1,9 @@
 /* Command-line parsing that several commands share. */
 #pragma once
 
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 #include "profiler/pipeline/pipeline.h"
-#include "profiler/source/recording.h"
+#include "profiler/sources/live/recording.h"
 #include "report/model/call_tree.h"
 #include "unwind/unspool.h"
 
@@ -60,10 +60,15 @@ struct view_arguments {
 	gboolean lines;
 	gboolean annotate;
 	gboolean threads;
+	char *value;
 };
 
 void view_arguments_add(struct view_arguments *arguments, struct command_line *line);
 struct view_options view_arguments_read(const struct view_arguments *arguments);
+/* Applies --value. `source` names the profile in a message. */
+bool view_arguments_select(const struct view_arguments *arguments, struct profile *profile,
+			   const char *source, GError **error);
+void view_arguments_clear(struct view_arguments *arguments);
 
 /* How stacks are found and named. */
 struct unwind_arguments {

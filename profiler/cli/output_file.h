@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 
 struct output_file {
 	FILE *stream;

@@ -9,7 +9,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 #include "report/tables/table.h"
 
 #define HEADER_LINES 3
@@ -177,8 +177,11 @@ void screen_add(struct screen *screen, const struct profile *profile,
 	}
 	for (guint i = 0; i < profile->totals->len; i++) {
 		const struct profile_total *total = profile_total(profile, i);
-		uint32_t node = call_tree_node(screen->tree, profile, total->thread, total->stack);
+		uint32_t node;
 
+		if (!profile_shows(profile, total->value))
+			continue;
+		node = call_tree_node(screen->tree, profile, total->thread, total->stack);
 		g_array_set_size(screen->weights, screen->tree->nodes->len);
 		g_array_index(screen->weights, uint64_t, node) += total->weight * WEIGHT_SCALE;
 	}

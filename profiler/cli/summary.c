@@ -112,9 +112,12 @@ struct summary summary_of_profile(const struct profile *profile)
 		stops[id] =
 			stack->callers ? stops[stack->callers] : stop_of(profile, stack->location);
 	}
-	for (guint i = 0; i < profile->totals->len; i++)
-		summary.counts.by_stop[stops[profile_total(profile, i)->stack]] +=
-			profile_total(profile, i)->weight;
+	for (guint i = 0; i < profile->totals->len; i++) {
+		const struct profile_total *total = profile_total(profile, i);
+
+		if (profile_shows(profile, total->value))
+			summary.counts.by_stop[stops[total->stack]] += total->weight;
+	}
 	return summary;
 }
 

@@ -1,9 +1,9 @@
 /* How a recording went: the progress line, the closing summary, and --stats. */
 #pragma once
 
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 #include "profiler/pipeline/pipeline.h"
-#include "profiler/source/recording.h"
+#include "profiler/sources/live/recording.h"
 
 struct summary {
 	struct pipeline_counts counts;

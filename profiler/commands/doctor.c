@@ -6,13 +6,13 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "profiler/bpf/bpf_sampler.h"
+#include "profiler/base/error.h"
+#include "profiler/base/files.h"
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"
-#include "profiler/error.h"
-#include "profiler/files.h"
 #include "profiler/names/kernel_symbols.h"
-#include "profiler/source/perf_names.h"
+#include "profiler/sources/bpf/bpf_sampler.h"
+#include "profiler/sources/perf/perf_names.h"
 #include "profiler/target/proc.h"
 
 /* For each CPU, enough for a few dozen of perf's snapshots. */

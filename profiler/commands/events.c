@@ -2,7 +2,7 @@
 
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"
-#include "profiler/source/perf_names.h"
+#include "profiler/sources/perf/perf_names.h"
 
 static void print_event(void *context, const char *name, const char *description)
 {

@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "profiler/base/hexadecimal.h"
+#include "profiler/binaries/debug_file.h"
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"
-#include "profiler/names/debug_file.h"
 #include "profiler/names/demangle.h"
-#include "profiler/pipeline/binaries.h"
 #include "report/model/text.h"
 
 struct inspection {

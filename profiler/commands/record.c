@@ -198,7 +198,8 @@ static bool run(struct record *record, GError **error)
 	struct event_sink sink;
 
 	record->profile = recording_profile(&record->recording);
-	if ((record->push.url && !start_pusher(record, error)) ||
+	if (!view_arguments_select(&record->view, record->profile, "this recording", error) ||
+	    (record->push.url && !start_pusher(record, error)) ||
 	    !outputs_begin(&record->outputs, record->profile, error))
 		return false;
 	pipeline = live_pipeline(&record->recording, record->profile, record->pipeline_options);
@@ -242,6 +243,7 @@ int command_record(char **arguments)
 	g_free(record.every);
 	g_free(record.keep);
 	target_arguments_clear(&record.target);
+	view_arguments_clear(&record.view);
 	unwind_arguments_clear(&record.unwind);
 	g_free(record.stats_path);
 	g_strfreev(record.command);

@@ -1,11 +1,12 @@
 /* `report` and `diff`, which differ only in having a baseline. */
 #include <string.h>
 
+#include "profiler/base/error.h"
 #include "profiler/cli/inputs.h"
 #include "profiler/cli/output_file.h"
 #include "profiler/cli/outputs.h"
 #include "profiler/commands/commands.h"
-#include "profiler/error.h"
+#include "report/model/values.h"
 #include "report/tables/table.h"
 
 #define DEFAULT_LIMIT 30
@@ -57,6 +58,7 @@ static bool read_arguments(struct report *report, struct command_line *line, cha
 	command_line_add(line, entries, G_N_ELEMENTS(entries) - report->is_diff);
 	view_arguments_add(&report->view, line);
 	inputs_add_options(&report->inputs, line);
+	report->inputs.view = &report->view;
 	report->paths = command_line_parse(line, arguments, error);
 	report->table =
 		(struct table_options){ ORDER_BY_SELF, DEFAULT_LIMIT, report->shows_callers };
@@ -122,6 +124,7 @@ static int run_command(bool is_diff, struct command_line *line, char **arguments
 	bool succeeded = read_arguments(&report, line, arguments, &error) && run(&report, &error);
 
 	inputs_clear(&report.inputs);
+	view_arguments_clear(&report.view);
 	outputs_clear(&report.outputs);
 	g_free(report.limit);
 	g_free(report.order);

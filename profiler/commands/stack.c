@@ -1,6 +1,6 @@
+#include "profiler/base/error.h"
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"
-#include "profiler/error.h"
 #include "profiler/stack/sources.h"
 
 int command_stack(char **arguments)

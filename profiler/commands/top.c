@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
+#include "profiler/base/error.h"
 #include "profiler/cli/live.h"
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"
-#include "profiler/error.h"
 
 #ifdef HAVE_NCURSES
 
@@ -77,7 +77,8 @@ static bool run(struct top *top, GError **error)
 	struct event_sink sink = pipeline_sink(pipeline);
 	struct screen *screen = NULL;
 
-	if (recording_start(&top->recording, &sink, error))
+	if (view_arguments_select(&top->view, profile, "this recording", error) &&
+	    recording_start(&top->recording, &sink, error))
 		screen = screen_open(profile, &view, error);
 	if (screen) {
 		watch(top, profile, pipeline, screen);
@@ -101,6 +102,7 @@ int command_top(char **arguments)
 		status = recording_close(&top.recording);
 	}
 	target_arguments_clear(&top.target);
+	view_arguments_clear(&top.view);
 	unwind_arguments_clear(&top.unwind);
 	g_strfreev(top.command);
 	return error ? exit_with(error, EXIT_FAILURE) : status;

@@ -1,7 +1,7 @@
 #include "profiler/continuous/http.h"
 
 #include "config.h"
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 
 #ifdef HAVE_LIBCURL
 #define CURL_DISABLE_TYPECHECK

@@ -1,6 +1,6 @@
 #include "profiler/continuous/push_arguments.h"
 
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 #include "report/model/text.h"
 
 #define KEY_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_."

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "profiler/clock.h"
+#include "profiler/base/clock.h"
+#include "profiler/base/error.h"
 #include "profiler/continuous/http.h"
-#include "profiler/error.h"
 #include "report/formats/pprof.h"
 
 /* The server's default limits. */

@@ -3,7 +3,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 
 struct pattern {
 	char *text;

@@ -2,6 +2,7 @@
 
 #include "profiler/names/demangle.h"
 #include "profiler/names/source_map.h"
+#include "profiler/runtimes/runtimes.h"
 
 struct binary_names {
 	const struct binary *binary;
@@ -83,13 +84,6 @@ static const char *outermost_name(struct binary_names *names, uint64_t address,
 	return keep(names, name_by_address(binary->path, function.start));
 }
 
-static void add_go_line(void *lines, const struct unspool_source *source)
-{
-	struct profile_line line = { source->function ?: "[inlined]", source->file, source->line };
-
-	g_array_append_val(lines, line);
-}
-
 void binary_names_find(struct binary_names *names, uint64_t address, GArray *lines)
 {
 	const struct naming_options *options = names->options;
@@ -97,8 +91,7 @@ void binary_names_find(struct binary_names *names, uint64_t address, GArray *lin
 	guint first = lines->len;
 	struct profile_line *line;
 
-	if (binary->image &&
-	    unspool_image_source(binary->image, address, add_go_line, lines) == UNSPOOL_OK)
+	if (binary->image && runtimes_name_in_binary(binary, address, lines))
 		return;
 	if (binary->image && (options->with_inlines || options->with_lines) && source_of(names))
 		source_map_find(names->source, address, lines);

@@ -1,8 +1,8 @@
 /* The names of addresses in one binary. */
 #pragma once
 
+#include "profiler/binaries/binary.h"
 #include "profiler/names/naming_options.h"
-#include "profiler/pipeline/binaries.h"
 #include "report/model/profile.h"
 
 struct binary_names;

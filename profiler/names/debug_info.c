@@ -8,7 +8,7 @@
 #include <zstd.h>
 
 #include "config.h"
-#include "profiler/names/debug_file.h"
+#include "profiler/binaries/debug_file.h"
 
 #ifdef HAVE_LIBDEFLATE
 #include <libdeflate.h>
@@ -151,7 +151,7 @@ static bool open_shared(struct debug_info *info)
 	fd = keep_if_build_id(open_in_root(binary->root, path), id, (size_t)size);
 	if (fd < 0)
 		fd = debug_file_open_by_id(id, (size_t)size, binary->root,
-					   binary->owner->debug_directories);
+					   binary->debug_directories);
 	if (!open_file(info, &info->shared, fd >= 0 ? fd : debug_file_download(id, (size_t)size)))
 		return false;
 	dwarf_setalt(info->main.dwarf, info->shared.dwarf);
@@ -182,7 +182,7 @@ struct debug_info *debug_info_open(const struct binary *binary, bool with_lines)
 	if ((open_file(info, &info->main, own >= 0 ? dup(own) : -1) ||
 	     open_file(info, &info->main,
 		       debug_file_open(binary->image, binary->root, binary->path,
-				       binary->owner->debug_directories)) ||
+				       binary->debug_directories)) ||
 	     open_file(info, &info->main, download(binary))) &&
 	    open_shared(info))
 		return info;

@@ -3,7 +3,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "profiler/pipeline/binaries.h"
+#include "profiler/binaries/binary.h"
 
 struct debug_info;
 

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "profiler/bpf/bpf_names.h"
-#include "profiler/names/by_address.h"
+#include "profiler/base/by_address.h"
+#include "profiler/names/bpf_names.h"
 
 /* The list gives no sizes. An address further than this from a symbol is in unlisted code. */
 #define LARGEST_FUNCTION (1 << 18)

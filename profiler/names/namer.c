@@ -1,6 +1,6 @@
 #include "profiler/names/namer.h"
 
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 #include "profiler/names/binary_names.h"
 #include "profiler/names/kernel_symbols.h"
 

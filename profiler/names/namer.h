@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "profiler/binaries/binary.h"
 #include "profiler/names/naming_options.h"
-#include "profiler/pipeline/binaries.h"
 #include "report/model/profile.h"
 
 struct namer;

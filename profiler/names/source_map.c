@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "profiler/names/by_address.h"
+#include "profiler/base/by_address.h"
 #include "report/model/profile.h"
 
 #define NO_SCOPE UINT32_MAX

@@ -25,15 +25,23 @@ struct known_address {
 	uint32_t location;
 };
 
+/* What the profile has of one binary. */
+struct known_binary {
+	uint32_t id;
+	/* From an address to its location. */
+	GHashTable *locations;
+};
+
 struct interner {
 	struct profile *profile;
 	struct namer *namer;
-	struct jits *jits;
+	struct runtimes *runtimes;
 	/* Of the frames being pushed. */
 	const struct process *process;
 	uint64_t time;
 	/* Some frame's address may mean something else next time. */
 	bool saw_volatile;
+	GHashTable *binaries;
 	struct binary *kernel;
 	struct binary *nowhere;
 	uint64_t arena_position;
@@ -42,51 +50,79 @@ struct interner {
 	uint64_t arena[ARENA_FRAMES];
 };
 
+static void known_binary_free(gpointer pointer)
+{
+	struct known_binary *known = pointer;
+
+	g_hash_table_unref(known->locations);
+	g_free(known);
+}
+
 struct interner *interner_new(struct profile *profile, struct binaries *binaries,
-			      struct namer *namer, struct jits *jits)
+			      struct namer *namer, struct runtimes *runtimes)
 {
 	struct interner *interner = g_new0(struct interner, 1);
 
 	interner->profile = profile;
 	interner->namer = namer;
-	interner->jits = jits;
+	interner->runtimes = runtimes;
 	interner->kernel = binaries_placeholder(binaries, "[kernel]");
 	interner->nowhere = binaries_placeholder(binaries, "");
-	interner->nowhere->profile_id = 0;
+	interner->binaries = g_hash_table_new_full(NULL, NULL, NULL, known_binary_free);
 	return interner;
 }
 
 void interner_free(struct interner *interner)
 {
+	g_hash_table_unref(interner->binaries);
 	g_free(interner);
+}
+
+void interner_forget(struct interner *interner, const struct binary *binary)
+{
+	g_hash_table_remove(interner->binaries, binary);
 }
 
 static uint32_t add_binary(struct profile *profile, const struct binary *binary)
 {
 	struct profile_binary added = { .path = binary->path, .build_id = binary->build_id };
 
-	if (binary->image)
+	if (binary->image) {
 		unspool_image_text(binary->image, &added.text_start, &added.text_end,
 				   &added.text_offset);
+		added.debug_link = unspool_image_debug_link(binary->image, &added.debug_link_crc);
+	}
 	return profile_add_binary(profile, &added);
+}
+
+static const struct known_binary *known_binary(struct interner *interner, struct binary *binary)
+{
+	struct known_binary *known = g_hash_table_lookup(interner->binaries, binary);
+
+	if (!known) {
+		known = g_new(struct known_binary, 1);
+		known->id = binary == interner->nowhere ? 0 : add_binary(interner->profile, binary);
+		known->locations = pair_table_new();
+		g_hash_table_insert(interner->binaries, binary, known);
+		binary->is_sampled = true;
+	}
+	return known;
 }
 
 static uint32_t location_in(struct interner *interner, struct binary *binary, uint64_t address)
 {
 	enum location_kind kind = binary == interner->kernel ? LOCATION_KERNEL : LOCATION_NATIVE;
+	const struct known_binary *known = known_binary(interner, binary);
 	uint32_t id;
 
-	if (pair_table_find(binary->locations, address, &id))
+	if (pair_table_find(known->locations, address, &id))
 		return id;
-
-	if (binary->profile_id == NOT_IN_PROFILE)
-		binary->profile_id = add_binary(interner->profile, binary);
 	if (interner->process && binary->is_generated)
-		return jits_locate(interner->jits, interner->profile, interner->process->pid,
-				   binary->profile_id, address, interner->time);
-	id = profile_add_location(interner->profile, kind, binary->profile_id, address);
+		return runtimes_locate(interner->runtimes, interner->profile,
+				       interner->process->pid, known->id, address, interner->time);
+	id = profile_add_location(interner->profile, kind, known->id, address);
 	namer_request(interner->namer, id, kind == LOCATION_KERNEL ? NULL : binary, address);
-	return pair_table_add(binary->locations, address, id);
+	return pair_table_add(known->locations, address, id);
 }
 
 static uint32_t locate(struct interner *interner, const struct unspool_space *space,

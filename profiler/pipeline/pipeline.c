@@ -1,14 +1,13 @@
 #include "profiler/pipeline/pipeline.h"
 
-#include "profiler/clock.h"
-#include "profiler/error.h"
+#include "profiler/base/clock.h"
+#include "profiler/base/error.h"
+#include "profiler/events/order.h"
+#include "profiler/events/snapshots.h"
 #include "profiler/pipeline/interner.h"
-#include "profiler/pipeline/order.h"
-#include "profiler/pipeline/processes.h"
-#include "profiler/pipeline/tally.h"
-
-#include "profiler/pipeline/snapshots.h"
 #include "profiler/pipeline/stitch.h"
+#include "profiler/pipeline/tally.h"
+#include "profiler/processes/processes.h"
 #include "profiler/target/describe.h"
 
 #define WAIT_INTERVAL_NS NS_PER_SECOND
@@ -32,7 +31,7 @@ struct pipeline {
 	struct unspool_walker *walker;
 	struct namer *namer;
 	struct interner *interner;
-	struct jits *jits;
+	struct runtimes *runtimes;
 	struct tally tally;
 	/* Of the last event that was handled. */
 	uint64_t time;
@@ -115,10 +114,10 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 	}
 	if (stack->stop == UNSPOOL_STOP_NO_MAPPING)
 		suspect_mappings(pipeline, process);
-	if (event->sample.is_extent_guessed && options->set_reach &&
-	    reach_learn(&process->reach, stack->outer_sp - event->sample.stack_address,
-			stack->stop == UNSPOOL_STOP_SNAPSHOT_ENDED))
-		options->set_reach(options->context, process->pid, process->reach.bytes);
+	if (event->sample.is_extent_guessed && options->set_copy_limit &&
+	    copy_limit_learn(&process->copy_limit, stack->outer_sp - event->sample.stack_address,
+			     stack->stop == UNSPOOL_STOP_SNAPSHOT_ENDED))
+		options->set_copy_limit(options->context, process->pid, process->copy_limit.bytes);
 	if (options->stitches &&
 	    stitch(thread, snapshot, options->method, stack, pipeline->outer)) {
 		callers = interner_push(pipeline->interner, EMPTY_STACK, process, event->time,
@@ -240,9 +239,9 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	pipeline->binaries->recorded_at = options->recorded_at;
 	pipeline->processes = processes_new(options->is_live);
 	pipeline->namer = namer_new(&pipeline->options.naming);
-	pipeline->jits = jits_new(options->is_live);
+	pipeline->runtimes = runtimes_new(options->is_live);
 	pipeline->interner =
-		interner_new(profile, pipeline->binaries, pipeline->namer, pipeline->jits);
+		interner_new(profile, pipeline->binaries, pipeline->namer, pipeline->runtimes);
 	pipeline->tally = (struct tally){ profile, options->start_time, options->start_time };
 	pipeline->stale = g_hash_table_new(NULL, NULL);
 	pipeline->outer = g_array_new(false, false, sizeof(uint64_t));
@@ -254,7 +253,7 @@ void pipeline_free(struct pipeline *pipeline)
 	for (size_t i = 0; i < pipeline->batch_count; i++)
 		g_free(pipeline->events[i]);
 	interner_free(pipeline->interner);
-	jits_free(pipeline->jits);
+	runtimes_free(pipeline->runtimes);
 	g_hash_table_unref(pipeline->stale);
 	g_array_unref(pipeline->outer);
 	namer_free(pipeline->namer);
@@ -271,7 +270,7 @@ static void add_event(void *context, struct event *event)
 
 	if (event->kind == EVENT_MAPPING) {
 		event->mapping.binary = binaries_open(pipeline->binaries, event);
-		jits_note_mapping(pipeline->jits, event, event->mapping.binary->is_generated);
+		runtimes_detect(pipeline->runtimes, event);
 	}
 	order_add(&pipeline->order, event);
 }
@@ -294,9 +293,12 @@ static void resync(struct pipeline *pipeline)
 	}
 }
 
-static void forget_binary(void *namer, const struct binary *binary)
+static void forget_binary(void *context, const struct binary *binary)
 {
-	namer_forget(namer, binary);
+	struct pipeline *pipeline = context;
+
+	namer_forget(pipeline->namer, binary);
+	interner_forget(pipeline->interner, binary);
 }
 
 /* An event that still waits was added after the time of the last one handled, so its binary stays.
@@ -309,7 +311,7 @@ static void sweep_binaries(struct pipeline *pipeline, uint64_t now)
 	pipeline->swept_at = now;
 	processes_mark_binaries(pipeline->processes, now);
 	binaries_sweep(pipeline->binaries, pipeline->time - MIN(life, pipeline->time),
-		       forget_binary, pipeline->namer);
+		       forget_binary, pipeline);
 }
 
 static void end_live_round(struct pipeline *pipeline)
@@ -320,7 +322,7 @@ static void end_live_round(struct pipeline *pipeline)
 		pipeline->code_read_at = now;
 		pipeline->processes->code_epoch++;
 	}
-	jits_update(pipeline->jits, pipeline->profile, pipeline->processes->by_pid);
+	runtimes_update(pipeline->runtimes, pipeline->profile, pipeline->processes->by_pid);
 	order_end_round(&pipeline->order);
 	walk_batch(pipeline);
 	processes_reap(pipeline->processes, pipeline->time);
@@ -352,7 +354,7 @@ struct event_sink pipeline_sink(struct pipeline *pipeline)
 
 void pipeline_wait_for_names(struct pipeline *pipeline)
 {
-	jits_settle(pipeline->jits, pipeline->profile);
+	runtimes_settle(pipeline->runtimes, pipeline->profile);
 	namer_finish(pipeline->namer, pipeline->profile);
 }
 
@@ -362,12 +364,11 @@ void pipeline_move(struct pipeline *pipeline, struct profile *next)
 	pipeline_wait_for_names(pipeline);
 	tally_move(&pipeline->tally, pipeline->processes, pipeline->time, next);
 	sweep_binaries(pipeline, monotonic_ns());
-	binaries_forget_locations(pipeline->binaries);
-	jits_forget_locations(pipeline->jits);
+	runtimes_forget_locations(pipeline->runtimes);
 	memset(pipeline->remarks, 0, sizeof(pipeline->remarks));
 	interner_free(pipeline->interner);
 	pipeline->interner =
-		interner_new(next, pipeline->binaries, pipeline->namer, pipeline->jits);
+		interner_new(next, pipeline->binaries, pipeline->namer, pipeline->runtimes);
 	pipeline->profile = next;
 }
 
@@ -391,6 +392,6 @@ void pipeline_report_binaries(const struct pipeline *pipeline)
 {
 	binaries_report(pipeline->binaries);
 	namer_report(pipeline->namer);
-	jits_report(pipeline->jits, pipeline->counts.by_stop[UNSPOOL_STOP_WHOLE] <
-					    pipeline->counts.samples * 99 / 100);
+	runtimes_report(pipeline->runtimes, pipeline->counts.by_stop[UNSPOOL_STOP_WHOLE] <
+						    pipeline->counts.samples * 99 / 100);
 }

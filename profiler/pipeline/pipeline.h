@@ -1,8 +1,8 @@
 /* From events, in any order and from any source, to the samples of a profile. */
 #pragma once
 
+#include "profiler/binaries/binaries.h"
 #include "profiler/names/namer.h"
-#include "profiler/pipeline/binaries.h"
 #include "report/model/profile.h"
 
 #define STOP_COUNT (UNSPOOL_STOP_NO_USER_STACK + 1)
@@ -20,8 +20,9 @@ struct pipeline_options {
 	time_t recorded_at;
 	struct naming_options naming;
 	bool stitches;
-	/* If not NULL, is told how much to copy of stacks whose ends are not known: see reach.h. */
-	void (*set_reach)(void *context, uint32_t pid, uint32_t bytes);
+	/* If not NULL, is told how much to copy of stacks whose ends are not known: see
+	 * copy_limit.h. */
+	void (*set_copy_limit)(void *context, uint32_t pid, uint32_t bytes);
 	void *context;
 };
 

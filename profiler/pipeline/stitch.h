@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "profiler/pipeline/processes.h"
+#include "profiler/processes/processes.h"
 
 /*
  * Learns from a whole stack, and tries to complete one whose snapshot ended. Returns whether it

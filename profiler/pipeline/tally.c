@@ -1,8 +1,8 @@
 #include "profiler/pipeline/tally.h"
 
-#include "profiler/clock.h"
-#include "profiler/pipeline/binaries.h"
+#include "profiler/base/clock.h"
 #include "report/model/copy.h"
+#include "report/model/values.h"
 
 static uint32_t thread_id(struct tally *tally, struct thread *thread)
 {
@@ -44,7 +44,8 @@ void tally_wait(struct tally *tally, struct thread *thread, uint64_t time)
 	add(tally, thread, time,
 	    (struct profile_sample){ .weight = microseconds_between(thread->counted_until, time),
 				     .stack = thread->waiting_stack,
-				     .cpu = thread->waiting_cpu });
+				     .cpu = thread->waiting_cpu,
+				     .value = profile_find_value(tally->profile, VALUE_WAITING) });
 	thread->counted_until = MAX(thread->counted_until, time);
 }
 
@@ -72,9 +73,12 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 
 	tally_end_wait(tally, thread, event->time);
 	if (sample->role == ROLE_RUNNING) {
-		if (tally->profile->unit == UNIT_MICROSECONDS)
-			running.weight = microseconds_between(
-				event->time, event->time + tally->profile->period_ns);
+		/* The running value comes first. */
+		struct value_type type = profile_value_at(tally->profile, 0);
+
+		if (type.unit == UNIT_MICROSECONDS)
+			running.weight =
+				microseconds_between(event->time, event->time + type.period_ns);
 		add(tally, thread, event->time, running);
 		return;
 	}

@@ -1,7 +1,7 @@
 /* Weighs stacks, by samples or by time, and adds them to the profile. */
 #pragma once
 
-#include "profiler/pipeline/processes.h"
+#include "profiler/processes/processes.h"
 #include "report/model/profile.h"
 
 struct tally {

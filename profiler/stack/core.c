@@ -1,9 +1,9 @@
 /* The stacks in a core file. */
 #include <unistd.h>
 
-#include "profiler/error.h"
-#include "profiler/files.h"
-#include "profiler/stack/core_file.h"
+#include "profiler/base/error.h"
+#include "profiler/base/files.h"
+#include "profiler/sources/core/core_file.h"
 #include "profiler/stack/sources.h"
 
 #define PAGE_MASK UINT64_C(4095)

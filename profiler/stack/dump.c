@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "profiler/clock.h"
+#include "profiler/base/clock.h"
 #include "profiler/pipeline/interner.h"
 
 struct kept_thread {
@@ -20,7 +20,7 @@ struct dump {
 	struct binaries *binaries;
 	struct processes *processes;
 	struct namer *namer;
-	struct jits *jits;
+	struct runtimes *runtimes;
 	struct interner *interner;
 	struct unspool_walker *walker;
 	struct unspool_stack last;
@@ -40,11 +40,11 @@ struct dump *dump_new(const struct pipeline_options *options, int pid, unspool_r
 			       binaries_new(options->is_live, options->naming.debug_directories),
 			       processes_new(options->is_live),
 			       namer_new(&dump->options.naming),
-			       jits_new(options->is_live),
+			       runtimes_new(options->is_live),
 			       .threads = g_array_new(false, false, sizeof(struct kept_thread)) };
 	dump->processes->read_memory = read;
 	dump->processes->context = context;
-	dump->interner = interner_new(dump->profile, dump->binaries, dump->namer, dump->jits);
+	dump->interner = interner_new(dump->profile, dump->binaries, dump->namer, dump->runtimes);
 	if (unspool_walker_create(&walking, &dump->walker) != UNSPOOL_OK)
 		g_error("out of memory");
 	return dump;
@@ -57,7 +57,7 @@ void dump_free(struct dump *dump)
 	g_array_unref(dump->threads);
 	unspool_walker_destroy(dump->walker);
 	interner_free(dump->interner);
-	jits_free(dump->jits);
+	runtimes_free(dump->runtimes);
 	namer_free(dump->namer);
 	processes_free(dump->processes);
 	binaries_free(dump->binaries);
@@ -80,7 +80,7 @@ void dump_apply(struct dump *dump, struct event *event)
 {
 	if (event->kind == EVENT_MAPPING && !event->mapping.binary) {
 		event->mapping.binary = binaries_open(dump->binaries, event);
-		jits_note_mapping(dump->jits, event, event->mapping.binary->is_generated);
+		runtimes_detect(dump->runtimes, event);
 	}
 	processes_apply(dump->processes, event);
 	g_free(event);
@@ -171,7 +171,7 @@ static void print_thread(struct dump *dump, const struct kept_thread *kept, bool
 
 void dump_print(struct dump *dump, bool shows_inlined)
 {
-	jits_settle(dump->jits, dump->profile);
+	runtimes_settle(dump->runtimes, dump->profile);
 	namer_finish(dump->namer, dump->profile);
 	for (guint i = 0; i < dump->threads->len; i++) {
 		if (i > 0)

@@ -1,9 +1,9 @@
 /* Gathers the stacks of one process's threads, and prints them with names. */
 #pragma once
 
-#include "profiler/pipeline/binaries.h"
+#include "profiler/binaries/binaries.h"
 #include "profiler/pipeline/pipeline.h"
-#include "profiler/stack/thread_state.h"
+#include "profiler/sources/core/thread_state.h"
 
 struct dump;
 

@@ -7,10 +7,10 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
-#include "profiler/clock.h"
-#include "profiler/error.h"
-#include "profiler/files.h"
-#include "profiler/pipeline/snapshots.h"
+#include "profiler/base/clock.h"
+#include "profiler/base/error.h"
+#include "profiler/base/files.h"
+#include "profiler/events/snapshots.h"
 #include "profiler/stack/sources.h"
 #include "profiler/target/blocked.h"
 #include "profiler/target/describe.h"

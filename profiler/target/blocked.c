@@ -1,9 +1,8 @@
 #include "profiler/target/blocked.h"
 
-#include "profiler/clock.h"
-#include "profiler/files.h"
-#include "profiler/source/perf_record.h"
-#include "profiler/source/sampling.h"
+#include "profiler/base/clock.h"
+#include "profiler/base/files.h"
+#include "profiler/events/sampling.h"
 #include "profiler/target/describe.h"
 #include "profiler/target/proc.h"
 

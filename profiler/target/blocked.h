@@ -1,7 +1,7 @@
 /* Takes the stack of a thread that is blocked, without waking it. */
 #pragma once
 
-#include "profiler/source/event.h"
+#include "profiler/events/event.h"
 
 struct waiter {
 	int pid;

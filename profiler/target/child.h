@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "profiler/error.h"
+#include "profiler/base/error.h"
 
 struct child {
 	pid_t pid;

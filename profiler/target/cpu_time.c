@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "profiler/clock.h"
+#include "profiler/base/clock.h"
 #include "profiler/target/proc.h"
 
 static struct cpu_time add_up(const GArray *ids, bool are_threads)

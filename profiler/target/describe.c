@@ -2,7 +2,7 @@
 
 #include <sys/sysmacros.h>
 
-#include "profiler/files.h"
+#include "profiler/base/files.h"
 #include "profiler/target/proc.h"
 
 struct maps_line {
@@ -45,7 +45,7 @@ static void add_mapping(GPtrArray *events, const struct maps_line *line, int pid
 	struct event *event = event_new_with_text(EVENT_MAPPING, line->path, line->path_length);
 
 	event->mapping = line->mapping;
-	event->mapping.is_hint = !line->is_code;
+	event->mapping.is_data = !line->is_code;
 	add_event(events, event, pid, tid);
 }
 
@@ -55,8 +55,8 @@ static bool is_file(const struct maps_line *line)
 }
 
 /* Code that was copied to huge pages leaves a hole in its file's mappings. */
-static void add_hint(GPtrArray *events, const struct maps_line *file, const struct maps_line *code,
-		     int pid, int tid)
+static void add_data_mapping(GPtrArray *events, const struct maps_line *file,
+			     const struct maps_line *code, int pid, int tid)
 {
 	if (is_file(file) && !file->is_code && code->is_code && !is_file(code))
 		add_mapping(events, file, pid, tid);
@@ -69,8 +69,8 @@ bool describe_mappings(int pid, int tid, GPtrArray *events)
 
 	for (const char *text = maps ?: ""; take_line(&text, &line); before = line) {
 		if (before.mapping.end == line.mapping.start) {
-			add_hint(events, &header, &line, pid, tid);
-			add_hint(events, &line, &before, pid, tid);
+			add_data_mapping(events, &header, &line, pid, tid);
+			add_data_mapping(events, &line, &before, pid, tid);
 		}
 		if (line.mapping.identity.inode != header.mapping.identity.inode)
 			header = line;

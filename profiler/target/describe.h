@@ -1,7 +1,7 @@
 /* What the kernel would have told of a running process, as events with no time. */
 #pragma once
 
-#include "profiler/source/event.h"
+#include "profiler/events/event.h"
 
 /* Its threads' names, and its mappings. */
 void describe_process(int pid, GPtrArray *events);

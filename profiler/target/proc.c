@@ -3,9 +3,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "profiler/clock.h"
-#include "profiler/error.h"
-#include "profiler/files.h"
+#include "profiler/base/clock.h"
+#include "profiler/base/error.h"
+#include "profiler/base/files.h"
 
 uint64_t status_field(int tid, const char *label)
 {

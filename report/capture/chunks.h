@@ -8,7 +8,7 @@
 #include <zstd.h>
 
 #define CAPTURE_MAJOR_VERSION 1
-#define CAPTURE_MINOR_VERSION 0
+#define CAPTURE_MINOR_VERSION 1
 /* Before and after compression. */
 #define MAX_CHUNK_SIZE (UINT32_C(32) << 20)
 
@@ -24,7 +24,19 @@ enum record_kind {
 	RECORD_SAMPLES,
 	RECORD_TOTALS,
 	RECORD_END,
+	/* Since version 1.1. */
+	RECORD_VALUE_TYPES,
+	RECORD_VALUES_OF_NEXT,
+	RECORD_HIDDEN_SAMPLES,
+	RECORD_HIDDEN_TOTALS,
+	RECORD_ATTRIBUTES,
+	RECORD_KIND_COUNT,
 };
+
+/* The keys of attributes. */
+#define ATTRIBUTE_DEBUG_LINK "debug_link"
+#define ATTRIBUTE_DEBUG_LINK_CRC "debug_link_crc"
+#define ATTRIBUTE_RUNTIME "runtime"
 
 void chunks_write_header(FILE *out);
 void chunks_write(FILE *out, ZSTD_CCtx *compressor, const GByteArray *records);

@@ -4,6 +4,7 @@
 #include "report/capture/capture.h"
 #include "report/capture/chunks.h"
 #include "report/model/pair_table.h"
+#include "report/model/values.h"
 #include "report/model/varint.h"
 
 /* Stands for whatever a lost chunk defined. */
@@ -18,10 +19,17 @@ struct capture_reader {
 	GPtrArray *strings;
 	GArray *lines;
 	struct number_reader in;
+	/* From the file's value types to the profile's, and the types of the next record's samples.
+	 */
+	uint32_t value_ids[MAX_VALUE_TYPES];
+	uint32_t value_count;
+	struct number_reader values;
 	/* What the next item of the record is counted from. */
 	uint64_t previous;
 	uint64_t step;
 	uint64_t definitions;
+	/* The record holds samples of values that are not shown. */
+	bool is_hidden;
 	bool is_malformed;
 	bool has_ended;
 };
@@ -93,7 +101,7 @@ static void read_location(struct capture_reader *reader, uint64_t id)
 	reader->previous = take_difference(&reader->in, reader->previous);
 	define(reader, RECORD_LOCATIONS, id,
 	       profile_add_location(reader->profile,
-				    kind <= LOCATION_REMARK ? kind : LOCATION_NATIVE, binary,
+				    kind < LOCATION_KIND_COUNT ? kind : LOCATION_NATIVE, binary,
 				    reader->previous));
 }
 
@@ -137,6 +145,18 @@ static void read_thread(struct capture_reader *reader, uint64_t id)
 	define(reader, RECORD_THREADS, id, profile_add_thread(reader->profile, &thread));
 }
 
+static bool take_value(struct capture_reader *reader, uint32_t *ret)
+{
+	uint64_t value = take_number(&reader->values);
+
+	if (!reader->value_count)
+		return !reader->is_hidden;
+	if (reader->values.overrun || value >= reader->value_count)
+		return false;
+	*ret = reader->value_ids[value];
+	return profile_shows(reader->profile, *ret) != reader->is_hidden;
+}
+
 static void finish_sample(struct capture_reader *reader, struct profile_sample sample)
 {
 	struct profile *profile = reader->profile;
@@ -146,7 +166,8 @@ static void finish_sample(struct capture_reader *reader, struct profile_sample s
 			profile, &(struct profile_thread){ .process_name = DAMAGED });
 	sample.stack = stack_of(reader, take_number(&reader->in));
 	sample.weight = take_number(&reader->in);
-	reader->in.overrun |= sample.weight > MAX_TOTAL_WEIGHT - profile->total_weight ||
+	reader->in.overrun |= !take_value(reader, &sample.value) ||
+			      sample.weight > profile_weight_left(profile) ||
 			      sample.time > MAX_TOTAL_WEIGHT;
 	if (reader->in.overrun)
 		return;
@@ -171,12 +192,58 @@ static void read_sample(struct capture_reader *reader, uint64_t unused G_GNUC_UN
 	finish_sample(reader, sample);
 }
 
+static enum profile_unit take_unit(struct capture_reader *reader)
+{
+	uint64_t unit = take_number(&reader->in);
+
+	return unit < UNIT_COUNT ? unit : UNIT_SAMPLES;
+}
+
+static void read_value_types(struct capture_reader *reader)
+{
+	struct number_reader *in = &reader->in;
+
+	/* Samples that came without types would take the meaning of the first. */
+	in->overrun |= !reader->profile->values->len && reader->profile->totals->len;
+	for (reader->value_count = 0; in->at < in->end && !in->overrun;) {
+		struct value_type type = { .name = take_text(reader) };
+
+		type.unit = take_unit(reader);
+		type.period_ns = take_number(in);
+		type.is_shown = take_number(in) & 1;
+		in->overrun |= reader->value_count == MAX_VALUE_TYPES;
+		if (!in->overrun && profile_add_value(reader->profile, &type,
+						      &reader->value_ids[reader->value_count]))
+			reader->value_count++;
+		else
+			in->overrun = true;
+	}
+}
+
+static void read_attribute(struct capture_reader *reader, uint64_t unused G_GNUC_UNUSED)
+{
+	uint64_t subject = take_number(&reader->in), id = take_number(&reader->in);
+	const char *key = take_text(reader), *text = take_text(reader);
+	struct profile_binary *binary;
+	uint32_t ours;
+
+	reader->definitions++;
+	if (subject != RECORD_BINARIES || !find(reader, RECORD_BINARIES, id, &ours))
+		return;
+	binary = profile_binary(reader->profile, ours);
+	if (strcmp(key, ATTRIBUTE_DEBUG_LINK) == 0)
+		binary->debug_link = text;
+	else if (strcmp(key, ATTRIBUTE_DEBUG_LINK_CRC) == 0)
+		binary->debug_link_crc = (uint32_t)g_ascii_strtoull(text, NULL, 16);
+	else if (strcmp(key, ATTRIBUTE_RUNTIME) == 0)
+		binary->runtime = text;
+}
+
 static void read_info(struct capture_reader *reader)
 {
 	struct profile *profile = reader->profile;
 
-	profile->unit =
-		take_number(&reader->in) == UNIT_MICROSECONDS ? UNIT_MICROSECONDS : UNIT_SAMPLES;
+	profile->unit = take_unit(reader);
 	profile->period_ns = take_number(&reader->in);
 	profile->start_time = take_number(&reader->in);
 	profile->event = take_text(reader);
@@ -194,24 +261,32 @@ static void read_end(struct capture_reader *reader)
 
 static void read_record(struct capture_reader *reader, uint64_t kind)
 {
-	static void (*const item_readers[RECORD_END])(struct capture_reader *, uint64_t) = {
-		[RECORD_STRINGS] = read_string,	    [RECORD_BINARIES] = read_binary,
-		[RECORD_LOCATIONS] = read_location, [RECORD_NAMES] = read_names,
-		[RECORD_STACKS] = read_stack,	    [RECORD_THREADS] = read_thread,
-		[RECORD_SAMPLES] = read_sample,	    [RECORD_TOTALS] = read_total,
+	static void (*const item_readers[RECORD_KIND_COUNT])(struct capture_reader *, uint64_t) = {
+		[RECORD_STRINGS] = read_string,	       [RECORD_BINARIES] = read_binary,
+		[RECORD_LOCATIONS] = read_location,    [RECORD_NAMES] = read_names,
+		[RECORD_STACKS] = read_stack,	       [RECORD_THREADS] = read_thread,
+		[RECORD_SAMPLES] = read_sample,	       [RECORD_TOTALS] = read_total,
+		[RECORD_HIDDEN_SAMPLES] = read_sample, [RECORD_HIDDEN_TOTALS] = read_total,
+		[RECORD_ATTRIBUTES] = read_attribute,
 	};
 	struct number_reader *in = &reader->in;
 
 	reader->previous = reader->step = 0;
+	reader->is_hidden = kind == RECORD_HIDDEN_SAMPLES || kind == RECORD_HIDDEN_TOTALS;
 	if (kind == RECORD_INFO) {
 		read_info(reader);
 	} else if (kind == RECORD_END) {
 		read_end(reader);
-	} else if (kind < RECORD_END && item_readers[kind]) {
-		for (uint64_t id = kind == RECORD_NAMES ? 0 : take_number(in);
+	} else if (kind == RECORD_VALUE_TYPES) {
+		read_value_types(reader);
+	} else if (kind < RECORD_KIND_COUNT && item_readers[kind]) {
+		for (uint64_t id = kind == RECORD_NAMES || kind == RECORD_ATTRIBUTES
+					   ? 0
+					   : take_number(in);
 		     in->at < in->end && !in->overrun; id++)
 			item_readers[kind](reader, id);
 	}
+	reader->values = kind == RECORD_VALUES_OF_NEXT ? *in : (struct number_reader){ 0 };
 	reader->is_malformed |= in->overrun;
 }
 
@@ -223,6 +298,7 @@ static void read_chunks(struct capture_reader *reader, struct chunk_reader *chun
 
 		if (chunks->records->len)
 			records.end += chunks->records->len;
+		reader->values = (struct number_reader){ 0 };
 		while (records.at < records.end && !records.overrun) {
 			uint64_t kind = take_number(&records);
 

@@ -17,9 +17,11 @@ struct capture_writer {
 	/* The record being built, and the strings that it is the first to use. */
 	GByteArray *record;
 	GByteArray *strings;
+	/* The type of each sample in that record, if the profile lists types. */
+	GByteArray *values;
 	GHashTable *string_ids;
 	/* How many of each kind are in the file. */
-	size_t written[RECORD_END];
+	size_t written[RECORD_KIND_COUNT];
 	/* Locations that were written before they had names. */
 	GArray *unnamed;
 	/* What the next item of the record is counted from. */
@@ -39,6 +41,7 @@ struct capture_writer *capture_writer_new(const struct profile *profile, FILE *o
 	writer->chunk = g_byte_array_new();
 	writer->record = g_byte_array_new();
 	writer->strings = g_byte_array_new();
+	writer->values = g_byte_array_new();
 	writer->string_ids = pair_table_new();
 	writer->unnamed = g_array_new(false, false, sizeof(uint32_t));
 	chunks_write_header(out);
@@ -51,6 +54,7 @@ void capture_writer_free(struct capture_writer *writer)
 	g_byte_array_unref(writer->chunk);
 	g_byte_array_unref(writer->record);
 	g_byte_array_unref(writer->strings);
+	g_byte_array_unref(writer->values);
 	g_hash_table_unref(writer->string_ids);
 	g_array_unref(writer->unnamed);
 	g_free(writer);
@@ -96,9 +100,28 @@ static void end_chunk(struct capture_writer *writer)
 	g_byte_array_set_size(writer->chunk, 0);
 }
 
+static void add_value_types(struct capture_writer *writer)
+{
+	g_autoptr(GByteArray) body = g_byte_array_new();
+
+	for (guint id = 0; id < writer->profile->values->len; id++) {
+		const struct value_type *type = profile_value(writer->profile, id);
+
+		put_text(body, type->name);
+		put_number(body, type->unit);
+		put_number(body, type->period_ns);
+		put_number(body, type->is_shown);
+	}
+	move_to_chunk(writer, RECORD_VALUE_TYPES, body);
+}
+
 static void end_record(struct capture_writer *writer, enum record_kind kind)
 {
 	move_to_chunk(writer, RECORD_STRINGS, writer->strings);
+	/* Repeated, so that samples keep their meaning if another chunk is damaged. */
+	if (writer->values->len || kind == RECORD_INFO)
+		add_value_types(writer);
+	move_to_chunk(writer, RECORD_VALUES_OF_NEXT, writer->values);
 	move_to_chunk(writer, kind, writer->record);
 	writer->previous.value = writer->previous.step = 0;
 	if (writer->chunk->len >= USUAL_CHUNK_SIZE)
@@ -158,6 +181,8 @@ static void put_total(struct capture_writer *writer, size_t id)
 	put_number(writer->record, sample.thread);
 	put_number(writer->record, sample.stack);
 	put_number(writer->record, sample.weight);
+	if (writer->profile->values->len)
+		put_number(writer->values, sample.value);
 }
 
 static void put_sample(struct capture_writer *writer, size_t id)
@@ -183,6 +208,60 @@ static void put_new(struct capture_writer *writer, enum record_kind kind, size_t
 		end_record_if_full(writer, kind);
 	}
 	end_record(writer, kind);
+}
+
+/*
+ * Samples of the values that are not shown have record kinds of their own. A reader of version 1.0
+ * skips those, and so adds up just what a later one shows.
+ */
+static void put_new_samples(struct capture_writer *writer, bool are_shown)
+{
+	const struct profile *profile = writer->profile;
+	bool has_times = profile_has_timeline(profile);
+	enum record_kind kind =
+		are_shown ? (has_times ? RECORD_SAMPLES : RECORD_TOTALS)
+			  : (has_times ? RECORD_HIDDEN_SAMPLES : RECORD_HIDDEN_TOTALS);
+
+	for (size_t *id = &writer->written[kind]; *id < profile_sample_count(profile); ++*id) {
+		if (profile_shows(profile, profile_sample_at(profile, *id).value) != are_shown)
+			continue;
+		if (!writer->record->len)
+			put_number(writer->record, *id);
+		(has_times ? put_sample : put_total)(writer, *id);
+		end_record_if_full(writer, kind);
+	}
+	end_record(writer, kind);
+}
+
+static void put_attribute(struct capture_writer *writer, enum record_kind subject, size_t id,
+			  const char *key, const char *text)
+{
+	if (!text[0])
+		return;
+	put_number(writer->record, subject);
+	put_number(writer->record, id);
+	put_text(writer->record, key);
+	put_text(writer->record, text);
+	end_record_if_full(writer, RECORD_ATTRIBUTES);
+}
+
+static void put_new_binaries(struct capture_writer *writer)
+{
+	const struct profile *profile = writer->profile;
+	size_t first = writer->written[RECORD_BINARIES];
+
+	put_new(writer, RECORD_BINARIES, profile->binaries->len, put_binary);
+	for (size_t id = first; id < profile->binaries->len; id++) {
+		const struct profile_binary *binary = profile_binary(profile, id);
+		g_autofree char *crc = g_strdup_printf("%08x", binary->debug_link_crc);
+
+		put_attribute(writer, RECORD_BINARIES, id, ATTRIBUTE_DEBUG_LINK,
+			      binary->debug_link);
+		put_attribute(writer, RECORD_BINARIES, id, ATTRIBUTE_DEBUG_LINK_CRC,
+			      binary->debug_link[0] ? crc : "");
+		put_attribute(writer, RECORD_BINARIES, id, ATTRIBUTE_RUNTIME, binary->runtime);
+	}
+	end_record(writer, RECORD_ATTRIBUTES);
 }
 
 static void put_new_names(struct capture_writer *writer)
@@ -234,13 +313,15 @@ static void put_updates(struct capture_writer *writer)
 		put_info(writer);
 		writer->written[RECORD_BINARIES] = writer->written[RECORD_STACKS] = 1;
 	}
-	put_new(writer, RECORD_BINARIES, profile->binaries->len, put_binary);
+	put_new_binaries(writer);
 	put_new(writer, RECORD_LOCATIONS, profile->locations->len, put_location);
 	put_new_names(writer);
 	put_new(writer, RECORD_STACKS, profile->stacks->len, put_stack);
 	put_new(writer, RECORD_THREADS, profile->threads->len, put_thread);
-	if (profile_has_timeline(profile))
-		put_new(writer, RECORD_SAMPLES, profile->timeline->len, put_sample);
+	if (profile_has_timeline(profile)) {
+		put_new_samples(writer, true);
+		put_new_samples(writer, false);
+	}
 }
 
 void capture_writer_update(struct capture_writer *writer)
@@ -251,7 +332,7 @@ void capture_writer_update(struct capture_writer *writer)
 
 void capture_writer_rewind(struct capture_writer *writer)
 {
-	writer->written[RECORD_SAMPLES] = 0;
+	writer->written[RECORD_SAMPLES] = writer->written[RECORD_HIDDEN_SAMPLES] = 0;
 }
 
 void capture_writer_finish(struct capture_writer *writer)
@@ -259,8 +340,8 @@ void capture_writer_finish(struct capture_writer *writer)
 	const struct profile *profile = writer->profile;
 
 	put_updates(writer);
-	if (!profile_has_timeline(profile))
-		put_new(writer, RECORD_TOTALS, profile->totals->len, put_total);
+	put_new_samples(writer, true);
+	put_new_samples(writer, false);
 	end_chunk(writer);
 	/* Again, in case the first chunk is damaged. */
 	put_info(writer);

@@ -107,8 +107,8 @@ static const char *read_line(struct folded_reader *reader, char *line, size_t le
 		return line[0] == '#'
 			       ? NULL
 			       : "a line of folded stacks must end in a space and a whole number";
-	if (!g_ascii_string_to_unsigned(
-		    count, 10, 0, MAX_TOTAL_WEIGHT - reader->profile->total_weight, &weight, NULL))
+	if (!g_ascii_string_to_unsigned(count, 10, 0, profile_weight_left(reader->profile), &weight,
+					NULL))
 		return "the counts add up to more than 2^62";
 	count[-1] = '\0';
 	if (weight)

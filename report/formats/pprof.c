@@ -219,13 +219,14 @@ static void emit_description(struct encoder *encoder)
 	if (profile->unit == UNIT_MICROSECONDS) {
 		/* Servers file any type that mentions a CPU as CPU time. */
 		types[0] = value_type(encoder,
-				      strcmp(profile->event, "wall") == 0 ? "wall" : "waiting",
+				      strcmp(profile->event, "off-cpu") == 0 ? "waiting"
+									     : profile->event,
 				      "microseconds");
 	} else {
 		types[0] = value_type(encoder,
 				      profile->period_ns || !profile->event[0] ? "samples"
 									       : profile->event,
-				      "count");
+				      profile->unit == UNIT_BYTES ? "bytes" : "count");
 		if (profile->period_ns) {
 			types[message.n_sample_types++] = value_type(encoder, "cpu", "nanoseconds");
 			message.period = (int64_t)profile->period_ns;
@@ -294,8 +295,12 @@ GBytes *pprof_encode(const struct profile *profile, const struct view_options *o
 
 	emit_description(&encoder);
 	mapping_id(&encoder, main_binary(profile));
-	for (size_t i = 0; i < part->total_count; i++)
-		emit_sample(&encoder, profile_total(profile, part->first_total + i));
+	for (size_t i = 0; i < part->total_count; i++) {
+		const struct profile_total *total = profile_total(profile, part->first_total + i);
+
+		if (profile_shows(profile, total->value))
+			emit_sample(&encoder, total);
+	}
 	*size_ret = out->len;
 	return gzip(out);
 }

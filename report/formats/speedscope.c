@@ -48,7 +48,10 @@ static void write_lane(const struct profile *profile, const struct call_tree *tr
 	fputs("{\"type\":\"sampled\",\"name\":", out);
 	write_json_string(name, out);
 	fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",\"samples\":[",
-		profile->unit == UNIT_SAMPLES ? "none" : "microseconds", lane->weight);
+		profile->unit == UNIT_MICROSECONDS || profile->unit == UNIT_BYTES
+			? profile_unit_name(profile->unit)
+			: "none",
+		lane->weight);
 	for (guint i = 0; i < lane->entries->len; i++) {
 		call_tree_path(tree, entries[i].node, labels);
 		fputs(i ? ",[" : "[", out);
@@ -75,6 +78,8 @@ void speedscope_write(const struct profile *profile, const struct view_options *
 		struct profile_sample sample = profile_sample_at(profile, i);
 
 		g_assert(sample.thread < lane_count);
+		if (!profile_shows(profile, sample.value))
+			continue;
 		add_sample(&lanes[sample.thread],
 			   call_tree_node(tree, profile, sample.thread, sample.stack),
 			   sample.weight);

@@ -94,12 +94,12 @@ static void write_samples(const struct profile *profile, struct call_tree *tree,
 	for (size_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample_at(profile, i);
 		double slot = (double)sample.time / (double)MAX(profile->duration_ns, 1) * slots;
-		struct cell cell = {
-			(uint32_t)MIN(slot, slots - 1), sample.thread,
-			places[call_tree_node(tree, profile, sample.thread, sample.stack)],
-			sample.weight
-		};
+		struct cell cell = { (uint32_t)MIN(slot, slots - 1), sample.thread, 0,
+				     sample.weight };
 
+		if (!profile_shows(profile, sample.value))
+			continue;
+		cell.node = places[call_tree_node(tree, profile, sample.thread, sample.stack)];
 		g_array_append_val(cells, cell);
 	}
 	g_array_sort(cells, compare_cells);

@@ -103,13 +103,24 @@ static uint32_t *memo(GArray *array, uint32_t index)
 	return &g_array_index(array, uint32_t, index);
 }
 
+static enum label_kind label_kind_of(const struct profile_location *location)
+{
+	static const enum label_kind kinds[LOCATION_KIND_COUNT] = {
+		[LOCATION_NATIVE] = LABEL_NATIVE,	[LOCATION_KERNEL] = LABEL_KERNEL,
+		[LOCATION_GENERATED] = LABEL_GENERATED, [LOCATION_REMARK] = LABEL_REMARK,
+		[LOCATION_LANGUAGE] = LABEL_GENERATED,
+	};
+
+	return kinds[location->kind];
+}
+
 static uint32_t line_label(struct call_tree *tree, const struct profile_location *location,
 			   uint32_t index)
 {
 	const struct profile_line *line = profile_line(tree->profile, location->first_line + index);
 	uint32_t *label = memo(tree->line_labels, location->first_line + index);
 	enum label_kind kind =
-		index + 1 < location->line_count ? LABEL_INLINED : (enum label_kind)location->kind;
+		index + 1 < location->line_count ? LABEL_INLINED : label_kind_of(location);
 	uint64_t key = label_key(line->function, kind);
 	GString *name;
 
@@ -134,7 +145,8 @@ static uint32_t descend(struct call_tree *tree, uint32_t node, uint32_t location
 		g_autofree char *name = name_by_address(
 			profile_binary(tree->profile, location->binary)->path, location->address);
 
-		return child(tree, node, add_label(tree, g_string_new(name), location->kind));
+		return child(tree, node,
+			     add_label(tree, g_string_new(name), label_kind_of(location)));
 	}
 	for (uint32_t index = location->line_count; index-- > 0;) {
 		node = child(tree, node, line_label(tree, location, index));
@@ -199,8 +211,11 @@ static void weigh(struct call_tree *tree, const struct profile *profile)
 		tree_node(tree, id)->self = tree_node(tree, id)->total = 0;
 	for (guint i = 0; i < profile->totals->len; i++) {
 		const struct profile_total *total = profile_total(profile, i);
-		uint32_t id = call_tree_node(tree, profile, total->thread, total->stack);
+		uint32_t id;
 
+		if (!profile_shows(profile, total->value))
+			continue;
+		id = call_tree_node(tree, profile, total->thread, total->stack);
 		tree_node(tree, id)->self += total->weight;
 	}
 	for (guint id = tree->nodes->len; id-- > 0;) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/model/pair_table.h"
+#include "report/model/values.h"
 
 enum { MATCHES_FOCUS = 1, MATCHES_IGNORE = 2 };
 
@@ -24,6 +25,7 @@ struct translation {
 	uint8_t *stack_matches;
 	/* The id plus one, likewise. */
 	uint32_t *threads;
+	uint32_t values[MAX_VALUE_TYPES];
 };
 
 static bool lists_any(const GArray *ids)
@@ -93,7 +95,8 @@ static uint32_t merge_location(struct merger *merger, const struct profile *from
 	uint32_t next_id = merger->into->locations->len, id;
 
 	for (size_t i = 0; i < location->line_count; i++)
-		g_string_append_printf(key, "%s\n%u\n", lines[i].function, lines[i].number);
+		g_string_append_printf(key, "%s\n%s\n%u\n", lines[i].function, lines[i].file,
+				       lines[i].number);
 	id = id_for(merger->location_ids, key, next_id);
 	if (id == next_id) {
 		profile_add_location(merger->into, location->kind, binary, location->address);
@@ -183,6 +186,7 @@ static void add_sample(struct merger *merger, struct translation *translation,
 	if (!*thread_id)
 		*thread_id = profile_add_thread(merger->into, thread) + 1;
 	sample.thread = *thread_id - 1;
+	sample.value = translation->values[sample.value];
 	sample.stack = translate_stack(merger, translation, sample.stack);
 	sample.time += merger->into->duration_ns - filter->from_ns;
 	profile_add_sample(merger->into, &sample);
@@ -205,12 +209,31 @@ static bool can_add(const struct merger *merger, const struct profile *from, con
 	else if (!profiles_count_alike(from, into))
 		g_set_error(error, PROFILE_ERROR, 0, "%s counts %s, and cannot be merged with %s",
 			    path, from->event, into->event);
-	else if (from->total_weight > MAX_TOTAL_WEIGHT - into->total_weight)
+	else if (from->total_weight + from->hidden_weight > profile_weight_left(into))
 		g_set_error(error, PROFILE_ERROR, 0, "with %s, the counts add up to more than 2^62",
 			    path);
 	else
 		return true;
 	return false;
+}
+
+static bool translate_values(struct merger *merger, struct translation *translation,
+			     const char *path, GError **error)
+{
+	for (guint id = 0; id < profile_value_count(translation->from); id++) {
+		struct value_type type = profile_value_at(translation->from, id), *merged;
+
+		if (!profile_add_value(merger->into, &type, &translation->values[id])) {
+			g_set_error(error, PROFILE_ERROR, 0,
+				    "with %s, there are more than %d types of value", path,
+				    MAX_VALUE_TYPES);
+			return false;
+		}
+		merged = profile_value(merger->into, translation->values[id]);
+		if (merged->period_ns != type.period_ns)
+			merged->period_ns = 0;
+	}
+	return true;
 }
 
 static void merge_description(struct merger *merger, const struct profile *from)
@@ -244,7 +267,8 @@ bool merger_add(struct merger *merger, const struct profile *from, const char *p
 	g_autofree uint32_t *threads = g_new0(uint32_t, from->threads->len);
 	struct translation translation = { from, locations, stacks, matches, threads };
 
-	if (!can_add(merger, from, path, error))
+	if (!can_add(merger, from, path, error) ||
+	    !translate_values(merger, &translation, path, error))
 		return false;
 	translate_frames(merger, &translation);
 	for (size_t i = 0; i < profile_sample_count(from); i++)

@@ -22,6 +22,7 @@ struct profile *profile_new(void)
 {
 	struct profile *profile = g_new0(struct profile, 1);
 
+	profile->values = g_array_new(false, false, sizeof(struct value_type));
 	profile->binaries = g_array_new(false, false, sizeof(struct profile_binary));
 	profile->locations = g_array_new(false, false, sizeof(struct profile_location));
 	profile->lines = g_array_new(false, false, sizeof(struct profile_line));
@@ -48,6 +49,10 @@ struct profile *profile_new_like(const struct profile *model)
 	profile->event = profile_string(profile, model->event);
 	profile->title = profile_string(profile, model->title);
 	profile->period_ns = model->period_ns;
+	g_array_append_vals(profile->values, model->values->data, model->values->len);
+	for (guint id = 0; id < profile->values->len; id++)
+		profile_value(profile, id)->name =
+			profile_string(profile, profile_value(model, id)->name);
 	return profile;
 }
 
@@ -55,6 +60,7 @@ void profile_free(struct profile *profile)
 {
 	if (!profile)
 		return;
+	g_array_unref(profile->values);
 	g_array_unref(profile->binaries);
 	g_array_unref(profile->locations);
 	g_array_unref(profile->lines);
@@ -90,6 +96,8 @@ uint32_t profile_add_binary(struct profile *profile, const struct profile_binary
 
 	binary.path = profile_string(profile, given->path);
 	binary.build_id = profile_string(profile, given->build_id);
+	binary.debug_link = profile_string(profile, given->debug_link);
+	binary.runtime = profile_string(profile, given->runtime);
 	return g_array_append_val(profile->binaries, binary)->len - 1;
 }
 
@@ -160,15 +168,18 @@ uint32_t profile_add_thread(struct profile *profile, const struct profile_thread
 
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
-	struct profile_total total = { sample->thread, sample->stack, 0 };
-	uint64_t key = pair_key(sample->thread, sample->stack);
+	struct profile_total total = { sample->thread, sample->stack, 0, sample->value };
+	uint64_t key = pair_key(sample->thread * MAX_VALUE_TYPES + sample->value, sample->stack);
 	uint32_t id;
 
 	if (!pair_table_find(profile->total_ids, key, &id))
 		id = pair_table_add(profile->total_ids, key,
 				    g_array_append_val(profile->totals, total)->len - 1);
 	profile_total(profile, id)->weight += sample->weight;
-	profile->total_weight += sample->weight;
+	if (profile_shows(profile, sample->value))
+		profile->total_weight += sample->weight;
+	else
+		profile->hidden_weight += sample->weight;
 	if (profile_has_timeline(profile))
 		g_array_append_vals(profile->timeline, sample, 1);
 }
@@ -190,16 +201,13 @@ struct profile_sample profile_sample_at(const struct profile *profile, size_t in
 	if (profile_has_timeline(profile))
 		return *profile_sample(profile, index);
 	total = profile_total(profile, index);
-	return (struct profile_sample){ 0, total->weight, total->thread, total->stack, 0 };
+	return (struct profile_sample){ 0, total->weight, total->thread, total->stack,
+					0, total->value };
 }
 
-bool profiles_count_alike(const struct profile *a, const struct profile *b)
+uint64_t profile_weight_left(const struct profile *profile)
 {
-	/* What follows a colon only says where the event counts. */
-	size_t length = strcspn(a->event, ":");
-
-	return !a->event[0] || !b->event[0] || (a->period_ns && b->period_ns) ||
-	       (length == strcspn(b->event, ":") && strncmp(a->event, b->event, length) == 0);
+	return MAX_TOTAL_WEIGHT - profile->total_weight - profile->hidden_weight;
 }
 
 void profile_clear_samples(struct profile *profile)
@@ -207,7 +215,7 @@ void profile_clear_samples(struct profile *profile)
 	g_array_set_size(profile->totals, 0);
 	g_array_set_size(profile->timeline, 0);
 	g_hash_table_remove_all(profile->total_ids);
-	profile->total_weight = 0;
+	profile->total_weight = profile->hidden_weight = 0;
 }
 
 char *profile_describe(const struct profile *profile)
@@ -235,7 +243,10 @@ char *profile_thread_title(const struct profile_thread *thread)
 
 const char *profile_unit_name(enum profile_unit unit)
 {
-	return unit == UNIT_SAMPLES ? "samples" : "microseconds";
+	static const char *const names[UNIT_COUNT] = { "samples", "microseconds", "events", "bytes",
+						       "objects" };
+
+	return names[unit];
 }
 
 char *name_by_address(const char *path, uint64_t address)

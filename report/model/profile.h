@@ -10,7 +10,16 @@
 
 #define PROFILE_ERROR g_quark_from_static_string("unspool-profile")
 
-enum profile_unit { UNIT_SAMPLES, UNIT_MICROSECONDS };
+/* The numbers of these two enums are in files. */
+
+enum profile_unit {
+	UNIT_SAMPLES,
+	UNIT_MICROSECONDS,
+	UNIT_EVENTS,
+	UNIT_BYTES,
+	UNIT_OBJECTS,
+	UNIT_COUNT,
+};
 
 enum location_kind {
 	LOCATION_NATIVE,
@@ -18,6 +27,21 @@ enum location_kind {
 	LOCATION_GENERATED,
 	/* Not code but a remark on the stack, such as why it is incomplete. */
 	LOCATION_REMARK,
+	/* A function of an interpreted language, which has no machine code of its own. */
+	LOCATION_LANGUAGE,
+	LOCATION_KIND_COUNT,
+};
+
+#define MAX_VALUE_TYPES 32
+
+/* One thing that samples measure, such as running time, waiting time, or an event's count. */
+struct value_type {
+	const char *name;
+	enum profile_unit unit;
+	/* As in the profile. */
+	uint64_t period_ns;
+	/* Views add up the types that are shown, which have one unit, and leave out the others. */
+	bool is_shown;
 };
 
 /* Binary 0 stands for none. */
@@ -29,6 +53,11 @@ struct profile_binary {
 	uint64_t text_start;
 	uint64_t text_end;
 	uint64_t text_offset;
+	/* From .gnu_debuglink: how a binary without a build id is matched with its debug file. */
+	const char *debug_link;
+	uint32_t debug_link_crc;
+	/* The language runtime that it implements, such as "python". */
+	const char *runtime;
 };
 
 struct profile_line {
@@ -67,6 +96,7 @@ struct profile_thread {
 	const char *name;
 };
 
+/* A sample with several values is one of these for each, with the same time, thread and stack. */
 struct profile_sample {
 	/* Nanoseconds since the recording began. */
 	uint64_t time;
@@ -74,15 +104,19 @@ struct profile_sample {
 	uint32_t thread;
 	uint32_t stack;
 	uint32_t cpu;
+	/* The type of the weight. */
+	uint32_t value;
 };
 
 struct profile_total {
 	uint32_t thread;
 	uint32_t stack;
 	uint64_t weight;
+	uint32_t value;
 };
 
 struct profile {
+	/* What the shown values add up to. */
 	enum profile_unit unit;
 	const char *event;
 	/* What was profiled, for a heading. */
@@ -94,14 +128,18 @@ struct profile {
 	uint64_t duration_ns;
 	uint64_t lost;
 
+	/* Of struct value_type. If it is empty, all samples have value 0, which is shown. */
+	GArray *values;
 	GArray *binaries;
 	GArray *locations;
 	GArray *lines;
 	GArray *stacks;
 	GArray *threads;
-	/* One for each distinct thread and stack. */
+	/* One for each distinct thread, stack and value. */
 	GArray *totals;
+	/* Of the shown values, and of the others. */
 	uint64_t total_weight;
+	uint64_t hidden_weight;
 	/* Every sample, if `keeps_timeline` is set: only then does memory grow with time. */
 	GArray *timeline;
 	bool keeps_timeline;
@@ -115,6 +153,7 @@ struct profile {
 	GHashTable *remark_ids;
 };
 
+#define profile_value(profile, id) (&g_array_index((profile)->values, struct value_type, id))
 #define profile_binary(profile, id) (&g_array_index((profile)->binaries, struct profile_binary, id))
 #define profile_location(profile, id) \
 	(&g_array_index((profile)->locations, struct profile_location, id))
@@ -151,8 +190,14 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 size_t profile_sample_count(const struct profile *profile);
 struct profile_sample profile_sample_at(const struct profile *profile, size_t index);
 bool profile_has_timeline(const struct profile *profile);
-/* Whether the two are of the same event, as far as they say. */
-bool profiles_count_alike(const struct profile *a, const struct profile *b);
+/* How much more weight a reader may add. */
+uint64_t profile_weight_left(const struct profile *profile);
+
+static inline bool profile_shows(const struct profile *profile, uint32_t value)
+{
+	return !profile->values->len || profile_value(profile, value)->is_shown;
+}
+
 /* Drops the samples, and keeps what they referred to. */
 void profile_clear_samples(struct profile *profile);
 

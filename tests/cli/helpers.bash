@@ -112,6 +112,10 @@ need_bpf() {
 	touch "$BATS_RUN_TMPDIR/has-bpf"
 }
 
+plain_build_only() {
+	! grep -q '^CFLAGS.*fsanitize' "$BUILD/Makefile" || skip "the plain build covers it"
+}
+
 need_root() {
 	[ "$(id -u)" = 0 ] || skip "it takes root to $1"
 }

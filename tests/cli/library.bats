@@ -5,10 +5,6 @@ load helpers
 
 ROOT=$BATS_TEST_DIRNAME/../..
 
-plain_build_only() {
-	! grep -q '^CFLAGS.*fsanitize' "$BUILD/Makefile" || skip "the plain build covers it"
-}
-
 @test "the example builds against the installed library, from C and from C++" {
 	plain_build_only
 	make -s -C "$BUILD" install DESTDIR="$PWD/root" >/dev/null 2>&1
@@ -45,4 +41,15 @@ build_with_tsan() {
 
 @test "the profiler includes only the public header" {
 	run ! grep -rE '#include "unwind/([^u]|u[^n])' "$ROOT/profiler" "$ROOT/report"
+}
+
+@test "the linter refuses an include that would make a cycle of folders" {
+	cp -r "$ROOT"/{unwind,report,profiler} .
+	"$ROOT/scripts/layers" .
+	for case in unwind/sources/cfi/table.c:unwind/image/image.h profiler/names/namer.c:profiler/pipeline/pipeline.h \
+		unwind/runtimes/v8/v8.c:unwind/runtimes/go/any.h report/model/merge.c:unwind/base/map.h; do
+		echo "#include \"${case#*:}\"" >>"${case%:*}"
+		run -1 "$ROOT/scripts/layers" .
+		[[ $output == *"${case%:*}:"* ]]
+	done
 }

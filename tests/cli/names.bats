@@ -119,3 +119,21 @@ split_off_debug_file() {
 @test "among aliases, the public name" {
 	unspool inspect "$(gcc -print-file-name=libc.so.6)" __libc_malloc | grep -q '^malloc '
 }
+
+@test "a recording of a stripped program is named afterwards, with or without the binary" {
+	mkdir debug
+	for id in sha1 none; do
+		build chains gcc -O2 -g -Wl,--build-id=$id
+		objcopy --only-keep-debug chains debug/chains.debug
+		objcopy --strip-all --add-gnu-debuglink=debug/chains.debug chains
+		unspool record -o stripped.unspool -- ./chains plain
+		[ "$(weight <(unspool report stripped.unspool -o -) ';leaf')" = 0 ]
+		unspool report --annotate --debug-dir debug stripped.unspool -o present.folded
+		rm chains
+		unspool report --debug-dir debug stripped.unspool -o named.unspool
+		unspool report --annotate named.unspool -o gone.folded
+		assert_leaf_stack present.folded "chains;$TO_MAIN;outer;middle"
+		assert_leaf_stack gone.folded "chains;$TO_MAIN;outer;middle"
+		unspool report --lines named.unspool -o - | grep -q 'leaf ([^;]*chain.h:[0-9]'
+	done
+}

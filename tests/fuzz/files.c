@@ -1,10 +1,11 @@
 /* The readers of files. */
 #include <unistd.h>
 
-#include "profiler/files.h"
-#include "profiler/jit/code_files.h"
-#include "profiler/perf_data/perf_data.h"
-#include "profiler/stack/core_file.h"
+#include "profiler/base/files.h"
+#include "profiler/runtimes/jitdump/dump_file.h"
+#include "profiler/runtimes/perf_map/map_file.h"
+#include "profiler/sources/core/core_file.h"
+#include "profiler/sources/perf_data/perf_data.h"
 #include "report/capture/capture.h"
 #include "report/capture/chunks.h"
 #include "report/formats/folded.h"

@@ -19,7 +19,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "profiler/pipeline/processes.h"
+#include "profiler/processes/processes.h"
 #include "profiler/target/describe.h"
 #include "tests/oracles/shadow_stack.h"
 

@@ -1,3 +1,5 @@
+/* tests/cli/promises.bats also builds this with the first release's header, so it uses nothing
+ * newer. */
 /* The public cursor and the space's accessors, on code and stacks that are written out by hand. */
 #include <signal.h>
 #include <stdlib.h>

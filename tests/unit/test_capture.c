@@ -1,5 +1,6 @@
 /* A .unspool file that is cut at each byte in turn, or damaged there. */
 #include "report/capture/capture.h"
+#include "report/model/values.h"
 #include "tests/unit/unit.h"
 
 #define HEADER_SIZE 12
@@ -74,11 +75,51 @@ UNIT_TEST(a_damaged_byte_costs_one_chunk)
 	free(file.bytes);
 }
 
+UNIT_TEST(values_language_frames_and_attributes_come_back)
+{
+	g_autoptr(Profile) written = profile_new(), read = profile_new();
+	struct profile_binary binary = { "/bin/python3", .debug_link = "python3.debug",
+					 .debug_link_crc = 0xfeedf00d, .runtime = "python" };
+	struct profile_sample sample = { .weight = 4096 };
+	g_autofree char *bytes = NULL, *warning = NULL;
+	size_t size;
+	FILE *stream = open_memstream(&bytes, &size);
+
+	sample.thread = profile_add_thread(written, &(struct profile_thread){ 1, 1, "a", "a" });
+	sample.stack =
+		profile_push_frame(written, EMPTY_STACK,
+				   profile_add_location(written, LOCATION_LANGUAGE,
+							profile_add_binary(written, &binary), 0));
+	profile_add_value(written, &(struct value_type){ "space", UNIT_BYTES, 0, true },
+			  &sample.value);
+	profile_add_sample(written, &sample);
+	profile_add_value(written, &(struct value_type){ "count", UNIT_OBJECTS }, &sample.value);
+	sample.weight = 2;
+	profile_add_sample(written, &sample);
+	capture_write(written, NULL, stream);
+	fclose(stream);
+
+	stream = fmemopen(bytes, size, "r");
+	assert_true(capture_read(stream, "file", read, &warning, NULL));
+	fclose(stream);
+	assert_null(warning);
+	assert_int_equal(read->total_weight, 4096);
+	assert_true(profile_select_value(read, "count", "file", NULL));
+	assert_int_equal(read->total_weight, 2);
+	assert_int_equal(read->unit, UNIT_OBJECTS);
+	assert_int_equal(profile_location(read, 0)->kind, LOCATION_LANGUAGE);
+	assert_string_equal(profile_binary(read, 1)->debug_link, "python3.debug");
+	assert_int_equal(profile_binary(read, 1)->debug_link_crc, 0xfeedf00d);
+	assert_string_equal(profile_binary(read, 1)->runtime, "python");
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(
-						    a_cut_file_gives_every_chunk_before_the_cut),
-					    cmocka_unit_test(a_damaged_byte_costs_one_chunk) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_cut_file_gives_every_chunk_before_the_cut),
+		cmocka_unit_test(a_damaged_byte_costs_one_chunk),
+		cmocka_unit_test(values_language_frames_and_attributes_come_back),
+	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-#include "profiler/pipeline/order.h"
+#include "profiler/events/order.h"
 #include "tests/unit/unit.h"
 
 static void note(void *released, struct event *event)

@@ -75,6 +75,54 @@ static void read_debug_link(struct object *object)
 		object->debug_link = name;
 }
 
+/* Sections that overlap are cut short. */
+static void sort_code(struct object *object)
+{
+	vector_sort(&object->code, compare_keys);
+	for (size_t i = 1; i < object->code.count; i++) {
+		struct code_section *before = &object->code.items[i - 1];
+
+		before->end = MIN(before->end, object->code.items[i].start);
+	}
+}
+
+/* A separate debug file keeps its binary's program headers, but none of the bytes that they
+ * describe. */
+static bool is_debug_file(Elf *elf)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+
+		if (strcmp(section_name(elf, section, &header), ".text") == 0)
+			return header.sh_type == SHT_NOBITS;
+	}
+	return false;
+}
+
+/* It has symbols and a build id, and tells where code was. */
+static enum unspool_error read_debug_file(struct object *object)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
+		GElf_Shdr header;
+
+		if (!gelf_getshdr(section, &header))
+			return UNSPOOL_ERROR_MALFORMED;
+		if (header.sh_type == SHT_NOTE)
+			read_notes(object,
+				   &(GElf_Phdr){ .p_filesz = header.sh_size,
+						 .p_align = header.sh_addralign },
+				   header.sh_offset);
+		if ((header.sh_flags & SHF_EXECINSTR) &&
+		    header.sh_addr + header.sh_size > header.sh_addr &&
+		    !vector_push(&object->code,
+				 (struct code_section){ header.sh_addr,
+							header.sh_addr + header.sh_size }))
+			return UNSPOOL_ERROR_NO_MEMORY;
+	}
+	sort_code(object);
+	return UNSPOOL_OK;
+}
+
 static enum unspool_error read_segments(struct object *object)
 {
 	int notes_left = MAX_NOTE_SEGMENTS;
@@ -146,12 +194,7 @@ static bool find_code(struct object *object)
 		    !add_code(object, segment->address, segment->file_size, false))
 			return false;
 	}
-	vector_sort(&object->code, compare_keys);
-	for (size_t i = 1; i < object->code.count; i++) {
-		struct code_section *before = &object->code.items[i - 1];
-
-		before->end = MIN(before->end, object->code.items[i].start);
-	}
+	sort_code(object);
 	return true;
 }
 
@@ -179,6 +222,8 @@ enum unspool_error object_read_headers(struct object *object)
 	object->has_fixed_address = header.e_type == ET_EXEC;
 	object->entry = header.e_entry & ~(uint64_t)object->arch->mode_bits;
 
+	if (is_debug_file(object->elf))
+		return read_debug_file(object);
 	error = read_segments(object);
 	if (error)
 		return error;

@@ -175,8 +175,9 @@ class Profile {
 
   /** @param {number} weight */
   amount(weight) {
-    if (this.info.unit === 'samples')
-      return weight.toLocaleString('en') + (weight === 1 ? ' sample' : ' samples');
+    const unit = this.info.unit;
+    if (unit !== 'microseconds')
+      return `${weight.toLocaleString('en')} ${weight === 1 ? unit.slice(0, -1) : unit}`;
     return weight < 1e6 ? (weight / 1e3).toFixed(2) + ' ms' : (weight / 1e6).toFixed(2) + ' s';
   }
 }

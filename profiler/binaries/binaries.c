@@ -1,0 +1,298 @@
+#include "profiler/binaries/binaries.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "profiler/base/clock.h"
+#include "profiler/base/error.h"
+#include "profiler/base/hexadecimal.h"
+#include "profiler/binaries/archive.h"
+#include "profiler/binaries/places.h"
+#include "profiler/target/describe.h"
+#include "profiler/target/proc.h"
+
+/* A 32-bit process has another vDSO than ours. */
+#define LOWEST_64_BIT_ADDRESS (UINT64_C(1) << 32)
+
+struct binaries *binaries_new(bool is_live, char **debug_directories)
+{
+	struct binaries *binaries = g_new0(struct binaries, 1);
+
+	binaries->is_live = is_live;
+	binaries->debug_directories = debug_directories;
+	binaries->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	binaries->all = g_ptr_array_new_with_free_func((GDestroyNotify)binary_free);
+	return binaries;
+}
+
+void binaries_free(struct binaries *binaries)
+{
+	g_hash_table_unref(binaries->by_key);
+	g_ptr_array_unref(binaries->all);
+	g_free(binaries);
+}
+
+/* Adds the binary under `key`, unless there is one already: then it frees this one. */
+static struct binary *keep(struct binaries *binaries, const char *key, struct binary *binary)
+{
+	struct binary *earlier = g_hash_table_lookup(binaries->by_key, key);
+
+	if (earlier) {
+		binary_free(binary);
+		return earlier;
+	}
+	g_hash_table_insert(binaries->by_key, g_strdup(key), binary);
+	g_ptr_array_add(binaries->all, binary);
+	return binary;
+}
+
+struct binary *binaries_placeholder(struct binaries *binaries, const char *path)
+{
+	g_autofree char *key = g_strconcat("name ", path, NULL);
+
+	return keep(binaries, key, binary_new(path, NULL));
+}
+
+struct binary *binaries_from_memory(struct binaries *binaries, const char *path, uint64_t address,
+				    unspool_read_function *read, void *context)
+{
+	g_autofree char *key = g_strdup_printf("memory %" PRIx64, address);
+	struct binary *binary = binary_new(path, binaries->debug_directories);
+
+	binary_open_loaded(binary, address, read, context);
+	binary = keep(binaries, key, binary);
+	return binary->image ? binary : NULL;
+}
+
+/* The search for one mapping's binary. Each step returns NULL to leave it to the next. */
+struct search {
+	struct binaries *binaries;
+	struct event *event;
+	const struct file_identity *identity;
+	const char *path;
+	/* What to tell the user if no step succeeds. */
+	const char *problem;
+};
+
+static struct binary *find_known(const struct search *search)
+{
+	g_autofree char *id =
+		hexadecimal(search->identity->build_id, search->identity->build_id_size);
+
+	return id ? g_hash_table_lookup(search->binaries->by_key, id) : NULL;
+}
+
+static int copy_own_vdso(void)
+{
+	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+
+	return file_from_bytes(
+		vdso, vdso ? vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize : 0);
+}
+
+/* All 64-bit processes of one kernel have the same vDSO, so ours serves. */
+static struct binary *find_vdso(struct search *search)
+{
+	struct binary *binary = g_hash_table_lookup(search->binaries->by_key, "vdso");
+
+	if (strcmp(search->path, "[vdso]") != 0)
+		return NULL;
+	search->problem = "it is a 32-bit process's";
+	if (search->event->mapping.start < LOWEST_64_BIT_ADDRESS)
+		return NULL;
+	search->problem = "it is another kernel's";
+	if (!binary) {
+		binary = keep(search->binaries, "vdso",
+			      binary_new("[vdso]", search->binaries->debug_directories));
+		binary_open_file(binary, copy_own_vdso());
+	}
+	return !search->identity->build_id_size || binary_has_build_id(binary, search->identity)
+		       ? binary
+		       : NULL;
+}
+
+static bool is_anonymous(const char *path)
+{
+	return path[0] != '/' || g_str_has_prefix(path, "//anon") ||
+	       g_str_has_prefix(path, "/dev/zero") || g_str_has_prefix(path, "/anon_hugepage") ||
+	       g_str_has_prefix(path, "/SYSV");
+}
+
+static struct binary *find_anonymous(const struct search *search)
+{
+	const char *path = search->path;
+	struct binary *binary;
+
+	if (!is_anonymous(path) || strcmp(path, "[vdso]") == 0)
+		return NULL;
+	binary = binaries_placeholder(search->binaries, path[0] == '[' ? path : "[anonymous]");
+	binary->is_generated = true;
+	return binary;
+}
+
+/* The ELF file that begins at `member` in `fd`, whether or not it is the one that was mapped. */
+static struct binary *open_once(const struct search *search, int fd, const struct stat *status,
+				uint64_t member)
+{
+	struct binaries *binaries = search->binaries;
+	g_autofree char *key =
+		g_strdup_printf("file %ju %ju %ju %jd.%ld", (uintmax_t)member,
+				(uintmax_t)status->st_dev, (uintmax_t)status->st_ino,
+				(intmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
+	struct binary *binary = g_hash_table_lookup(binaries->by_key, key);
+
+	if (binary)
+		return binary;
+	binary = binary_new(search->path, binaries->debug_directories);
+	if (binaries->is_live)
+		binary->root = root_open(search->event->tid);
+	binary_open_file(binary,
+			 member ? copy_from_archive(fd, member) : fcntl(fd, F_DUPFD_CLOEXEC, 0));
+	binary = keep(binaries, binary->build_id ?: key, binary);
+	g_hash_table_insert(binaries->by_key, g_steal_pointer(&key), binary);
+	return binary;
+}
+
+/* NULL, with the reason in `*problem_ret`, unless `fd` is the file that was mapped. */
+static struct binary *verify_file(const struct search *search, int fd, const char **problem_ret)
+{
+	const struct file_identity *identity = search->identity;
+	struct binary *binary;
+	struct stat status;
+	uint64_t member;
+
+	*problem_ret = "another file has taken its place";
+	if (fstat(fd, &status) != 0 ||
+	    (!identity->build_id_size &&
+	     !may_be_mapped_file(fd, &status, identity, search->binaries->recorded_at)))
+		return NULL;
+	member = find_in_archive(fd, search->event->mapping.offset);
+	binary = open_once(search, fd, &status, member);
+	*problem_ret = "its build id no longer matches the recording";
+	/* A damaged file has a problem of its own, which says more. */
+	if (identity->build_id_size && !binary->problem && !binary_has_build_id(binary, identity))
+		return NULL;
+	search->event->mapping.offset -= member;
+	return binary;
+}
+
+static struct binary *find_file(struct search *search)
+{
+	struct binary *binary = NULL;
+	const char *problem;
+
+	/* A live vDSO is no file, and /proc/PID/exe must not pass for it. */
+	if (search->binaries->is_live && search->path[0] != '/')
+		return NULL;
+	for (const struct file_place *place = file_places(search->binaries->is_live);
+	     place->open && !binary; place++) {
+		int fd = place->open(search->event);
+
+		if (fd < 0)
+			continue;
+		binary = verify_file(search, fd, &problem);
+		close(fd);
+		if (!binary && place->kind == PLACE_EXPECTED)
+			search->problem = problem;
+		if (binary && place->kind == PLACE_PERF_CACHE)
+			binary->why_copy = search->problem;
+	}
+	return binary;
+}
+
+static size_t read_target(void *event, uint64_t address, void *buffer, size_t size)
+{
+	return process_read((int)((struct event *)event)->tid, address, buffer, size);
+}
+
+/* The loaded segments have the unwind tables and the exported names, though no other symbols. */
+static struct binary *find_in_memory(const struct search *search)
+{
+	const struct file_identity *identity = search->identity;
+	struct binaries *binaries = search->binaries;
+	g_autofree char *key = g_strdup_printf("loaded %ju %ju %s", (uintmax_t)identity->device,
+					       (uintmax_t)identity->inode, search->path);
+	struct binary *binary =
+		identity->build_id_size ? NULL : g_hash_table_lookup(binaries->by_key, key);
+	uint64_t address;
+
+	if (binary || !binaries->is_live ||
+	    !(address = find_load_address((int)search->event->tid, search->event->mapping.start)))
+		return binary;
+	binary = binary_new(search->path, binaries->debug_directories);
+	binary_open_loaded(binary, address, read_target, search->event);
+	if (!binary->image || (identity->build_id_size && !binary_has_build_id(binary, identity))) {
+		binary_free(binary);
+		return NULL;
+	}
+	unspool_image_detach(binary->image);
+	return keep(binaries, identity->build_id_size ? binary->build_id : key, binary);
+}
+
+static struct binary *give_up(const struct search *search)
+{
+	struct binary *binary = binaries_placeholder(search->binaries, search->path);
+
+	binary->is_generated = g_str_has_prefix(search->path, "/memfd:");
+	binary->problem = binary->is_generated ? NULL : search->problem;
+	return binary;
+}
+
+struct binary *binaries_open(struct binaries *binaries, struct event *event)
+{
+	struct search search = { binaries, event, &event->mapping.identity, event_text(event),
+				 "it is gone, or this user cannot read it" };
+	struct binary *binary = find_known(&search);
+
+	binary = binary ?: find_vdso(&search);
+	binary = binary ?: find_anonymous(&search);
+	binary = binary ?: find_file(&search);
+	binary = binary ?: find_in_memory(&search);
+	binary = binary ?: give_up(&search);
+	binary->used_at = monotonic_ns();
+	return binary;
+}
+
+static bool is_unused(const struct binary *binary, uint64_t time)
+{
+	return binary->used_at && binary->used_at < time;
+}
+
+/* A key for a file is only a short cut, and every new copy of a library brings one. */
+static gboolean is_spent_key(gpointer key, gpointer value, gpointer time)
+{
+	const struct binary *binary = value;
+
+	return is_unused(binary, *(uint64_t *)time) ||
+	       (binary->build_id && g_str_has_prefix(key, "file "));
+}
+
+void binaries_sweep(struct binaries *binaries, uint64_t time,
+		    void (*forget)(void *context, const struct binary *binary), void *context)
+{
+	g_hash_table_foreach_remove(binaries->by_key, is_spent_key, &time);
+	for (guint i = binaries->all->len; i-- > 0;) {
+		if (is_unused(binaries->all->pdata[i], time)) {
+			forget(context, binaries->all->pdata[i]);
+			g_ptr_array_remove_index_fast(binaries->all, i);
+		}
+	}
+}
+
+void binaries_report(const struct binaries *binaries)
+{
+	const GPtrArray *all = binaries->all;
+
+	for (guint i = 0; i < all->len; i++) {
+		const struct binary *binary = all->pdata[i];
+
+		if (binary->problem && binary->is_sampled)
+			say("%s was not used: %s", binary->path, binary->problem);
+		if (binary->why_copy && binary->is_sampled)
+			say("%s was not used: %s. perf's copy in ~/.debug was", binary->path,
+			    binary->why_copy);
+	}
+}

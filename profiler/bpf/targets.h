@@ -1,0 +1,142 @@
+/* Which tasks are ours to look at. Every hook asks here before it sends anything. */
+#pragma once
+
+#include "profiler/bpf/kernel.h"
+#include "profiler/bpf/shared.h"
+
+#define IS_TARGET 1
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+const volatile struct settings settings;
+struct counters counters;
+
+/* The processes and threads that the loader has attached to: an enum mark for each id. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, MAX_IDS / IDS_PER_WORD);
+	__type(key, __u32);
+	__type(value, __u64);
+} attached_ids SEC(".maps");
+
+/*
+ * For each process id, whether that process is a target, as decided at its fork or exec. The other
+ * 15 bits are a hash of its start time, so that a later process with the same id does not inherit
+ * it.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, __u16[VERDICTS_PER_WORD]);
+} verdicts SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+/* As the profiler sees it. 0 for a task outside its namespace. */
+static __u32 id_of(struct task_struct *task)
+{
+	struct pid *pid;
+	unsigned level;
+
+	if (settings.pid_namespace == FIRST_PID_NAMESPACE)
+		return BPF_CORE_READ(task, pid);
+	pid = BPF_CORE_READ(task, thread_pid);
+	level = BPF_CORE_READ(pid, level);
+	for (unsigned i = 1; i <= level && i <= MAX_PID_LEVEL; i++) {
+		struct upid *number = (void *)pid->numbers + i * bpf_core_type_size(struct upid);
+
+		if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
+			return BPF_CORE_READ(number, nr);
+	}
+	return 0;
+}
+
+static __u32 process_of(struct task_struct *task)
+{
+	return id_of(BPF_CORE_READ(task, group_leader));
+}
+
+/* The loader's marks hold only for tasks that were there then, as an id may be used again. */
+static __always_inline bool has_mark(struct task_struct *task, __u32 id, __u64 mark)
+{
+	__u32 index = id / IDS_PER_WORD;
+	__u64 *word = bpf_map_lookup_elem(&attached_ids, &index);
+
+	return id && word && (*word & mark << id % IDS_PER_WORD * 2) &&
+	       BPF_CORE_READ(task, start_time) <= counters.marked_at;
+}
+
+static __always_inline __u16 *verdict_slot(__u32 id)
+{
+	__u32 index = id / VERDICTS_PER_WORD;
+	__u16 *word = bpf_map_lookup_elem(&verdicts, &index);
+
+	if (!word)
+		return NULL;
+	/* Or the compiler adds before it checks, which the verifier refuses. */
+	asm volatile("" : "+r"(word));
+	return id ? word + id % VERDICTS_PER_WORD : NULL;
+}
+
+static __always_inline __u16 start_time_hash(struct task_struct *leader)
+{
+	return (BPF_CORE_READ(leader, start_time) * 0x9e3779b97f4a7c15 >> 48) & ~IS_TARGET;
+}
+
+static __always_inline void remember_verdict(struct task_struct *leader, bool is_target)
+{
+	__u16 *slot = verdict_slot(id_of(leader));
+
+	if (slot)
+		*slot = start_time_hash(leader) | (is_target ? IS_TARGET : 0);
+}
+
+enum verdict { VERDICT_STRANGER, VERDICT_TARGET, VERDICT_UNSEEN };
+
+static __noinline enum verdict judge(struct task_struct *leader)
+{
+	__u32 id = id_of(leader);
+	__u16 *slot = verdict_slot(id);
+
+	if (has_mark(leader, id, MARK_PROCESS))
+		return VERDICT_TARGET;
+	if (slot && (*slot & ~IS_TARGET) == start_time_hash(leader))
+		return *slot & IS_TARGET ? VERDICT_TARGET : VERDICT_STRANGER;
+	return id && settings.filter == FILTER_PROCESSES &&
+			       BPF_CORE_READ(leader, start_time) > counters.marked_at
+		       ? VERDICT_UNSEEN
+		       : VERDICT_STRANGER;
+}
+
+/* The kernel skips a hook while another task is preempted inside it, so a fork can go unseen. */
+static __noinline bool is_tracked(struct task_struct *task)
+{
+	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+	enum verdict verdict = settings.filter == FILTER_NONE ? VERDICT_TARGET : judge(leader);
+
+	if (verdict == VERDICT_UNSEEN &&
+	    judge(BPF_CORE_READ(leader, real_parent, group_leader)) == VERDICT_TARGET) {
+		remember_verdict(leader, true);
+		return true;
+	}
+	return verdict == VERDICT_TARGET;
+}
+
+static __always_inline bool is_sampled(struct task_struct *task)
+{
+	return settings.filter == FILTER_THREADS ? has_mark(task, id_of(task), MARK_THREAD)
+						 : is_tracked(task);
+}
+
+static __always_inline struct message_head head_for(struct task_struct *task,
+						    enum message_kind kind)
+{
+	return (struct message_head){ .time = bpf_ktime_get_ns(),
+				      .pid = process_of(task),
+				      .tid = id_of(task),
+				      .cpu = bpf_get_smp_processor_id(),
+				      .kind = kind };
+}

@@ -1,0 +1,108 @@
+/*
+ * For the BPF program. A Go thread has two stacks: its goroutine's and the system's. This sends the
+ * goroutine's, and the runtime's records that lead from one to the other (a `g` for each stack, and
+ * the thread's `m`), which unwind/runtimes/go reads.
+ */
+#pragma once
+
+#include "profiler/bpf/copier.h"
+
+/* How much to take from the top of a goroutine's stack if g.sched.sp is not set, as in a vDSO call.
+ */
+#define GO_BLIND_COPY 16384
+/* m.curg is one of these words, by version. */
+#define GO_FIRST_CANDIDATE 18
+#define GO_THREAD_WORDS 29
+
+/* The start of a `g`. */
+struct go_g {
+	__u64 low;
+	__u64 high;
+	__u64 unused[4];
+	__u64 thread;
+	__u64 saved_sp;
+	__u64 saved_pc;
+};
+
+struct go_capture {
+	struct go_g system;
+	struct go_g goroutine;
+	__u64 thread[GO_THREAD_WORDS];
+};
+
+static __always_inline bool go_stack_holds(const struct go_g *g, __u64 sp)
+{
+	return sp >= g->low && sp < g->high;
+}
+
+VERIFIED_ONCE __u64 go_thread_of(__u64 g)
+{
+	return read_word(g + __builtin_offsetof(struct go_g, thread));
+}
+
+/* g.m.g0.m is g.m again, which other memory is most unlikely to mimic. */
+VERIFIED_ONCE int is_go_g(__u64 g)
+{
+	__u64 thread = go_thread_of(g);
+
+	return thread && go_thread_of(read_word(thread)) == thread;
+}
+
+static __always_inline void go_take(struct copier *copier, __u64 address, void *record, __u32 size)
+{
+	bpf_probe_read_user(record, size, (void *)address);
+	copy(copier, address, address + size);
+}
+
+VERIFIED_ONCE int go_copy_records(struct copier *copier, struct go_capture *go, __u64 g)
+{
+	__u64 thread = go_thread_of(g);
+
+	if (!copier || !go)
+		return 0;
+	copy(copier, g, g + sizeof(struct go_g));
+	go_take(copier, thread, go->thread, sizeof(go->thread));
+	go_take(copier, go->thread[0], &go->system, sizeof(struct go_g));
+	for (int i = GO_FIRST_CANDIDATE; i < GO_THREAD_WORDS; i++) {
+		if (go_thread_of(go->thread[i]) == thread) {
+			go_take(copier, go->thread[i], &go->goroutine, sizeof(struct go_g));
+			break;
+		}
+	}
+	return 0;
+}
+
+/* `g` is r14. Returns the stack pointer from which the system stack is still to be copied. */
+static __always_inline __u64 go_capture(struct copier *copier, struct go_capture *go,
+					struct task_struct *task, __u64 sp, __u64 g)
+{
+	const struct go_g *goroutine = &go->goroutine;
+	__u64 start;
+
+	go->system.high = go->goroutine.high = 0;
+	/* C and assembly may use r14, but the thread's last word of TLS always has the `g`. */
+	if (!is_go_g(g))
+		g = read_word(BPF_CORE_READ(task, thread.fsbase) - 8);
+	if (is_go_g(g))
+		go_copy_records(copier, go, g);
+	if (go_stack_holds(goroutine, sp)) {
+		copy_stack(copier, sp, goroutine->high);
+		return go->system.saved_sp;
+	}
+	if (goroutine->high) {
+		start = goroutine->high - goroutine->low < GO_BLIND_COPY
+				? goroutine->low + RED_ZONE
+				: goroutine->high - GO_BLIND_COPY;
+		copy_stack(copier,
+			   go_stack_holds(goroutine, goroutine->saved_sp) ? goroutine->saved_sp
+									  : start,
+			   goroutine->high);
+	}
+	return sp;
+}
+
+/* Where the system stack ends if it holds `sp`, or else 0. */
+static __always_inline __u64 go_system_stack_end(const struct go_capture *go, __u64 sp)
+{
+	return go_stack_holds(&go->system, sp) ? go->system.high : 0;
+}

@@ -1,0 +1,44 @@
+/* A JIT that writes jit-PID.dump maps that file as executable, so that profilers hear of it. */
+#include <unistd.h>
+
+#include "profiler/base/clock.h"
+#include "profiler/runtimes/jitdump/dump_file.h"
+#include "profiler/runtimes/runtime.h"
+
+struct state {
+	int fd;
+	struct jit_dump dump;
+};
+
+static bool detect(void **state, const struct event *mapping, bool is_live)
+{
+	const char *path = event_text(mapping), *base = strrchr(path, '/');
+	struct state found = { 0 };
+	int root;
+
+	if (*state || !base || !g_str_has_prefix(base, "/jit-") || !g_str_has_suffix(base, ".dump"))
+		return false;
+	root = is_live ? root_open(mapping->tid) : OUR_ROOT;
+	found.fd = open_no_link_in_root(root, path);
+	root_close(root);
+	if (found.fd >= 0)
+		*state = g_memdup2(&found, sizeof(found));
+	return *state;
+}
+
+static void free_state(void *context)
+{
+	struct state *state = context;
+
+	close(state->fd);
+	g_free(state);
+}
+
+static void read_code_names(void *context, struct code_table *code, bool is_last G_GNUC_UNUSED)
+{
+	struct state *state = context;
+
+	jit_dump_read(&state->dump, state->fd, code->functions->len ? monotonic_ns() : 0, code);
+}
+
+const struct runtime jitdump_runtime = { detect, free_state, read_code_names };

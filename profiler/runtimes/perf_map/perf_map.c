@@ -1,0 +1,113 @@
+/* Any process with generated code may name it in /tmp/perf-PID.map. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "profiler/base/clock.h"
+#include "profiler/runtimes/perf_map/map_file.h"
+#include "profiler/runtimes/runtime.h"
+#include "profiler/target/proc.h"
+
+/* Files' times and processes' start times are both coarse. */
+#define CLOCK_SLACK_NS (50 * NS_PER_MS)
+
+/* The runtimes that write a map on request, by how the name of one of their files begins. */
+static const struct {
+	const char *file;
+	struct advice advice;
+} writers[] = {
+	{ "libjvm.so",
+	  { "For Java, run `jcmd PID Compiler.perfmap` before or while you record, or start it "
+	    "with "
+	    "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+	    "start Java with -XX:+PreserveFramePointer" } },
+	{ "node", { "Start node with --perf-basic-prof --interpreted-frames-native-stack" } },
+	{ "libnode.so", { "Start node with --perf-basic-prof --interpreted-frames-native-stack" } },
+	{ "libcoreclr.so", { "Start .NET with DOTNET_PerfMapEnabled=1" } },
+	{ "beam.smp", { "Start Erlang with +JPperf true" } },
+};
+
+struct state {
+	struct advice advice;
+	/* The rest is set up with the process's first generated code. */
+	char *path;
+	int root;
+	/* Nanoseconds since 1970. An older file belongs to an earlier process with this id. */
+	uint64_t started_at;
+	struct stat last_read;
+	struct perf_map map;
+};
+
+static struct state *state_in(void **slot)
+{
+	static const struct state fresh = { .root = OUR_ROOT };
+
+	return *slot ?: (*slot = g_memdup2(&fresh, sizeof(fresh)));
+}
+
+/* The file has the process's id as the process sees it, and is in that process's /tmp. */
+static void find_map(struct state *state, const struct event *mapping, bool is_live)
+{
+	uint64_t own_pid = is_live ? status_field((int)mapping->pid, "NSpid") : 0, ticks;
+
+	state->path =
+		g_strdup_printf("/tmp/perf-%" G_GUINT64_FORMAT ".map", own_pid ?: mapping->pid);
+	if (is_live)
+		state->root = root_open(mapping->tid);
+	if (is_live && stat_fields((int)mapping->pid, 0, STAT_START_TIME, 1, &ticks))
+		state->started_at =
+			clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + ticks_to_ns(ticks);
+}
+
+static bool detect(void **slot, const struct event *event, bool is_live)
+{
+	const char *path = event_text(event), *base = strrchr(path, '/');
+
+	for (size_t i = 0; base && i < G_N_ELEMENTS(writers); i++) {
+		if (g_str_has_prefix(base + 1, writers[i].file))
+			state_in(slot)->advice = writers[i].advice;
+	}
+	/* [vsyscall] and [vectors] are the kernel's. */
+	if (!event->mapping.binary->is_generated || g_str_has_prefix(path, "[v") ||
+	    state_in(slot)->path)
+		return false;
+	find_map(*slot, event, is_live);
+	return true;
+}
+
+static void free_state(void *context)
+{
+	struct state *state = context;
+
+	root_close(state->root);
+	g_free(state->path);
+	g_free(state);
+}
+
+static void read_code_names(void *context, struct code_table *code, bool is_last)
+{
+	struct state *state = context;
+	int fd = state->path ? open_no_link_in_root(state->root, state->path) : -1;
+	struct stat status;
+
+	if (fd < 0)
+		return;
+	if (fstat(fd, &status) == 0 &&
+	    timespec_ns(status.st_mtim) + CLOCK_SLACK_NS >= state->started_at &&
+	    (is_last || status.st_size != state->last_read.st_size ||
+	     timespec_ns(status.st_mtim) != timespec_ns(state->last_read.st_mtim))) {
+		/* The lines have no times. The last write to the file is the best bound on them. */
+		uint64_t written_at =
+			timespec_ns(status.st_mtim) - (clock_ns(CLOCK_REALTIME) - monotonic_ns());
+
+		perf_map_read(&state->map, fd, state->map.offset ? written_at : 0, is_last, code);
+		state->last_read = status;
+	}
+	close(fd);
+}
+
+static struct advice advise(const void *context)
+{
+	return ((const struct state *)context)->advice;
+}
+
+const struct runtime perf_map_runtime = { detect, free_state, read_code_names, advise };

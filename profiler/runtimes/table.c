@@ -1,0 +1,7 @@
+/* Each is defined in its own folder. */
+#include "profiler/runtimes/runtime.h"
+
+extern const struct runtime go_runtime, jitdump_runtime, perf_map_runtime;
+
+const struct runtime *const known_runtimes[] = { &go_runtime, &perf_map_runtime, &jitdump_runtime,
+						 NULL };

@@ -1,0 +1,334 @@
+#include "profiler/sources/bpf/bpf_sampler.h"
+
+#include "config.h"
+
+#ifdef HAVE_LIBBPF
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "profiler/base/clock.h"
+#include "profiler/base/error.h"
+#include "profiler/bpf/shared.h"
+#include "profiler/sources/bpf/messages.h"
+#include "profiler/sources/perf/attributes.h"
+#include "profiler/sources/perf/perf_names.h"
+#include "profiler/sources/perf/ring.h"
+#include "profiler/target/blocked.h"
+
+/* These need the types in shared.h. */
+#include "profiler/sources/bpf/sampling.skel.h"
+#include "profiler/sources/bpf/tracking.skel.h"
+
+#define SMALLEST_RING (UINT32_C(8) << 20)
+#define LARGEST_RING (UINT32_C(256) << 20)
+#define RING_PER_CPU (UINT32_C(4) << 20)
+#define WAKE_AT_BYTES (1 << 20)
+#define MAX_WAITERS 65536
+#define MARKS_SIZE (MAX_IDS / IDS_PER_WORD * sizeof(uint64_t))
+
+struct bpf_sampler {
+	struct sampling sampling;
+	struct perf_event_attr attr;
+	const GArray *cpus;
+	struct unspool_sampling *program;
+	/* NULL unless it is needed, as it takes as long again to load. */
+	struct unspool_tracking *tracking;
+	bool uses_old_hook;
+	GPtrArray *links;
+	uint64_t *marks;
+	struct counters *counters;
+	uint32_t ring_size;
+	/* Waits that began by this time have been listed. */
+	uint64_t listed_until;
+
+	/* The draining thread's own. */
+	struct ring_buffer *ring;
+	struct message_reader *reader;
+	void (*take)(void *context, struct event *event);
+	void *context;
+	uint64_t bytes;
+	uint64_t lost_tracking;
+};
+
+static bool keep_link(struct bpf_sampler *bpf, struct bpf_link *link)
+{
+	if (link)
+		g_ptr_array_add(bpf->links, link);
+	return link;
+}
+
+static bool attach(struct bpf_sampler *bpf, const struct bpf_program *hook)
+{
+	return keep_link(bpf, bpf_program__attach(hook));
+}
+
+static struct settings settings_for(const struct bpf_sampler *bpf)
+{
+	struct stat namespace = { 0 };
+	struct settings settings = { .period_ns = perf_period_ns(&bpf->attr),
+				     .start_time = monotonic_ns(),
+				     .wake_at = WAKE_AT_BYTES,
+				     .stack_size = bpf->sampling.stack_size };
+
+	stat("/proc/self/ns/pid", &namespace);
+	settings.pid_namespace = namespace.st_ino;
+	if (bpf->sampling.scope >= SCOPE_THREADS)
+		settings.filter =
+			bpf->sampling.scope == SCOPE_THREADS ? FILTER_THREADS : FILTER_NONE;
+	return settings;
+}
+
+static struct bpf_program *resume_hook(const struct bpf_sampler *bpf)
+{
+	return bpf->uses_old_hook ? bpf->program->progs.on_resume_old
+				  : bpf->program->progs.on_resume;
+}
+
+/* Sets errno. */
+static bool load(struct bpf_sampler *bpf, bool uses_old_hook)
+{
+	const struct sampling *sampling = &bpf->sampling;
+	uint32_t id_count = (uint32_t)MIN((unsigned long)kernel_setting("pid_max"), MAX_IDS);
+	struct unspool_sampling *program;
+
+	unspool_sampling__destroy(bpf->program);
+	program = bpf->program = unspool_sampling__open();
+	if (!program)
+		return false;
+	bpf->uses_old_hook = uses_old_hook;
+	program->rodata->settings = settings_for(bpf);
+	bpf_map__set_max_entries(program->maps.ring, bpf->ring_size);
+	bpf_map__set_max_entries(program->maps.verdicts, sampling->scope < SCOPE_THREADS
+								 ? id_count / VERDICTS_PER_WORD + 1
+								 : 1);
+	bpf_map__set_max_entries(program->maps.waits, sampling->counts_waiting ? MAX_WAITERS : 1);
+	bpf_program__set_autoload(program->progs.on_event, sampling->counts_running);
+	bpf_program__set_autoload(program->progs.on_leave, sampling->counts_waiting);
+	bpf_program__set_autoload(resume_hook(bpf), sampling->counts_waiting);
+	return unspool_sampling__load(program) == 0;
+}
+
+static int take_message(void *context, void *message, size_t size)
+{
+	struct bpf_sampler *bpf = context;
+	struct event *event = message_read(bpf->reader, message, size);
+
+	bpf->bytes += size + BPF_RINGBUF_HDR_SZ;
+	if (event)
+		bpf->take(bpf->context, event);
+	return 0;
+}
+
+/* Sets errno. */
+static bool open_events(struct bpf_sampler *bpf, int cgroup)
+{
+	for (guint i = 0; bpf->sampling.counts_running && i < bpf->cpus->len; i++) {
+		int fd = perf_open(&bpf->attr, cgroup, g_array_index(bpf->cpus, int, i),
+				   cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+
+		if (fd < 0)
+			return false;
+		if (!keep_link(bpf,
+			       bpf_program__attach_perf_event(bpf->program->progs.on_event, fd))) {
+			close(fd);
+			return false;
+		}
+	}
+	return true;
+}
+
+static bool start(struct bpf_sampler *bpf)
+{
+	const struct unspool_sampling *program;
+	void *marks;
+
+	if (!load(bpf, false) && (!bpf->sampling.counts_waiting || !load(bpf, true)))
+		return false;
+	program = bpf->program;
+	marks = mmap(NULL, MARKS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+		     bpf_map__fd(program->maps.attached_ids), 0);
+	bpf->marks = marks == MAP_FAILED ? NULL : marks;
+	bpf->counters = &program->bss->counters;
+	bpf->ring = ring_buffer__new(bpf_map__fd(program->maps.ring), take_message, bpf, NULL);
+	if (!bpf->marks || !bpf->ring)
+		return false;
+	if (bpf->sampling.scope >= SCOPE_CGROUP)
+		return true;
+
+	return attach(bpf, program->progs.on_fork) && attach(bpf, program->progs.on_exec) &&
+	       attach(bpf, program->progs.on_exit) &&
+	       (!bpf->sampling.counts_waiting ||
+		(attach(bpf, program->progs.on_leave) && attach(bpf, resume_hook(bpf)))) &&
+	       open_events(bpf, -1);
+}
+
+struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
+				    const struct perf_event_attr *attr, const GArray *cpus,
+				    GError **error)
+{
+	struct bpf_sampler *bpf = g_new(struct bpf_sampler, 1);
+	int cause;
+
+	*bpf = (struct bpf_sampler){ *sampling,
+				     *attr,
+				     cpus,
+				     .links = g_ptr_array_new(),
+				     .ring_size = SMALLEST_RING,
+				     .reader = message_reader_new() };
+	bpf->sampling.stack_size = sampling->stack_size ?: DEFAULT_BPF_STACK_SIZE;
+	bpf->attr.sample_type = bpf->attr.sample_regs_user = bpf->attr.sample_stack_user = 0;
+	bpf->attr.inherit = bpf->attr.enable_on_exec = false;
+	bpf->attr.disabled = true;
+	while (bpf->ring_size < LARGEST_RING &&
+	       bpf->ring_size < MAX(RING_PER_CPU * (uint64_t)cpus->len,
+				    16 * (uint64_t)bpf->sampling.stack_size))
+		bpf->ring_size *= 2;
+	if (!g_getenv("UNSPOOL_BPF_LOG"))
+		libbpf_set_print(NULL);
+	if (start(bpf))
+		return bpf;
+	cause = errno;
+	bpf_sampler_free(bpf);
+	if (cause == EPERM || (cause == EACCES && geteuid() != 0))
+		fail(error, "it takes root, or CAP_BPF and CAP_PERFMON");
+	else
+		fail(error, "this kernel refused the program (%s). It takes Linux 5.17 with BTF%s",
+		     g_strerror(cause), sampling->counts_waiting ? " and ftrace" : "");
+	return NULL;
+}
+
+void bpf_sampler_stop(struct bpf_sampler *bpf)
+{
+	while (bpf->links->len)
+		bpf_link__destroy(g_ptr_array_steal_index(bpf->links, bpf->links->len - 1));
+}
+
+void bpf_sampler_free(struct bpf_sampler *bpf)
+{
+	bpf_sampler_stop(bpf);
+	g_ptr_array_unref(bpf->links);
+	ring_buffer__free(bpf->ring);
+	if (bpf->marks)
+		munmap(bpf->marks, MARKS_SIZE);
+	unspool_tracking__destroy(bpf->tracking);
+	unspool_sampling__destroy(bpf->program);
+	message_reader_free(bpf->reader);
+	g_free(bpf);
+}
+
+static bool share_map(struct bpf_map *map, const struct bpf_map *original)
+{
+	return bpf_map__reuse_fd(map, bpf_map__fd(original)) == 0;
+}
+
+bool bpf_sampler_track(struct bpf_sampler *bpf)
+{
+	const struct unspool_sampling *program = bpf->program;
+	struct unspool_tracking *tracking = bpf->tracking = unspool_tracking__open();
+	struct bpf_program *hook;
+
+	if (!tracking)
+		return false;
+	tracking->rodata->settings = settings_for(bpf);
+	if (!share_map(tracking->maps.ring, program->maps.ring) ||
+	    !share_map(tracking->maps.attached_ids, program->maps.attached_ids) ||
+	    !share_map(tracking->maps.verdicts, program->maps.verdicts) ||
+	    !share_map(tracking->maps.bss, program->maps.bss) ||
+	    unspool_tracking__load(tracking) != 0)
+		return false;
+	bpf_object__for_each_program(hook, tracking->obj)
+	{
+		if (!attach(bpf, hook))
+			return false;
+	}
+	return true;
+}
+
+static void mark(struct bpf_sampler *bpf, int id, uint64_t bits)
+{
+	__atomic_fetch_or(&bpf->marks[id / IDS_PER_WORD], bits << id % IDS_PER_WORD * 2,
+			  __ATOMIC_SEQ_CST);
+}
+
+bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampled, GError **error)
+{
+	if (pid >= MAX_IDS || tid >= MAX_IDS)
+		return fail(error, "the id %d is too high for BPF. Use --capture perf",
+			    MAX(pid, tid));
+	bpf->counters->marked_at = monotonic_ns();
+	if (bpf->sampling.scope == SCOPE_COMMAND)
+		bpf->counters->command_pid = (uint64_t)pid;
+	else
+		mark(bpf, pid, MARK_PROCESS);
+	if (is_sampled && bpf->sampling.scope == SCOPE_THREADS)
+		mark(bpf, tid, MARK_THREAD);
+	return true;
+}
+
+bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, int cgroup, GError **error)
+{
+	return open_events(bpf, cgroup) ||
+	       fail(error, "cannot put the BPF program on the CPUs: %s. Use --capture perf",
+		    g_strerror(errno));
+}
+
+int bpf_sampler_fd(const struct bpf_sampler *bpf)
+{
+	/* The ring's own descriptor would be readable from its first byte on. */
+	return ring_buffer__epoll_fd(bpf->ring);
+}
+
+bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struct event *event),
+		      void *context)
+{
+	uint64_t lost_before = bpf->lost_tracking;
+	struct epoll_event stale;
+
+	bpf->take = take;
+	bpf->context = context;
+	ring_buffer__consume(bpf->ring);
+	epoll_wait(bpf_sampler_fd(bpf), &stale, 1, 0);
+	bpf->lost_tracking = __atomic_load_n(&bpf->counters->lost_tracking, __ATOMIC_RELAXED);
+	return bpf->lost_tracking != lost_before;
+}
+
+void bpf_sampler_set_copy_limit(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes)
+{
+	bytes = bytes ?: bpf->sampling.stack_size;
+	bpf_map_update_elem(bpf_map__fd(bpf->program->maps.copy_limits), &pid, &bytes, BPF_ANY);
+}
+
+GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)
+{
+	GArray *waiters = g_array_new(false, false, sizeof(struct waiter));
+	g_autofree uint32_t *tids = g_new(uint32_t, MAX_WAITERS);
+	g_autofree struct wait *waits = g_new(struct wait, MAX_WAITERS);
+	uint32_t count = MAX_WAITERS, position;
+
+	if (bpf_map_lookup_batch(bpf_map__fd(bpf->program->maps.waits), NULL, &position, tids,
+				 waits, &count, NULL) != 0 &&
+	    errno != ENOENT)
+		count = 0;
+	for (uint32_t i = 0; i < count; i++) {
+		if (waits[i].since > bpf->listed_until && waits[i].since <= time)
+			g_array_append_val(waiters,
+					   ((struct waiter){ (int)waits[i].pid, (int)tids[i],
+							     waits[i].since }));
+	}
+	bpf->listed_until = time;
+	return waiters;
+}
+
+void bpf_sampler_add_totals(const struct bpf_sampler *bpf, struct sampler_totals *totals)
+{
+	totals->lost_samples += bpf->counters->lost_samples;
+	totals->lost_tracking += bpf->counters->lost_tracking;
+	totals->ring_bytes += bpf->ring_size;
+	totals->sample_bytes += bpf->bytes;
+}
+#endif

@@ -1,0 +1,69 @@
+/* Stands in for the loader in a build without BPF, where nothing is ever loaded. */
+#include "config.h"
+#include "profiler/base/error.h"
+#include "profiler/sources/bpf/bpf_sampler.h"
+
+#ifndef HAVE_LIBBPF
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
+				    const struct perf_event_attr *attr, const GArray *cpus,
+				    GError **error)
+{
+	fail(error,
+	     "it was left out of this build. On x86-64, install libbpf-dev, clang and bpftool, and "
+	     "build again");
+	return NULL;
+}
+
+void bpf_sampler_free(struct bpf_sampler *bpf)
+{
+	g_assert_not_reached();
+}
+
+bool bpf_sampler_track(struct bpf_sampler *bpf)
+{
+	g_assert_not_reached();
+}
+
+bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampled, GError **error)
+{
+	g_assert_not_reached();
+}
+
+bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, int cgroup, GError **error)
+{
+	g_assert_not_reached();
+}
+
+void bpf_sampler_stop(struct bpf_sampler *bpf)
+{
+	g_assert_not_reached();
+}
+
+int bpf_sampler_fd(const struct bpf_sampler *bpf)
+{
+	g_assert_not_reached();
+}
+
+bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struct event *event),
+		      void *context)
+{
+	g_assert_not_reached();
+}
+
+void bpf_sampler_set_copy_limit(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes)
+{
+	g_assert_not_reached();
+}
+
+GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)
+{
+	g_assert_not_reached();
+}
+
+void bpf_sampler_add_totals(const struct bpf_sampler *bpf, struct sampler_totals *totals)
+{
+	g_assert_not_reached();
+}
+#endif

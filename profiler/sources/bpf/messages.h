@@ -1,0 +1,11 @@
+/* Turns the BPF program's messages into events. */
+#pragma once
+
+#include "profiler/events/event.h"
+
+struct message_reader;
+
+struct message_reader *message_reader_new(void);
+void message_reader_free(struct message_reader *reader);
+/* NULL for a message that is only a part of an event. */
+struct event *message_read(struct message_reader *reader, const void *message, size_t size);

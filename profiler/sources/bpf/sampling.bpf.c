@@ -1,0 +1,130 @@
+/* Takes snapshots in the kernel. It unwinds nothing. The loader picks the hooks that it needs. */
+#include "profiler/sources/bpf/snapshot.h"
+
+/* The program itself, and the calls that lead to it. */
+#define HOOK_FRAMES 3
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct wait);
+} waits SEC(".maps");
+
+SEC("?perf_event") int on_event(void *event)
+{
+	/* The context begins with the interrupted registers. */
+	bool was_in_kernel = !(((__u64 *)event)[PT_CS] & 3);
+
+	if (is_sampled(bpf_get_current_task_btf()))
+		take_snapshot(event, CAUSE_EVENT, 0, was_in_kernel ? 0 : -1);
+	return 0;
+}
+
+static __always_inline void begin_program(struct task_struct *leader)
+{
+	__u32 pid = id_of(leader);
+
+	bpf_map_delete_elem(&copy_limits, &pid);
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+	struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+	bool is_target;
+
+	if (settings.filter != FILTER_PROCESSES || child->pid != child->tgid)
+		return 0;
+	is_target = is_tracked(parent);
+	remember_verdict(child, is_target);
+	if (is_target)
+		begin_program(child);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+	struct task_struct *task = (void *)arguments[0];
+
+	if (counters.command_pid && id_of(task) == counters.command_pid) {
+		counters.command_pid = 0;
+		remember_verdict(task, true);
+	}
+	if (is_tracked(task))
+		begin_program(task);
+	return 0;
+}
+
+/* Freeing a process's memory can take long. From Linux 6.16 on, this comes before it. */
+SEC("tp_btf/sched_process_exit") int on_exit(__u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (task->mm && is_sampled(task))
+		take_snapshot(arguments, CAUSE_EXIT, 0, -1);
+	return 0;
+}
+
+static __always_inline void begin_wait(struct task_struct *task, __u64 now)
+{
+	struct wait fresh = { now, 0, process_of(task) }, *wait;
+	__u32 tid = id_of(task);
+
+	if (task->__state & TASK_DEAD)
+		bpf_map_delete_elem(&waits, &tid);
+	else if ((wait = bpf_map_lookup_elem(&waits, &tid)))
+		wait->since = now;
+	else
+		bpf_map_update_elem(&waits, &tid, &fresh, BPF_ANY);
+}
+
+/* Returns the time that a snapshot would now stand for, or 0 if none is due. */
+static __always_inline __u64 end_wait(struct task_struct *task, __u64 now)
+{
+	__u32 tid = id_of(task);
+	struct wait *wait = bpf_map_lookup_elem(&waits, &tid);
+	__u64 owed;
+
+	if (!wait)
+		return task->start_time < settings.start_time ? now - settings.start_time : 0;
+	owed = wait->owed_ns + (wait->since ? now - wait->since : 0);
+	wait->since = 0;
+	wait->owed_ns = owed < settings.period_ns ? owed : 0;
+	return owed - wait->owed_ns;
+}
+
+SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
+{
+	struct task_struct *previous = (void *)arguments[1];
+
+	if (is_sampled(previous))
+		begin_wait(previous, bpf_ktime_get_ns());
+	return 0;
+}
+
+/*
+ * It runs in the task that has just got the CPU, whose stack is still as it was while it waited.
+ * Only then is the wait's length known, so short waits can share one snapshot.
+ */
+static __always_inline int resume(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 wait_ns = is_sampled(task) ? end_wait(task, bpf_ktime_get_ns()) : 0;
+
+	if (wait_ns)
+		take_snapshot(context, CAUSE_WAIT, wait_ns, HOOK_FRAMES);
+	return 0;
+}
+
+SEC("?tp_btf/sched_exit_tp") int on_resume(void *context)
+{
+	return resume(context);
+}
+
+/* For kernels before 6.15, which lack that tracepoint. */
+SEC("?fentry/__perf_event_task_sched_in") int on_resume_old(void *context)
+{
+	return resume(context);
+}

@@ -1,0 +1,149 @@
+/* Finds where the current task's stacks end, and sends what is resident of them. */
+#pragma once
+
+#include "profiler/bpf/copier.h"
+#include "profiler/runtimes/go/capture.h"
+
+/* The kernel keeps at least twice this free below the first thread's stack. */
+#define MAIN_STACK_ROOM (64 << 20)
+/* The kernel's signal frame holds every vector register. */
+#define LARGEST_SIGNAL_FRAME 16384
+#define UCONTEXT_STACK 16
+#define UCONTEXT_R14 88
+#define UCONTEXT_SP 160
+
+struct scratch {
+	struct sample_message sample;
+	struct copier copier;
+	struct go_capture go;
+	/* The search for a signal frame: where it is, what it looks for, and what it found. */
+	__u64 search_at;
+	__u64 signal_stack[2];
+	__u64 signal_context;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, CAUSE_COUNT);
+	__type(key, __u32);
+	__type(value, struct scratch);
+} scratches SEC(".maps");
+
+/* For each process, how much to take of a stack whose end is not known. See copy_limit.h. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 4096);
+	__type(key, __u32);
+	__type(value, __u32);
+} copy_limits SEC(".maps");
+
+VERIFIED_ONCE int copy_system_stack(struct scratch *scratch, __u64 sp)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 top = BPF_CORE_READ(task, mm, start_stack),
+	      block = BPF_CORE_READ(task, thread.fsbase);
+	__u32 *limit;
+
+	if (!scratch)
+		return 0;
+	if (top - sp < MAIN_STACK_ROOM) {
+		top += 8;
+	} else if (block - sp <= settings.stack_size && read_word(block) == block &&
+		   BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid)) {
+		/* C libraries put a thread's control block right above its stack. */
+		top = block;
+	} else if (go_system_stack_end(&scratch->go, sp)) {
+		top = go_system_stack_end(&scratch->go, sp);
+	} else {
+		/* Linux 6.1 refuses a key that lies in a global function's argument. */
+		__u32 pid = scratch->sample.head.pid;
+
+		limit = bpf_map_lookup_elem(&copy_limits, &pid);
+		top = sp + (limit ? *limit : settings.stack_size);
+		scratch->sample.is_extent_guessed = true;
+	}
+	copy_stack(&scratch->copier, sp, top);
+	return 0;
+}
+
+static long find_signal_frame(__u32 index __attribute__((unused)), struct scratch **context)
+{
+	struct scratch *scratch = *context;
+	/* Its base, flags and size. */
+	__u64 stack[3];
+
+	scratch->search_at -= 16;
+	bpf_probe_read_user(stack, sizeof(stack), (void *)(scratch->search_at + UCONTEXT_STACK));
+	if (stack[0] != scratch->signal_stack[0] || stack[2] != scratch->signal_stack[1])
+		return 0;
+	scratch->signal_context = scratch->search_at;
+	return 1;
+}
+
+/* Returns the context that the outermost signal interrupted, or 0. */
+static __noinline __u64 copy_signal_stack(struct scratch *scratch, __u64 sp, __u64 base, __u64 size)
+{
+	copy_stack(&scratch->copier, sp, base + size);
+	scratch->search_at = (base + size - UCONTEXT_SP) & ~15ULL;
+	scratch->signal_context = 0;
+	scratch->signal_stack[0] = base;
+	scratch->signal_stack[1] = size;
+	bpf_loop(LARGEST_SIGNAL_FRAME / 16, find_signal_frame, &scratch, 0);
+	return scratch->signal_context;
+}
+
+static __noinline void copy_stacks(struct scratch *scratch, struct task_struct *task)
+{
+	__u64 sp = scratch->sample.registers[PT_SP], g = scratch->sample.registers[PT_R14];
+	__u64 base = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size), other;
+
+	if (sp - base < size) {
+		other = copy_signal_stack(scratch, sp, base, size);
+		sp = read_word(other + UCONTEXT_SP);
+		g = read_word(other + UCONTEXT_R14);
+		if (!sp)
+			return;
+	}
+	sp = go_capture(&scratch->copier, &scratch->go, task, sp, g);
+	copy_system_stack(scratch, sp);
+}
+
+/* `skipped` is how many of the kernel's frames are ours, or -1 if it was not in the kernel. */
+static __always_inline void take_snapshot(void *context, enum cause cause, __u64 wait_ns,
+					  int skipped)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 index = cause;
+	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
+	struct sample_message *sample;
+	__u64 size = 0;
+
+	if (!scratch)
+		return;
+	sample = &scratch->sample;
+	sample->head = head_for(task, MESSAGE_SAMPLE);
+	sample->head.cause = cause;
+	scratch->copier.piece.head = sample->head;
+	scratch->copier.piece.head.kind = MESSAGE_PIECE;
+	scratch->copier.is_lost = false;
+	sample->wait_ns = wait_ns;
+	sample->is_extent_guessed = false;
+	sample->has_user_state = task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER));
+	bpf_probe_read_kernel(sample->registers, sizeof(sample->registers),
+			      (void *)bpf_task_pt_regs(task));
+	if (sample->has_user_state)
+		copy_stacks(scratch, task);
+	if (skipped >= 0)
+		size = bpf_get_stack(context, sample->kernel_frames, sizeof(sample->kernel_frames),
+				     skipped);
+	if (size > sizeof(sample->kernel_frames))
+		size = 0;
+	size = bounded(size, 1023);
+	if (scratch->copier.is_lost ||
+	    bpf_ringbuf_output(&ring, sample,
+			       __builtin_offsetof(struct sample_message, kernel_frames) + size,
+			       bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.wake_at
+				       ? BPF_RB_FORCE_WAKEUP
+				       : BPF_RB_NO_WAKEUP))
+		__sync_fetch_and_add(&counters.lost_samples, 1);
+}

@@ -1,0 +1,52 @@
+#include "profiler/sources/core/thread_state.h"
+
+#include <glib.h>
+
+static const struct layout {
+	const char *arch;
+	uint8_t pc;
+	uint8_t sp;
+	/* The place of each register. All zeros if each is at its own number. */
+	uint8_t places[16];
+	/* That of the last register, if it is out of line. */
+	uint8_t last;
+} layouts[] = {
+	{ "x86_64", 16, 19, { 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0 } },
+	{ "i386", 12, 15, { 6, 1, 2, 0, 15, 5, 3, 4 } },
+	{ "aarch64", 32, 31 },
+	{ "arm", 15, 13 },
+	{ "ppc", 32, 1, .last = 36 },
+};
+
+uint64_t target_word(const struct unspool_arch *arch, const uint8_t *bytes, size_t size)
+{
+	uint64_t value = 0;
+
+	for (size_t i = 0; i < size; i++)
+		value = value << 8 | bytes[unspool_arch_is_big_endian(arch) ? i : size - 1 - i];
+	return value;
+}
+
+bool thread_state_read(struct thread_state *state, const struct unspool_arch *arch,
+		       const uint8_t *bytes, size_t size)
+{
+	size_t word = unspool_arch_word_size(arch), count = unspool_arch_register_count(arch);
+	const struct layout *layout = layouts;
+
+	while (strcmp(layout->arch, unspool_arch_name(arch)) != 0)
+		layout++;
+	if (size / word <= MAX(MAX(layout->pc, layout->sp), layout->last))
+		return false;
+	for (size_t number = 0; number < count; number++) {
+		size_t place = layout->places[0] ? layout->places[number] : number;
+
+		state->registers[number] = target_word(
+			arch,
+			bytes + word * (number == count - 1 && layout->last ? layout->last : place),
+			word);
+	}
+	state->known_registers = (UINT64_C(1) << count) - 1;
+	state->pc = target_word(arch, bytes + word * layout->pc, word);
+	state->sp = target_word(arch, bytes + word * layout->sp, word);
+	return true;
+}

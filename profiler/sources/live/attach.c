@@ -1,0 +1,206 @@
+#include "profiler/sources/live/attach.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <unistd.h>
+
+#include "profiler/base/clock.h"
+#include "profiler/base/error.h"
+#include "profiler/target/blocked.h"
+#include "profiler/target/describe.h"
+#include "profiler/target/proc.h"
+
+/* Threads that start after their creator is followed inherit its events, so rescans die down. */
+#define MAX_SCANS 8
+
+struct attachment {
+	struct sampler *sampler;
+	/* The processes that were asked for, then their descendants. */
+	GArray *family;
+	guint asked_count;
+	/* The only threads to sample, or NULL for all. */
+	const GArray *tids;
+	/* From a thread to its process. */
+	GHashTable *followed;
+};
+
+static bool is_listed(const GArray *ids, int id)
+{
+	for (guint i = 0; i < ids->len; i++) {
+		if (g_array_index(ids, int, i) == id)
+			return true;
+	}
+	return false;
+}
+
+static bool is_sampled(const struct attachment *attachment, int tid)
+{
+	return !attachment->tids || is_listed(attachment->tids, tid);
+}
+
+static bool follow_new_threads(struct attachment *attachment, int pid, GError **error)
+{
+	g_autoptr(GArray) threads = list_threads(pid);
+
+	for (guint i = 0; i < threads->len; i++) {
+		int tid = g_array_index(threads, int, i);
+
+		if (g_hash_table_insert(attachment->followed, GINT_TO_POINTER(tid),
+					GINT_TO_POINTER(pid)) &&
+		    !sampler_follow(attachment->sampler, pid, tid, is_sampled(attachment, tid),
+				    error))
+			return false;
+	}
+	return true;
+}
+
+static size_t count_threads(const GArray *pids)
+{
+	size_t count = 0;
+
+	for (guint i = 0; i < pids->len; i++)
+		count += status_field(g_array_index(pids, int, i), "Threads");
+	return count;
+}
+
+static bool follow_all(struct attachment *attachment, GError **error)
+{
+	GArray *family = attachment->family;
+
+	for (unsigned scan = 0, count_before = G_MAXUINT;
+	     scan < MAX_SCANS && count_before != g_hash_table_size(attachment->followed); scan++) {
+		count_before = g_hash_table_size(attachment->followed);
+		if (!attachment->tids)
+			add_descendants(family);
+
+		for (guint i = 0; i < family->len; i++) {
+			g_autoptr(GError) refusal = NULL;
+
+			if (follow_new_threads(attachment, g_array_index(family, int, i), &refusal))
+				continue;
+			if (i < attachment->asked_count)
+				return fail(error, "%s", refusal->message);
+			if (scan == 0)
+				say("leaving out a child: %s", refusal->message);
+		}
+	}
+	return true;
+}
+
+static void add_blocked(const struct attachment *attachment, uint64_t since, GPtrArray *events)
+{
+	g_autoptr(GArray) waiters = g_array_new(false, false, sizeof(struct waiter));
+	GHashTableIter at;
+	gpointer tid, pid;
+
+	for (g_hash_table_iter_init(&at, attachment->followed);
+	     g_hash_table_iter_next(&at, &tid, &pid);) {
+		if (is_sampled(attachment, GPOINTER_TO_INT(tid)))
+			g_array_append_val(waiters,
+					   ((struct waiter){ GPOINTER_TO_INT(pid),
+							     GPOINTER_TO_INT(tid), since }));
+	}
+	snapshot_blocked(waiters, attachment->sampler->sampling.stack_size, events);
+}
+
+static bool attach(struct sampler *sampler, const GArray *pids, const GArray *tids,
+		   GPtrArray *events, GError **error)
+{
+	g_autoptr(GArray) family = g_array_copy((GArray *)pids);
+	g_autoptr(GHashTable) followed = g_hash_table_new(NULL, NULL);
+	struct attachment attachment = { sampler, family, pids->len, tids, followed };
+	uint64_t start = monotonic_ns();
+
+	if (!follow_all(&attachment, error))
+		return false;
+	/* Only now, so that no change falls between what we read and what the kernel reports. */
+	for (guint i = 0; i < family->len; i++)
+		describe_process(g_array_index(family, int, i), events);
+	if (sampler->sampling.counts_waiting)
+		add_blocked(&attachment, start, events);
+	return true;
+}
+
+bool attach_prepare(struct sampler *sampler, const GArray *pids, GError **error)
+{
+	g_autoptr(GArray) family = g_array_copy((GArray *)pids);
+
+	add_descendants(family);
+	return sampler_budget(sampler, count_threads(family), error);
+}
+
+bool attach_processes(struct sampler *sampler, const GArray *pids, GPtrArray *events,
+		      GError **error)
+{
+	return attach(sampler, pids, NULL, events, error);
+}
+
+bool attach_threads(struct sampler *sampler, const GArray *tids, GPtrArray *events, GError **error)
+{
+	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(int));
+
+	for (guint i = 0; i < tids->len; i++) {
+		int tid = g_array_index(tids, int, i), pid = (int)status_field(tid, "Tgid");
+
+		if (!pid)
+			return fail(error, "there is no thread %d. Find the id with `ps -eL`", tid);
+		if (!is_listed(pids, pid))
+			g_array_append_val(pids, pid);
+	}
+	return sampler_budget(sampler, count_threads(pids), error) &&
+	       attach(sampler, pids, tids, events, error);
+}
+
+static GArray *list_members(char *cgroup)
+{
+	GArray *pids = g_array_new(false, false, sizeof(int));
+	FTS *tree = fts_open((char *[]){ cgroup, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
+			     NULL);
+
+	for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
+		g_autofree char *text = NULL;
+		char *at;
+
+		if (strcmp(entry->fts_name, "cgroup.procs") != 0 ||
+		    !g_file_get_contents(entry->fts_path, &text, NULL, NULL))
+			continue;
+		for (at = text; g_ascii_isdigit(*at); at++)
+			g_array_append_val(pids, (int){ (int)strtol(at, &at, 10) });
+	}
+	if (tree)
+		fts_close(tree);
+	return pids;
+}
+
+/* A path as /proc/PID/cgroup shows it counts from the root of the hierarchy. */
+static char *find_cgroup(const char *given)
+{
+	g_autofree char *members = g_build_filename(given, "cgroup.procs", NULL);
+
+	return g_file_test(members, G_FILE_TEST_EXISTS) || g_str_has_prefix(given, "/sys/")
+		       ? g_strdup(given)
+		       : g_build_filename("/sys/fs/cgroup", given, NULL);
+}
+
+bool attach_cpus(struct sampler *sampler, const char *cgroup, GPtrArray *events, GError **error)
+{
+	g_autofree char *path = cgroup ? find_cgroup(cgroup) : NULL;
+	int directory = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	g_autoptr(GArray) pids = NULL;
+	bool is_followed;
+
+	if (path && directory < 0)
+		return fail(error,
+			    "cannot open the cgroup %s: %s. /proc/PID/cgroup names a process's",
+			    path, g_strerror(errno));
+	is_followed = sampler_follow_cpus(sampler, directory, error);
+	if (path)
+		close(directory);
+	if (!is_followed)
+		return false;
+	pids = path ? list_members(path) : list_processes();
+	for (guint i = 0; i < pids->len; i++)
+		describe_process(g_array_index(pids, int, i), events);
+	return true;
+}

@@ -1,0 +1,170 @@
+#include "profiler/sources/live/drain.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "profiler/base/clock.h"
+
+/* Samples past this are dropped and counted. Other events are small, and are always kept. */
+#define MAX_QUEUED_BYTES ((size_t)256 << 20)
+/* Waking the consumer costs more than a sample does, so it is woken for many at once. */
+#define WAKE_AT_BYTES ((size_t)1 << 20)
+#define IDLE_PASS_MS 190
+/* A process maps its libraries in a burst. */
+#define TRACKING_REST_MS 2
+
+struct drain {
+	struct sampler *sampler;
+	GThread *thread;
+	int stop_fd;
+	int ready_fd;
+
+	/* The thread's own. */
+	GPtrArray *pass;
+	size_t pass_bytes;
+	size_t room;
+	bool saw_mapping;
+	uint64_t dropped;
+
+	GMutex lock;
+	GPtrArray *queue;
+	size_t queued_bytes;
+	bool has_passed;
+};
+
+/* Best effort: a ring holds only milliseconds at high rates, and the target may fill every CPU. */
+static void ask_for_prompt_wakeups(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t slice_ns, deadline, period;
+	} attr = { .size = sizeof(attr), .slice_ns = 100000 };
+
+	setpriority(PRIO_PROCESS, 0, -10);
+	attr.nice = getpriority(PRIO_PROCESS, 0);
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+static void take_event(void *context, struct event *event)
+{
+	struct drain *drain = context;
+
+	if (event->kind == EVENT_SAMPLE && drain->pass_bytes + event->size > drain->room) {
+		drain->dropped++;
+		g_free(event);
+		return;
+	}
+	drain->saw_mapping |= event->kind == EVENT_MAPPING;
+	drain->pass_bytes += event->size;
+	g_ptr_array_add(drain->pass, event);
+}
+
+static void make_pass(struct drain *drain, bool was_idle)
+{
+	struct event *tick = event_new(EVENT_TICK, 0);
+	bool is_worth_waking;
+
+	g_mutex_lock(&drain->lock);
+	drain->room = MAX_QUEUED_BYTES - MIN(drain->queued_bytes, MAX_QUEUED_BYTES);
+	g_mutex_unlock(&drain->lock);
+	drain->pass_bytes = 0;
+	drain->saw_mapping = false;
+	tick->time = monotonic_ns();
+	take_event(drain, tick);
+	sampler_read(drain->sampler, take_event, drain);
+	g_mutex_lock(&drain->lock);
+	g_ptr_array_extend(drain->queue, drain->pass, NULL, NULL);
+	drain->queued_bytes += drain->pass_bytes;
+	drain->has_passed = true;
+	/* Generated code may change, so even a few samples should not wait long. */
+	is_worth_waking = was_idle || drain->saw_mapping || drain->queued_bytes >= WAKE_AT_BYTES;
+	g_mutex_unlock(&drain->lock);
+	g_ptr_array_set_size(drain->pass, 0);
+	if (is_worth_waking)
+		eventfd_write(drain->ready_fd, 1);
+}
+
+static gpointer run(gpointer context)
+{
+	struct drain *drain = context;
+	/* The stop descriptor, the sample rings, then the tracking rings. */
+	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct pollfd));
+	struct pollfd *fds;
+	guint before_tracking;
+	bool was_idle = false;
+
+	ask_for_prompt_wakeups();
+	g_array_append_val(list, ((struct pollfd){ drain->stop_fd, POLLIN, 0 }));
+	sampler_list_rings(drain->sampler, true, list);
+	before_tracking = list->len;
+	sampler_list_rings(drain->sampler, false, list);
+	for (fds = (void *)list->data; !fds[0].revents; make_pass(drain, was_idle)) {
+		if (drain->saw_mapping)
+			was_idle = !poll(fds, before_tracking, TRACKING_REST_MS);
+		else
+			was_idle = !poll(fds, list->len, IDLE_PASS_MS);
+	}
+	return NULL;
+}
+
+struct drain *drain_start(struct sampler *sampler)
+{
+	struct drain *drain = g_new0(struct drain, 1);
+
+	drain->sampler = sampler;
+	drain->stop_fd = eventfd(0, EFD_CLOEXEC);
+	drain->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	drain->pass = g_ptr_array_new();
+	drain->queue = g_ptr_array_new();
+	g_mutex_init(&drain->lock);
+	drain->thread = g_thread_new("drain", run, drain);
+	return drain;
+}
+
+int drain_fd(const struct drain *drain)
+{
+	return drain->ready_fd;
+}
+
+GPtrArray *drain_take(struct drain *drain)
+{
+	GPtrArray *events = NULL;
+	eventfd_t count;
+
+	eventfd_read(drain->ready_fd, &count);
+	g_mutex_lock(&drain->lock);
+	if (drain->has_passed) {
+		events = drain->queue;
+		drain->queue = g_ptr_array_new();
+		drain->queued_bytes = 0;
+		drain->has_passed = false;
+	}
+	g_mutex_unlock(&drain->lock);
+	return events;
+}
+
+uint64_t drain_stop(struct drain *drain)
+{
+	if (drain->thread) {
+		eventfd_write(drain->stop_fd, 1);
+		g_thread_join(g_steal_pointer(&drain->thread));
+	}
+	return drain->dropped;
+}
+
+void drain_free(struct drain *drain)
+{
+	g_ptr_array_set_free_func(drain->queue, g_free);
+	g_ptr_array_unref(drain->queue);
+	g_ptr_array_unref(drain->pass);
+	g_mutex_clear(&drain->lock);
+	close(drain->stop_fd);
+	close(drain->ready_fd);
+	g_free(drain);
+}

@@ -1,0 +1,19 @@
+/* The thread that empties the rings. It only copies, so nothing downstream can hold it up. */
+#pragma once
+
+#include "profiler/sources/live/sampler.h"
+
+struct drain;
+
+struct drain *drain_start(struct sampler *sampler);
+/* Readable when events are waiting. */
+int drain_fd(const struct drain *drain);
+/*
+ * The events of the passes over the rings since the last call, in no order, which the caller then
+ * owns. NULL if no pass has ended since.
+ */
+GPtrArray *drain_take(struct drain *drain);
+/* Makes a last pass and ends the thread. Returns how many samples found the queue full. */
+uint64_t drain_stop(struct drain *drain);
+/* Only after drain_stop. */
+void drain_free(struct drain *drain);

@@ -1,0 +1,58 @@
+/* A live recording: its target, its sampler, and whatever ends it. */
+#pragma once
+
+#include "profiler/base/clock.h"
+#include "profiler/sources/live/drain.h"
+#include "profiler/target/child.h"
+#include "profiler/target/cpu_time.h"
+#include "report/model/profile.h"
+
+struct recording_options {
+	struct sampling sampling;
+	/* A command to start. With -a or --cgroup, it only sets how long to record. */
+	char **command;
+	/* Of the processes or threads to attach to. */
+	GArray *ids;
+	const char *cgroup;
+	/* 0 for no limit. */
+	uint64_t duration_ns;
+	bool command_stdout_to_stderr;
+};
+
+struct recording {
+	struct recording_options options;
+	struct sampler *sampler;
+	struct drain *drain;
+	struct child child;
+	/* One for each attached process that is still there. */
+	GArray *pid_fds;
+	int signal_fd;
+	/* CLOCK_MONOTONIC. */
+	uint64_t start_time;
+	uint64_t stop_time;
+	bool is_out_of_time;
+	uint64_t next_waiter_scan;
+	struct cpu_time cpu_at_start;
+	/* Set by recording_stop. */
+	struct sampler_totals totals;
+	struct cpu_time cpu_used;
+};
+
+/*
+ * Does all that can fail short of running the target. It takes over SIGINT, SIGTERM and SIGHUP,
+ * so it must come before any thread is started. Call recording_close after a failure too.
+ */
+bool recording_open(struct recording *recording, const struct recording_options *options,
+		    GError **error);
+bool recording_start(struct recording *recording, const struct event_sink *sink, GError **error);
+/*
+ * Waits a fraction of a second, or until `other_fd` (-1 for none) is readable, and passes on the
+ * events that came. False once the recording should end.
+ */
+bool recording_wait(struct recording *recording, const struct event_sink *sink, int other_fd);
+void recording_stop(struct recording *recording, const struct event_sink *sink);
+/* Waits for a started command, and returns the status to exit with. */
+int recording_close(struct recording *recording);
+
+/* An empty profile that says what is being recorded, and how. */
+struct profile *recording_profile(const struct recording *recording);

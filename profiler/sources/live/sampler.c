@@ -1,0 +1,336 @@
+#include "profiler/sources/live/sampler.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include "profiler/base/clock.h"
+#include "profiler/base/error.h"
+#include "profiler/sources/bpf/bpf_sampler.h"
+#include "profiler/sources/perf/perf_names.h"
+#include "profiler/sources/perf/ring.h"
+
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+#define SMALLEST_RING (128 * KIB)
+#define LARGEST_RING (64 * MIB)
+#define LARGEST_TOTAL (1024 * MIB)
+/* A ring should last this many times a second, to ride out a wait for a CPU. */
+#define RING_FILLS_PER_SECOND 10
+/* Assumed for an event that is sampled by count. */
+#define ASSUMED_RATE 4000
+/* Kept for binaries, debug files and outputs. */
+#define SPARE_DESCRIPTORS 200
+
+#define ring_at(channel, index) (&g_array_index((channel)->rings, struct ring, index))
+#define for_each_channel(channel, sampler)               \
+	for (__auto_type(channel) = (sampler)->channels; \
+	     (channel) < (sampler)->channels + CHANNEL_COUNT; (channel)++)
+
+static void list_cpus(struct sampler *sampler)
+{
+	for (int cpu = 0; cpu < get_nprocs_conf(); cpu++) {
+		g_autofree char *path = g_strdup_printf("/sys/devices/system/cpu/cpu%d/online",
+							cpu),
+				*text = NULL;
+
+		if (!g_file_get_contents(path, &text, NULL, NULL) || text[0] != '0')
+			g_array_append_val(sampler->cpus, cpu);
+	}
+}
+
+/* Returns 0 or an errno value. */
+static int open_rings_of_size(struct sampler *sampler, size_t size)
+{
+	size_t tracking_size = MAX(MIN(size / 8, 512 * KIB), (size_t)getpagesize());
+
+	for_each_channel(channel, sampler) g_array_set_size(channel->rings, 0);
+	for_each_channel(channel, sampler)
+	{
+		for (guint i = 0; channel->is_used && i < sampler->cpus->len; i++) {
+			int cpu = g_array_index(sampler->cpus, int, i);
+			struct ring ring;
+			int cause = channel == &sampler->channels[CHANNEL_TRACKING]
+					    ? ring_open(&ring, cpu, tracking_size, 1)
+					    : ring_open(&ring, cpu, size, size / 4);
+
+			if (cause)
+				return cause;
+			g_array_append_val(channel->rings, ring);
+		}
+	}
+	return 0;
+}
+
+/* What the lock limit leaves depends on the user's other profilers, so only trying tells. */
+static bool open_rings(struct sampler *sampler, GError **error)
+{
+	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES];
+	uint64_t period_ns = perf_period_ns(attr),
+		 rate = attr->freq ? attr->sample_freq : ASSUMED_RATE;
+	size_t size = 4 * MIB;
+	int cause;
+
+	if (period_ns)
+		rate = NS_PER_SECOND / period_ns;
+	if (sampler->sampling.counts_waiting)
+		rate = MAX(rate, ASSUMED_RATE);
+	while (size < LARGEST_RING && 2 * size * sampler->cpus->len <= LARGEST_TOTAL &&
+	       size * RING_FILLS_PER_SECOND < rate * attr->sample_stack_user)
+		size *= 2;
+	for (; (cause = open_rings_of_size(sampler, size)); size /= 2) {
+		if (cause != EPERM && cause != ENOMEM)
+			return fail_to_open(&sampler->attributes, 0, cause, error);
+		if (size == SMALLEST_RING)
+			return fail(error, "this user may lock too little memory for the sample "
+					   "buffers. Stop other profilers, or raise `ulimit -l` or "
+					   "kernel.perf_event_mlock_kb");
+	}
+	return true;
+}
+
+static bool choose_capture(struct sampler *sampler, GError **error)
+{
+	const struct sampling *sampling = &sampler->sampling;
+	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES];
+	g_autoptr(GError) refusal = NULL;
+
+	/* An event that is counted for each thread is better left to perf. */
+	if (sampling->capture == CAPTURE_BPF ||
+	    (sampling->capture == CAPTURE_AUTO && perf_event_is_clock(attr)))
+		sampler->bpf = bpf_sampler_new(sampling, attr, sampler->cpus, &refusal);
+	if (refusal && sampling->capture == CAPTURE_BPF)
+		return fail(error, "cannot capture with BPF: %s", refusal->message);
+	if (refusal)
+		sampler->why_not_bpf = g_strdup(refusal->message);
+	if (!sampler->bpf && sampling->stack_size > MAX_PERF_STACK_SIZE + 8)
+		say("perf copies at most %d bytes of a stack. More takes --capture bpf",
+		    MAX_PERF_STACK_SIZE);
+	sampler->channels[CHANNEL_TRACKING].is_used = true;
+	sampler->channels[CHANNEL_SAMPLES].is_used = !sampler->bpf && sampling->counts_running;
+	sampler->channels[CHANNEL_SWITCHES].is_used = !sampler->bpf && sampling->counts_waiting;
+	return true;
+}
+
+static void close_fd(gpointer fd)
+{
+	close(*(int *)fd);
+}
+
+struct sampler *sampler_new(const struct sampling *sampling, GError **error)
+{
+	struct sampler *sampler = g_new0(struct sampler, 1);
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	sampler->sampling = *sampling;
+	sampler->cpus = g_array_new(false, false, sizeof(int));
+	list_cpus(sampler);
+	for_each_channel(channel, sampler)
+	{
+		channel->rings = g_array_new(false, false, sizeof(struct ring));
+		channel->fds = g_array_new(false, false, sizeof(int));
+		g_array_set_clear_func(channel->rings, (GDestroyNotify)ring_close);
+		g_array_set_clear_func(channel->fds, close_fd);
+	}
+	if (attributes_choose(&sampler->attributes, sampling, error) &&
+	    choose_capture(sampler, error) && open_rings(sampler, error))
+		return sampler;
+	sampler_free(sampler);
+	return NULL;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+	g_clear_pointer(&sampler->bpf, bpf_sampler_free);
+	for_each_channel(channel, sampler)
+	{
+		g_array_unref(channel->fds);
+		g_array_unref(channel->rings);
+	}
+	g_array_unref(sampler->cpus);
+	g_free(sampler->why_not_bpf);
+	g_free(sampler);
+}
+
+bool sampler_budget(struct sampler *sampler, size_t thread_count, GError **error)
+{
+	size_t needed = SPARE_DESCRIPTORS;
+	struct rlimit files;
+
+	for_each_channel(channel, sampler) needed += (thread_count + 1) * channel->rings->len;
+	if (thread_count <= 1 || getrlimit(RLIMIT_NOFILE, &files) != 0 || needed <= files.rlim_cur)
+		return true;
+	if (sampler->bpf && bpf_sampler_track(sampler->bpf)) {
+		sampler->channels[CHANNEL_TRACKING].is_used = false;
+		return true;
+	}
+	return fail(error,
+		    "%zu threads take %zu descriptors, and the limit on open files is %ju. Raise "
+		    "it with `ulimit -n %zu`%s",
+		    thread_count, needed, (uintmax_t)files.rlim_cur, needed,
+		    sampler->bpf ? "" : ", or use --capture bpf as root");
+}
+
+/* Returns 0 or an errno value. */
+static int open_channel(struct sampler *sampler, enum channel_kind kind, int target,
+			unsigned long flags)
+{
+	struct channel *channel = &sampler->channels[kind];
+
+	for (guint i = 0; channel->is_used && i < sampler->cpus->len; i++) {
+		int fd = perf_open(&sampler->attributes.of[kind], target,
+				   g_array_index(sampler->cpus, int, i), flags);
+
+		if (fd < 0)
+			return errno;
+		g_array_append_val(channel->fds, fd);
+		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring_at(channel, i)->fd) != 0)
+			return errno;
+	}
+	return 0;
+}
+
+bool sampler_follow(struct sampler *sampler, int pid, int tid, bool is_sampled, GError **error)
+{
+	int cause = 0;
+
+	for (enum channel_kind kind = 0; !cause && kind < (is_sampled ? CHANNEL_COUNT : 1); kind++)
+		cause = open_channel(sampler, kind, tid, 0);
+	if (cause && cause != ESRCH)
+		return fail_to_open(&sampler->attributes, tid, cause, error);
+	return !sampler->bpf || cause ||
+	       bpf_sampler_follow(sampler->bpf, pid, tid, is_sampled, error);
+}
+
+bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error)
+{
+	int cause = 0;
+
+	for (enum channel_kind kind = 0; !cause && kind < CHANNEL_COUNT; kind++)
+		cause = open_channel(sampler, kind, cgroup, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+	if (cgroup >= 0 && (cause == EBADF || cause == ENOENT))
+		return fail(error,
+			    "cannot sample that cgroup (%s). It takes a directory of cgroup v2, or "
+			    "of v1's perf_event controller",
+			    g_strerror(cause));
+	if (cause)
+		return fail_to_open(&sampler->attributes, -1, cause, error);
+	return !sampler->bpf || bpf_sampler_follow_cpus(sampler->bpf, cgroup, error);
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+	if (sampler->bpf)
+		bpf_sampler_stop(sampler->bpf);
+	for_each_channel(channel, sampler)
+	{
+		for (guint i = 0;
+		     channel != &sampler->channels[CHANNEL_TRACKING] && i < channel->fds->len; i++)
+			ioctl(g_array_index(channel->fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
+	}
+}
+
+void sampler_list_rings(const struct sampler *sampler, bool of_samples, GArray *pollfds)
+{
+	if (sampler->bpf && of_samples)
+		g_array_append_val(pollfds,
+				   ((struct pollfd){ bpf_sampler_fd(sampler->bpf), POLLIN, 0 }));
+	for_each_channel(channel, sampler)
+	{
+		for (guint i = 0; (channel != &sampler->channels[CHANNEL_TRACKING]) == of_samples &&
+				  i < channel->rings->len;
+		     i++)
+			g_array_append_val(pollfds,
+					   ((struct pollfd){ ring_at(channel, i)->fd, POLLIN, 0 }));
+	}
+}
+
+struct reading {
+	void (*take)(void *context, struct event *event);
+	void *context;
+};
+
+static void take_switch(void *context, struct event *event)
+{
+	const struct reading *reading = context;
+
+	if (event->kind == EVENT_SAMPLE)
+		event->sample.role = ROLE_WAITING;
+	reading->take(reading->context, event);
+}
+
+void sampler_read(struct sampler *sampler, void (*take)(void *context, struct event *event),
+		  void *context)
+{
+	struct reading reading = { take, context };
+	bool has_gap = sampler->bpf && bpf_sampler_read(sampler->bpf, take, context);
+
+	for (enum channel_kind kind = CHANNEL_COUNT; kind-- > 0;) {
+		for (guint i = 0; i < sampler->channels[kind].rings->len; i++) {
+			struct ring *ring = ring_at(&sampler->channels[kind], i);
+			bool is_switch = kind == CHANNEL_SWITCHES;
+			uint64_t bytes_before = ring->bytes;
+
+			ring_read(ring, &sampler->attributes.of[kind],
+				  is_switch ? take_switch : take, is_switch ? &reading : context);
+			/* The kernel tells of a loss only with the next record, which may never
+			 * come. */
+			has_gap |= kind == CHANNEL_TRACKING &&
+				   ring->bytes - bytes_before + PATH_MAX > ring->size;
+		}
+	}
+	if (has_gap) {
+		struct event *gap = event_new(EVENT_GAP, 0);
+
+		gap->time = monotonic_ns();
+		take(context, gap);
+	}
+}
+
+struct sampler_totals sampler_totals(const struct sampler *sampler)
+{
+	struct sampler_totals totals = { 0 };
+
+	for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
+		const struct channel *channel = &sampler->channels[kind];
+		uint64_t by_rings = 0, by_descriptors = 0;
+		bool was_crowded = false;
+
+		for (guint i = 0; i < channel->rings->len; i++) {
+			by_rings += ring_at(channel, i)->lost;
+			was_crowded |= ring_at(channel, i)->was_crowded;
+			totals.throttles += ring_at(channel, i)->throttles;
+			totals.ring_bytes += ring_at(channel, i)->size;
+			totals.sample_bytes +=
+				kind == CHANNEL_TRACKING ? 0 : ring_at(channel, i)->bytes;
+		}
+		/* The descriptors know of the last losses too. */
+		for (guint i = 0; i < channel->fds->len; i++) {
+			uint64_t count_and_lost[2] = { 0 };
+
+			if (read(g_array_index(channel->fds, int, i), count_and_lost,
+				 sizeof(count_and_lost)) <= 0)
+				continue;
+			by_descriptors += count_and_lost[1];
+			if (kind == CHANNEL_SAMPLES && sampler->sampling.scope != SCOPE_SYSTEM &&
+			    perf_event_is_clock(&sampler->attributes.of[kind]))
+				totals.clock_ns += count_and_lost[0];
+		}
+		if (kind == CHANNEL_TRACKING)
+			totals.lost_tracking += MAX(by_rings, by_descriptors);
+		else if (by_rings || was_crowded)
+			totals.lost_samples += MAX(by_rings, by_descriptors);
+		else
+			totals.skipped_samples += by_descriptors;
+	}
+	if (sampler->bpf)
+		bpf_sampler_add_totals(sampler->bpf, &totals);
+	return totals;
+}

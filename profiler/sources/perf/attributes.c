@@ -1,0 +1,181 @@
+#include "profiler/sources/perf/attributes.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "profiler/base/error.h"
+#include "profiler/sources/perf/perf_names.h"
+#include "profiler/sources/perf/perf_record.h"
+#include "profiler/sources/perf/ring.h"
+
+long kernel_setting(const char *name)
+{
+	g_autofree char *path = g_strconcat("/proc/sys/kernel/", name, NULL), *text = NULL;
+
+	return g_file_get_contents(path, &text, NULL, NULL) ? strtol(text, NULL, 10) : -1;
+}
+
+bool fail_to_open(const struct attributes *attributes, int tid, int cause, GError **error)
+{
+	long paranoid = kernel_setting("perf_event_paranoid");
+	long most_per_second = kernel_setting("perf_event_max_sample_rate");
+	const struct perf_event_attr *attr = &attributes->of[CHANNEL_SAMPLES];
+
+	if ((cause == EACCES || cause == EPERM) && paranoid > 2)
+		return fail(error,
+			    "no permission to profile: kernel.perf_event_paranoid is %ld. Run as "
+			    "root, or allow it with `sudo sysctl kernel.perf_event_paranoid=2`",
+			    paranoid);
+	if ((cause == EACCES || cause == EPERM) && tid < 0)
+		return fail(error,
+			    "no permission to profile whole CPUs, as -a and --cgroup do. Run as "
+			    "root, or allow it with `sudo sysctl kernel.perf_event_paranoid=0`");
+	if ((cause == EACCES || cause == EPERM) && tid)
+		return fail(error,
+			    "no permission to profile process %d: it belongs to another user, or "
+			    "has changed its privileges. Run as root",
+			    tid);
+	if (cause == EACCES || cause == EPERM || cause == ENOSYS)
+		return fail(error,
+			    "no permission to profile: perf_event_open is blocked (%s). In a "
+			    "container, add CAP_PERFMON or allow the call in its seccomp profile",
+			    g_strerror(cause));
+	if (cause == EMFILE)
+		return fail(
+			error,
+			"too many threads for the limit on open files. Raise it with `ulimit -n`");
+	if (cause == EINVAL && attr->freq && attr->sample_freq > (uint64_t)most_per_second)
+		return fail(error,
+			    "%" PRIu64 " Hz is more than this kernel allows. Use -F %ld or less, "
+			    "or raise kernel.perf_event_max_sample_rate",
+			    (uint64_t)attr->sample_freq, most_per_second);
+	return fail(error,
+		    "the event '%s' cannot be sampled on this machine (%s). `unspool events` lists "
+		    "those that can",
+		    attributes->event, g_strerror(cause));
+}
+
+static void ask_for_stacks(struct perf_event_attr *attr, const struct sampling *sampling)
+{
+	attr->sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+			    PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
+			    PERF_SAMPLE_STACK_USER;
+	attr->sample_regs_user = perf_register_mask();
+	attr->sample_stack_user =
+		MIN(sampling->stack_size ?: MAX_PERF_STACK_SIZE, MAX_PERF_STACK_SIZE) & ~7U;
+	attr->exclude_callchain_user = true;
+	attr->exclude_callchain_kernel = attr->exclude_kernel;
+}
+
+static void describe_events(struct attributes *attributes, const struct sampling *sampling)
+{
+	struct perf_event_attr *sample = &attributes->of[CHANNEL_SAMPLES];
+
+	/* The event's name may have set a period of its own. */
+	if (!sample->sample_period) {
+		sample->freq = sampling->period == 0;
+		sample->sample_period = sampling->period ? sampling->period : sampling->frequency;
+	}
+	sample->exclude_idle = sample->type == PERF_TYPE_SOFTWARE;
+	ask_for_stacks(sample, sampling);
+	attributes->of[CHANNEL_SWITCHES] = (struct perf_event_attr){
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+		.sample_period = 1,
+		.sample_id_all = true,
+		.context_switch = true,
+	};
+	ask_for_stacks(&attributes->of[CHANNEL_SWITCHES], sampling);
+	attributes->of[CHANNEL_TRACKING] = (struct perf_event_attr){
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+		.sample_id_all = true,
+		.exclude_kernel = true,
+		.mmap = true,
+		.mmap2 = true,
+		.build_id = true,
+		.comm = true,
+		.comm_exec = true,
+		.task = true,
+	};
+	for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
+		struct perf_event_attr *attr = &attributes->of[kind];
+
+		attr->size = sizeof(*attr);
+		attr->inherit = sampling->scope < SCOPE_THREADS ||
+				(sampling->scope == SCOPE_THREADS && kind == CHANNEL_TRACKING);
+		attr->exclude_hv = attr->use_clockid = true;
+		attr->clockid = CLOCK_MONOTONIC;
+		attr->read_format = PERF_FORMAT_LOST;
+		attr->disabled = attr->enable_on_exec = sampling->scope == SCOPE_COMMAND;
+	}
+}
+
+/* Returns 0 or an errno value. */
+static int try_on_self(const struct perf_event_attr *given)
+{
+	struct perf_event_attr attr = *given;
+	int fd;
+
+	attr.disabled = true;
+	fd = perf_open(&attr, 0, -1, 0);
+	if (fd < 0)
+		return errno;
+	close(fd);
+	return 0;
+}
+
+static bool happens_only_in_kernel(const struct perf_event_attr *attr)
+{
+	return attr->exclude_user || attr->type == PERF_TYPE_TRACEPOINT ||
+	       (attr->type == PERF_TYPE_SOFTWARE &&
+		(attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+		 attr->config == PERF_COUNT_SW_CPU_MIGRATIONS));
+}
+
+bool attributes_choose(struct attributes *attributes, const struct sampling *sampling,
+		       GError **error)
+{
+	static const char cure[] =
+		"Run as root, or allow it with `sudo sysctl kernel.perf_event_paranoid=1`";
+	struct perf_event_attr *sample = &attributes->of[CHANNEL_SAMPLES],
+			       *tracking = &attributes->of[CHANNEL_TRACKING];
+	int cause;
+
+	*attributes = (struct attributes){ .event = sampling->event };
+	if (!perf_event_encode(sampling->event, sample, error))
+		return false;
+	describe_events(attributes, sampling);
+	if (sampling->counts_waiting && !perf_period_ns(sample))
+		return fail_usage(error,
+				  "--wall and --off-cpu count time, so they cannot sample '%s'",
+				  sampling->event);
+	/* Linux 6.0 brought the first, and 5.12 the second. */
+	if (try_on_self(tracking) == EINVAL)
+		tracking->read_format = sample->read_format =
+			attributes->of[CHANNEL_SWITCHES].read_format = 0;
+	if (try_on_self(tracking) == EINVAL)
+		tracking->build_id = false;
+	cause = try_on_self(sample);
+	if ((cause == EACCES || cause == EPERM) && !sample->exclude_kernel) {
+		sample->exclude_kernel = sample->exclude_callchain_kernel = true;
+		attributes->kernel_is_hidden = true;
+		cause = try_on_self(sample);
+	}
+	if (cause)
+		return fail_to_open(attributes, 0, cause, error);
+	if (attributes->kernel_is_hidden && sampling->counts_waiting)
+		return fail(error,
+			    "waiting time is sampled at context switches, in the kernel, which "
+			    "this user may not sample. %s",
+			    cure);
+	if (attributes->kernel_is_hidden && happens_only_in_kernel(sample))
+		return fail(error,
+			    "the event '%s' happens only in the kernel, which this user may not "
+			    "sample. %s",
+			    sampling->event, cure);
+	return true;
+}

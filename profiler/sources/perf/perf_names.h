@@ -1,0 +1,23 @@
+/* Events by name, through libpfm4. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdint.h>
+
+#include "profiler/base/error.h"
+
+/* Sets what the name decides, and leaves the rest of `attr` zero. */
+bool perf_event_encode(const char *name, struct perf_event_attr *attr, GError **error);
+/* Whether this user can sample the event on a process of their own. */
+bool perf_event_opens(const char *name);
+void perf_events_list(void (*visit)(void *context, const char *name, const char *description),
+		      void *context);
+
+static inline bool perf_event_is_clock(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
+						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+/* The time that one sample stands for, or 0 if the event is no clock. */
+uint64_t perf_period_ns(const struct perf_event_attr *attr);

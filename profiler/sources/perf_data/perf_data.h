@@ -1,0 +1,24 @@
+/* What `perf record` wrote, to a file or to a pipe, as a source of events. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profiler/events/event.h"
+#include "profiler/names/namer.h"
+#include "report/model/profile.h"
+
+struct perf_data;
+
+/* Whether a file's first 8 bytes are perf's, in either byte order. */
+bool perf_data_has_magic(const char *start);
+/* Reads the headers. `event` chooses among several, and may be NULL. `path` is for messages. */
+struct perf_data *perf_data_open(FILE *in, const char *path, const char *event, GError **error);
+void perf_data_free(struct perf_data *data);
+/* Filled in by the time that the first sample is passed on. */
+const struct kernel_reference *perf_data_kernel(const struct perf_data *data);
+/* When it was written, in seconds since 1970. 0 for a pipe. */
+time_t perf_data_time(const struct perf_data *data);
+/* Streams every record. Where the file is cut short, it says so and keeps what came before. */
+bool perf_data_read(struct perf_data *data, const struct event_sink *sink, GError **error);
+/* Afterwards: the event, the period, the command and the losses. */
+void perf_data_describe(const struct perf_data *data, struct profile *profile);

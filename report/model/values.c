@@ -1,0 +1,112 @@
+#include "report/model/values.h"
+
+#include <string.h>
+
+bool profile_add_value(struct profile *profile, const struct value_type *given, uint32_t *ret)
+{
+	struct value_type type = *given;
+
+	type.name = profile_string(profile, given->name);
+	for (*ret = 0; *ret < profile->values->len; ++*ret) {
+		const struct value_type *known = profile_value(profile, *ret);
+
+		if (known->name == type.name && known->unit == type.unit)
+			return true;
+	}
+	if (*ret == MAX_VALUE_TYPES)
+		return false;
+	g_array_append_val(profile->values, type);
+	return true;
+}
+
+uint32_t profile_find_value(const struct profile *profile, const char *name)
+{
+	for (guint id = 0; id < profile->values->len; id++) {
+		if (strcmp(profile_value(profile, id)->name, name) == 0)
+			return id;
+	}
+	return 0;
+}
+
+guint profile_value_count(const struct profile *profile)
+{
+	return MAX(profile->values->len, 1);
+}
+
+struct value_type profile_value_at(const struct profile *profile, uint32_t id)
+{
+	if (profile->values->len)
+		return *profile_value(profile, id);
+	return (struct value_type){ profile->event, profile->unit, profile->period_ns, true };
+}
+
+static void show_only(struct profile *profile, uint32_t shown)
+{
+	const struct value_type *type = profile_value(profile, shown);
+
+	profile->event = type->name;
+	profile->unit = type->unit;
+	profile->period_ns = type->period_ns;
+	for (guint id = 0; id < profile->values->len; id++)
+		profile_value(profile, id)->is_shown = id == shown;
+	profile->hidden_weight += profile->total_weight;
+	profile->total_weight = 0;
+	for (guint i = 0; i < profile->totals->len; i++) {
+		if (profile_total(profile, i)->value == shown)
+			profile->total_weight += profile_total(profile, i)->weight;
+	}
+	profile->hidden_weight -= profile->total_weight;
+}
+
+bool profile_select_value(struct profile *profile, const char *name, const char *source,
+			  GError **error)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	if (name[0] && strcmp(name, profile->event) == 0)
+		return true;
+	for (guint id = 0; id < profile_value_count(profile); id++) {
+		const char *known = profile_value_at(profile, id).name;
+
+		if (!known[0])
+			continue;
+		if (strcmp(known, name) == 0) {
+			show_only(profile, id);
+			return true;
+		}
+		g_string_append_printf(names, "%s%s", names->len ? ", " : "", known);
+	}
+	g_set_error(error, PROFILE_ERROR, 0, "%s has no value '%s'. %s%s", source, name,
+		    names->len ? "It has: " : "It does not say what it counts", names->str);
+	return false;
+}
+
+static bool counts_clock_ticks(const struct profile *profile)
+{
+	return profile->unit == UNIT_SAMPLES && profile->period_ns;
+}
+
+/* --off-cpu shows the same waits as --wall --value waiting. */
+static const char *plain_event(const struct profile *profile)
+{
+	return strcmp(profile->event, "off-cpu") == 0 ? VALUE_WAITING : profile->event;
+}
+
+/* The "u" of cycles:u only says where the event counts. The second half of a tracepoint names it.
+ */
+static size_t length_without_modifiers(const char *event)
+{
+	const char *colon = strrchr(event, ':');
+
+	return colon && !colon[1 + strspn(colon + 1, "ukhIGHpPSDWeb")] ? (size_t)(colon - event)
+								       : strlen(event);
+}
+
+bool profiles_count_alike(const struct profile *a, const struct profile *b)
+{
+	const char *left = plain_event(a), *right = plain_event(b);
+	size_t length = length_without_modifiers(left);
+
+	return !left[0] || !right[0] || (counts_clock_ticks(a) && counts_clock_ticks(b)) ||
+	       (length == length_without_modifiers(right) && strncmp(left, right, length) == 0);
+}
