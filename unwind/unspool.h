@@ -59,7 +59,7 @@ unsigned unspool_arch_word_size(const struct unspool_arch *arch);
 bool unspool_arch_is_big_endian(const struct unspool_arch *arch);
 /* How many registers a snapshot has. On PowerPC the last is the link register, DWARF's 65. */
 unsigned unspool_arch_register_count(const struct unspool_arch *arch);
-/* Of a general, floating-point or vector register. NULL for any other number. */
+/* The name of a general, floating-point or vector register. NULL for any other number. */
 const char *unspool_arch_register_name(const struct unspool_arch *arch, unsigned number);
 
 /* Images. Addresses here are ELF addresses, as `objdump` prints them. */
@@ -111,10 +111,10 @@ int unspool_image_fd(const struct unspool_image *image);
 size_t unspool_image_build_id(const struct unspool_image *image, const uint8_t **ret);
 /* The file name in .gnu_debuglink, or NULL. */
 const char *unspool_image_debug_link(const struct unspool_image *image, uint32_t *crc_ret);
-/* From the first executable byte to the last, and the file offset of the first. */
+/* The addresses that the executable segments span, and the file offset of the first byte. */
 void unspool_image_text(const struct unspool_image *image, uint64_t *start_ret, uint64_t *end_ret,
 			uint64_t *offset_ret);
-/* Adds the symbols of a debug file that came late. The image owns `fd`, on failure too. */
+/* Adds the symbols of a debug file that was found later. The image owns `fd`, on failure too. */
 enum unspool_error unspool_image_add_symbols(struct unspool_image *image, int fd);
 /* Frees the cached profiles. They are built again when they are needed. */
 void unspool_image_evict(struct unspool_image *image);
@@ -154,14 +154,20 @@ enum unspool_error unspool_image_source(struct unspool_image *image, uint64_t ad
 						      const struct unspool_source *source),
 					void *context);
 
-/* Unwind profiles. */
+/*
+ * Unwind profiles. A rule says how to recover the caller's registers at one instruction. A profile
+ * is one function's rules, as rows that each cover a range of addresses.
+ */
 
 enum unspool_method {
 	/* For each frame, the best source that has a rule. */
 	UNSPOOL_METHOD_AUTO = 0,
 	/* Unwind tables alone. */
 	UNSPOOL_METHOD_CFI,
-	/* Machine code. Tables give only function bounds, landing pads and signal frames. */
+	/*
+	 * Analysis of the machine code. Tables give only function bounds, landing pads and signal
+	 * frames.
+	 */
 	UNSPOOL_METHOD_PROLOGUE,
 	/* The chain of frame pointers, which skips every function that keeps none. */
 	UNSPOOL_METHOD_FRAME_POINTER,
@@ -171,8 +177,10 @@ enum unspool_method {
 struct unspool_row {
 	uint64_t start;
 	uint64_t end;
-	/* ".eh_frame", ".debug_frame", ".sframe", ".gopclntab", "analysis", "frame pointer" or
-	 * "none". */
+	/*
+	 * ".eh_frame", ".debug_frame", ".sframe", ".gopclntab", "analysis", "frame pointer" or
+	 * "none".
+	 */
 	const char *source;
 	/* Such as "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]". */
 	const char *rule;
@@ -201,8 +209,7 @@ struct unspool_mapping {
 	uint64_t end;
 	/* The file offset that is mapped at `start`. */
 	uint64_t offset;
-	/* NULL for generated code and for a file that cannot be had. The space takes a reference.
-	 */
+	/* NULL for JIT code and for a file that cannot be had. The space takes a reference. */
 	struct unspool_image *image;
 	/* The caller's own; unspool_space_locate gives it back. */
 	void *tag;
@@ -223,20 +230,20 @@ struct unspool_procedure {
 	uint64_t end;
 	/* It lasts as long as its image, or as the accessor that gave it says. */
 	const char *name;
-	/* Of the frame's pc, from `start`. */
+	/* The frame's pc less `start`. */
 	uint64_t offset;
 	/* The first instruction that runs with the frame complete. */
 	uint64_t prologue_end;
-	/* The language's table of handlers, and the routine that reads it. */
+	/* The language-specific data area, and the personality routine that reads it. */
 	uint64_t lsda;
 	uint64_t personality;
-	/* Of the frame's rule, as in struct unspool_row. */
+	/* Where the frame's rule came from, as in struct unspool_row. */
 	const char *source;
 };
 
 /* Where cursors remember rules. A walker has a cache of its own, whatever this says. */
 enum unspool_caching {
-	/* One cache for the space, which cursors take turns at. */
+	/* One cache for the space, which cursors share under a lock. */
 	UNSPOOL_CACHING_GLOBAL = 0,
 	/* One for each thread that creates cursors. They last as long as the space. */
 	UNSPOOL_CACHING_PER_THREAD,
@@ -253,30 +260,38 @@ enum unspool_log_level {
 };
 
 /*
- * Every accessor may be NULL. Each gets `context`, runs on the thread that is walking, and must not
- * use the space. What they answer about code is cached until the space is flushed.
+ * The callbacks here are called accessors, and each may be NULL. Each gets `context`, runs on the
+ * thread that is walking, and must not use the space. What they answer about code is cached until
+ * the space is flushed.
  */
 struct unspool_space_options {
 	size_t size;
 	/* Reads code that no image holds, such as a JIT's. It is never asked for stack memory. */
 	unspool_read_function *read_code;
 	void *context;
-	/* Any memory that snapshots, added ranges and images lack. Only for a target that is
-	 * stopped. */
+	/* Reads memory that snapshots, added ranges and images lack. Only for a stopped target. */
 	unspool_read_function *read_memory;
 	/* For unspool_cursor_set. */
 	bool (*write_memory)(void *context, uint64_t address, const void *bytes, size_t size);
-	/* For an address in no mapping. The space takes over the caller's reference to the image.
+	/*
+	 * Finds the mapping of an address that lies in no known one. The space takes over the
+	 * reference to the image.
 	 */
 	bool (*find_mapping)(void *context, uint64_t address, struct unspool_mapping *ret);
-	/* For code in no image: sets `start` and `end`, which let it be analysed, and perhaps
-	 * `name`. */
+	/*
+	 * For code in no image: sets `start` and `end`, which let it be analysed, and perhaps
+	 * `name`.
+	 */
 	bool (*find_procedure)(void *context, uint64_t address, struct unspool_procedure *ret);
-	/* Both or neither: a frame that only the caller can leave, such as a call that it injected.
+	/*
+	 * Set both or neither. A special frame is one that only the library's user can unwind, such
+	 * as that of a call which a debugger injected.
 	 */
 	bool (*is_special_frame)(void *context, uint64_t pc);
-	/* Turns that frame's pc and registers, laid out as in a snapshot, into those it
-	 * interrupted. */
+	/*
+	 * Replaces the special frame's pc and registers, laid out as in a snapshot, with those of
+	 * the code that it interrupted.
+	 */
 	bool (*leave_special_frame)(void *context, uint64_t *pc, uint64_t *registers,
 				    uint64_t *known_registers);
 	/* Gets one line, with how long the work took, or 0. */
@@ -285,16 +300,21 @@ struct unspool_space_options {
 	/* The most detailed level that is wanted. */
 	enum unspool_log_level log_level;
 	enum unspool_caching caching;
-	/* For the profiles of the space's images, in bytes. The least recently used go first. 0 for
-	 * none. */
+	/*
+	 * The most bytes that the profiles of the space's images may take, or 0 for no limit. Those
+	 * of the least recently used image are evicted first.
+	 */
 	size_t memory_budget;
-	/* On AArch64, the bits of a return address that lie below its signature. 0 means 48. */
+	/*
+	 * On AArch64, how many low bits of a return address are the address. The rest may hold a
+	 * pointer authentication code. 0 means 48.
+	 */
 	unsigned address_bits;
 };
 
 struct unspool_counters {
 	size_t size;
-	/* Of the cursors' caches. */
+	/* Lookups in the cursors' caches. */
 	uint64_t hits;
 	uint64_t misses;
 	uint64_t evictions;
@@ -305,8 +325,10 @@ struct unspool_counters {
 enum unspool_error unspool_space_create(const struct unspool_arch *arch,
 					const struct unspool_space_options *options,
 					struct unspool_space **ret);
-/* A copy of the mappings, as after fork, with options of its own. The two share cached rules until
- * one changes. */
+/*
+ * A copy of the mappings, as after fork, with options of its own. The two share cached rules until
+ * one changes.
+ */
 enum unspool_error unspool_space_fork(struct unspool_space *parent,
 				      const struct unspool_space_options *options,
 				      struct unspool_space **ret);
@@ -318,18 +340,26 @@ enum unspool_error unspool_space_map(struct unspool_space *space,
 enum unspool_error unspool_space_unmap(struct unspool_space *space, uint64_t start, uint64_t end);
 enum unspool_error unspool_space_locate(const struct unspool_space *space, uint64_t address,
 					struct unspool_location *ret);
-/* Of those from unspool_space_map, the first that ends after `address`. It takes no reference. */
+/*
+ * The first mapping from unspool_space_map that ends after `address`. No reference to its image is
+ * taken.
+ */
 enum unspool_error unspool_space_next_mapping(const struct unspool_space *space, uint64_t address,
 					      struct unspool_mapping *ret);
-/* While this stays equal, in one space or between two, a located address keeps its location. */
+/*
+ * A key for caching results of unspool_space_locate. An address that it found has the same location
+ * wherever the version is the same, in this space or in another.
+ */
 uint64_t unspool_space_version(const struct unspool_space *space);
 const struct unspool_arch *unspool_space_arch(const struct unspool_space *space);
 
-/* Memory for every walk, such as a core's. The bytes are not copied, and must last until removed.
+/*
+ * Adds memory that every walk may read, such as a core's. The bytes are not copied, and must last
+ * until they are removed.
  */
 enum unspool_error unspool_space_add_memory(struct unspool_space *space,
 					    const struct unspool_range *range);
-/* By the address that it was added with. */
+/* `address` is that of the range that was added. */
 enum unspool_error unspool_space_remove_memory(struct unspool_space *space, uint64_t address);
 /*
  * Registers entries in the format of .eh_frame for the generated code from `start` to `end`, which
@@ -339,7 +369,10 @@ enum unspool_error unspool_space_add_table(struct unspool_space *space, uint64_t
 					   uint64_t end, const struct unspool_range *table);
 enum unspool_error unspool_space_remove_table(struct unspool_space *space, uint64_t start);
 
-/* Forgets every rule and profile, and what accessors have said. It counts as a change. */
+/*
+ * Forgets every rule and profile, and what accessors have said. It counts as a change to the space,
+ * so cursors must be reset.
+ */
 void unspool_space_flush(struct unspool_space *space);
 /* For an image that the target has unloaded: removes its mappings, and forgets its profiles. */
 void unspool_space_flush_image(struct unspool_space *space, struct unspool_image *image);
@@ -438,15 +471,16 @@ struct unspool_cursor_options {
 	size_t size;
 	enum unspool_method method;
 	/*
-	 * The thread's own registers, as bytes in the target's order. Either may be NULL. The first
-	 * is asked only for floating-point and vector registers.
+	 * Access the thread's live registers, as bytes in the target's order. Either may be NULL.
+	 * `read_register` is asked only for floating-point and vector registers.
 	 */
 	bool (*read_register)(void *context, unsigned number, void *bytes, size_t size);
 	bool (*write_register)(void *context, unsigned number, const void *bytes, size_t size);
 	void *context;
 	/*
-	 * If not NULL, the cursor's functions and accessors take the caller's numbers, which this
-	 * turns into DWARF's. It must last as long as the cursor.
+	 * If not NULL, the cursor's functions and accessors use the library user's own register
+	 * numbers, and register_map[N] is the DWARF number of N. It must last as long as the
+	 * cursor.
 	 */
 	const unsigned *register_map;
 	size_t register_map_count;
@@ -456,7 +490,7 @@ enum unspool_save_kind {
 	/* It is still in a register of the thread. */
 	UNSPOOL_SAVED_IN_REGISTER = 0,
 	UNSPOOL_SAVED_IN_MEMORY,
-	/* It was worked out, as a caller's stack pointer is, and cannot be set. */
+	/* The value is computed, as a caller's stack pointer is, and cannot be set. */
 	UNSPOOL_SAVED_NOWHERE,
 };
 
@@ -476,12 +510,17 @@ enum unspool_error unspool_cursor_reset(struct unspool_cursor *cursor,
 /* Accepts NULL. */
 void unspool_cursor_destroy(struct unspool_cursor *cursor);
 
-/* Moves to the caller. If there is none to be had, it stays, and gives why. `stop_ret` may be NULL.
+/*
+ * Moves to the caller. If it cannot, it stays where it is and returns false, with the reason in
+ * `stop_ret`, which may be NULL.
  */
 bool unspool_cursor_step(struct unspool_cursor *cursor, enum unspool_stop *stop_ret);
 /* An address inside the instruction that the frame is executing, as in struct unspool_stack. */
 uint64_t unspool_cursor_address(const struct unspool_cursor *cursor);
-/* Whether it is a trampoline or the like, whose caller was interrupted. */
+/*
+ * Whether the frame is a signal trampoline or a special frame, so that the next frame was
+ * interrupted and its pc is not a return address.
+ */
 bool unspool_cursor_is_signal_frame(const struct unspool_cursor *cursor);
 enum unspool_error unspool_cursor_procedure(const struct unspool_cursor *cursor,
 					    struct unspool_procedure *ret);
@@ -507,8 +546,8 @@ enum unspool_error unspool_cursor_where(const struct unspool_cursor *cursor, uns
 /* The calling process. */
 
 /*
- * A space that finds the process's images and reads its memory by itself. Of `options`, which may
- * be NULL, those two accessors are ignored. Flush it after dlclose.
+ * A space that finds the process's images and reads its memory by itself. `options` may be NULL,
+ * and its `read_memory` and `find_mapping` are ignored. Flush the space after dlclose.
  */
 enum unspool_error unspool_space_create_self(const struct unspool_space_options *options,
 					     struct unspool_space **ret);

@@ -162,16 +162,16 @@ static bool table_contradicts_code(struct unspool_image *image, const struct fde
 	     analyser_decoder(&image->sources.analyser) && pc < fde->end &&
 	     arch->decode(image->sources.analyser.decoder, code + (pc - fde->start), fde->end - pc,
 			  pc, &instruction);
-	     pc += instruction.outline.length) {
+	     pc += instruction.info.length) {
 		const struct rule *before = image_rule(image, UNSPOOL_METHOD_CFI, pc, true);
-		const struct rule *after = image_rule(image, UNSPOOL_METHOD_CFI,
-						      pc + instruction.outline.length, true);
+		const struct rule *after =
+			image_rule(image, UNSPOOL_METHOD_CFI, pc + instruction.info.length, true);
 
 		if (!counts_from_sp(before))
 			continue;
-		if (instruction.outline.flow == FLOW_RETURN
+		if (instruction.info.flow == FLOW_RETURN
 			    ? before->cfa.offset != arch->call_push
-			    : growth(&instruction) && pc + instruction.outline.length < fde->end &&
+			    : growth(&instruction) && pc + instruction.info.length < fde->end &&
 				      counts_from_sp(after) &&
 				      after->cfa.offset - before->cfa.offset !=
 					      growth(&instruction))
@@ -186,24 +186,24 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 	size_t size = fde->end - fde->start;
 	const uint8_t *code = object_load(&image->object, fde->start, &size);
 	uint64_t counts[OUTCOME_COUNT] = { 0 };
-	struct outline outline;
+	struct instruction_info info;
 	bool may_be_padding = false;
 
-	for (size_t at = 0; code && at < size; at += outline.length) {
+	for (size_t at = 0; code && at < size; at += info.length) {
 		uint64_t pc = fde->start + at;
 		const struct rule *truth = image_rule(image, UNSPOOL_METHOD_CFI, pc, true);
 		const struct rule *analysed = image_rule(image, UNSPOOL_METHOD_PROLOGUE, pc, true);
 		enum outcome outcome = truth ? judge(truth, analysed, pc) : NO_CFI_RULE;
 
-		if (!image->object.arch->scan(code + at, size - at, pc, &outline)) {
-			outline = (struct outline){ .length = 1 };
+		if (!image->object.arch->scan(code + at, size - at, pc, &info)) {
+			info = (struct instruction_info){ .length = 1 };
 			outcome = UNDECODED;
-		} else if (outline.is_padding && may_be_padding) {
+		} else if (info.is_padding && may_be_padding) {
 			outcome = PADDING;
 		}
 
 		if (outcome != PADDING)
-			may_be_padding = !runs_on(&outline) && !is_call(&outline);
+			may_be_padding = !falls_through(&info) && !is_call(&info);
 		if (!counts[outcome]++ && comparison->is_verbose &&
 		    (outcome == WRONG || outcome == UNKNOWN))
 			print_difference(fde->start, pc, outcome, truth, analysed);

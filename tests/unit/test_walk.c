@@ -72,7 +72,7 @@ UNIT_TEST(a_mapping_replaces_what_it_overlaps)
 static GArray *list_return_addresses(struct unspool_image *image)
 {
 	GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
-	struct outline outline;
+	struct instruction_info info;
 
 	for (size_t i = 0; i < image->object.code.count; i++) {
 		const struct code_section *section = &image->object.code.items[i];
@@ -81,12 +81,12 @@ static GArray *list_return_addresses(struct unspool_image *image)
 		const uint8_t *code = object_load(&image->object, section->start, &size);
 
 		for (size_t at = 0;
-		     at < size && image->object.arch->scan(code + at, size - at, 0, &outline);) {
+		     at < size && image->object.arch->scan(code + at, size - at, 0, &info);) {
 			uint64_t after = BASE + segment->offset + section->start - segment->address;
 
-			at += outline.length;
+			at += info.length;
 			after += at;
-			if (is_call(&outline))
+			if (is_call(&info))
 				g_array_append_val(addresses, after);
 		}
 	}

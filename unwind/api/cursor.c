@@ -19,7 +19,10 @@ static void destroy_cache(struct space_cache *head)
 	free(cache);
 }
 
-/* Even a cursor that caches nothing needs a finder, for its decoder. */
+/*
+ * The space's cache, or the calling thread's, made on first use. UNSPOOL_CACHING_NONE gets one too,
+ * because the finder also holds the decoder and the interned rules.
+ */
 static struct cursor_cache *cache_for(const struct unspool_space *space)
 {
 	struct cursor_cache *cache;
@@ -41,6 +44,7 @@ static struct cursor_cache *cache_for(const struct unspool_space *space)
 	return (struct cursor_cache *)head;
 }
 
+/* Locks the cache, which cursors with other methods may share, and gives it this one's options. */
 static void take_cache(struct unspool_cursor *cursor)
 {
 	pthread_mutex_lock(&cursor->cache->head.lock);
@@ -105,7 +109,10 @@ void unspool_cursor_destroy(struct unspool_cursor *cursor)
 	free(cursor);
 }
 
-/* Where the kernel has put the floating-point registers, or 0. */
+/*
+ * If the cursor is at a signal trampoline: where the kernel saved the interrupted code's
+ * floating-point registers. Otherwise 0.
+ */
 static uint64_t find_signal_wide(const struct unspool_cursor *cursor)
 {
 	const struct unspool_arch *arch = cursor->snapshot.space->arch;
@@ -122,6 +129,7 @@ static uint64_t find_signal_wide(const struct unspool_cursor *cursor)
 	return base ? base + arch->wide.signal_offset : 0;
 }
 
+/* Updates the registers' places after a step. `signal_wide` is from before that step. */
 static void enter_caller(struct unspool_cursor *cursor, const struct saves *saves,
 			 uint64_t signal_wide)
 {
@@ -131,11 +139,11 @@ static void enter_caller(struct unspool_cursor *cursor, const struct saves *save
 	cursor->steps_left--;
 	cursor->signal_wide = signal_wide;
 	cursor->has_all_wide = signal_wide;
-	for (uint8_t i = 0; signal_wide && i < wide->kept_count; i++) {
-		cursor->saves.of[MAX_REGISTERS + i] =
-			(struct unspool_save){ UNSPOOL_SAVED_IN_MEMORY,
-					       signal_wide + (uint64_t)(wide->first_kept + i) *
-								     wide->size };
+	for (uint8_t i = 0; signal_wide && i < wide->callee_saved_count; i++) {
+		cursor->saves.of[MAX_REGISTERS + i] = (struct unspool_save){
+			UNSPOOL_SAVED_IN_MEMORY,
+			signal_wide + (uint64_t)(wide->first_callee_saved + i) * wide->size
+		};
 		cursor->saves.wide_known = UINT64_MAX;
 	}
 }
@@ -143,7 +151,10 @@ static void enter_caller(struct unspool_cursor *cursor, const struct saves *save
 bool unspool_cursor_step(struct unspool_cursor *cursor, enum unspool_stop *stop_ret)
 {
 	uint64_t signal_wide = find_signal_wide(cursor);
-	/* As they stay after a step that took no rule. */
+	/*
+	 * Applying a rule overwrites this. After a step without one, such as out of a special
+	 * frame, no register has a known place.
+	 */
 	struct saves next = { .pc.kind = UNSPOOL_SAVED_NOWHERE };
 	bool stepped;
 
@@ -191,7 +202,10 @@ static void describe_from_table(const struct unspool_cursor *cursor, struct unsp
 	procedure->end = procedure->end ?: fde.end + bias;
 	procedure->lsda = fde.lsda ? fde.lsda + bias : 0;
 	procedure->personality = fde.personality ? fde.personality + bias : 0;
-	/* The routine is mostly in another image, so only the target's memory has its address. */
+	/*
+	 * The personality routine is usually in another image, so its pointer has to be read from
+	 * the target's memory, where the loader has relocated it.
+	 */
 	if (fde.is_personality_indirect)
 		procedure->personality =
 			snapshot_read(&cursor->snapshot, procedure->personality, pointer, word)

@@ -1,4 +1,4 @@
-/* The cursor that callers see: the walk's own, and where each register is kept. */
+/* The public cursor: the walk's full-register cursor, plus where each register is saved. */
 #pragma once
 
 #include "unwind/walk/cursor.h"
@@ -10,8 +10,11 @@ struct unspool_cursor {
 	struct cursor cursor;
 	struct saves saves;
 	size_t steps_left;
-	/* Every floating-point register is known: in the thread, or if this is not 0, in a signal
-	 * frame. */
+	/*
+	 * All floating-point and vector registers are available, and not just the callee-saved
+	 * ones. That holds in the first frame, and in one whose signal frame has them.
+	 */
 	bool has_all_wide;
+	/* Their address in that signal frame, or 0. */
 	uint64_t signal_wide;
 };

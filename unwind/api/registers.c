@@ -1,8 +1,9 @@
-/* A cursor's registers: their values, their places, and the caller's numbers for them. */
+/* A cursor's registers: their values, where they are saved, and the user's numbers for them. */
 #include "unwind/api/cursor.h"
 #include "unwind/base/reader.h"
 
-#define KEPT_SIZE 8
+/* A callee preserves only this many low bytes of a floating-point or vector register. */
+#define CALLEE_SAVED_SIZE 8
 
 struct found_register {
 	struct unspool_save save;
@@ -11,7 +12,8 @@ struct found_register {
 	const uint64_t *value;
 };
 
-static unsigned callers_number(const struct unspool_cursor *cursor, uint64_t column)
+/* The inverse of `register_map`: from a DWARF number to the library user's own. */
+static unsigned users_number(const struct unspool_cursor *cursor, uint64_t column)
 {
 	for (size_t i = 0; cursor->options.register_map && i < cursor->options.register_map_count;
 	     i++) {
@@ -25,7 +27,7 @@ static enum unspool_error find_wide(const struct unspool_cursor *cursor, unsigne
 				    struct found_register *ret)
 {
 	const struct unspool_arch *arch = cursor->snapshot.space->arch;
-	uint8_t kept = arch_register(arch, column);
+	uint8_t number = arch_register(arch, column);
 
 	*ret = (struct found_register){ { UNSPOOL_SAVED_IN_REGISTER, column }, arch->wide.size };
 	if (cursor->signal_wide)
@@ -35,9 +37,9 @@ static enum unspool_error find_wide(const struct unspool_cursor *cursor, unsigne
 								   arch->wide.size };
 	if (cursor->has_all_wide)
 		return UNSPOOL_OK;
-	if (kept == NO_REGISTER || !(cursor->saves.wide_known & REGISTER_BIT(kept)))
+	if (number == NO_REGISTER || !(cursor->saves.wide_known & REGISTER_BIT(number)))
 		return UNSPOOL_ERROR_UNAVAILABLE;
-	*ret = (struct found_register){ cursor->saves.of[kept], KEPT_SIZE };
+	*ret = (struct found_register){ cursor->saves.of[number], CALLEE_SAVED_SIZE };
 	return UNSPOOL_OK;
 }
 
@@ -64,9 +66,9 @@ static enum unspool_error find(const struct unspool_cursor *cursor, unsigned col
 	number = arch_register(arch, column);
 	if (number == NO_REGISTER)
 		return UNSPOOL_ERROR_INVALID_ARGUMENT;
-	/* The callee was free to overwrite the rest. */
+	/* After a call, the other registers hold whatever the callee left in them. */
 	if (frame->is_caller)
-		known &= arch->callee_saved | REGISTER_BIT(arch->sp) | cursor->saves.named;
+		known &= arch->callee_saved | REGISTER_BIT(arch->sp) | cursor->saves.restored;
 	*ret = (struct found_register){ cursor->saves.of[number], arch->word_size,
 					&frame->registers[number] };
 	return known & REGISTER_BIT(number) ? UNSPOOL_OK : UNSPOOL_ERROR_UNAVAILABLE;
@@ -90,7 +92,7 @@ enum unspool_error unspool_cursor_where(const struct unspool_cursor *cursor, uns
 		return error;
 	*ret = found.save;
 	if (ret->kind == UNSPOOL_SAVED_IN_REGISTER)
-		ret->where = callers_number(cursor, ret->where);
+		ret->where = users_number(cursor, ret->where);
 	return UNSPOOL_OK;
 }
 
@@ -118,8 +120,8 @@ enum unspool_error unspool_cursor_get_wide(const struct unspool_cursor *cursor, 
 		    ? !snapshot_read(&cursor->snapshot, found.save.where, bytes, found.size)
 		    : !options->read_register ||
 			      !options->read_register(options->context,
-						      callers_number(cursor, found.save.where),
-						      bytes, found.size))
+						      users_number(cursor, found.save.where), bytes,
+						      found.size))
 		return UNSPOOL_ERROR_ACCESS;
 	*size_ret = found.size;
 	return UNSPOOL_OK;
@@ -141,8 +143,8 @@ static enum unspool_error store(const struct unspool_cursor *cursor,
 	else
 		is_written = thread->write_register &&
 			     thread->write_register(thread->context,
-						    callers_number(cursor, found->save.where),
-						    bytes, found->size);
+						    users_number(cursor, found->save.where), bytes,
+						    found->size);
 	return is_written ? UNSPOOL_OK : UNSPOOL_ERROR_ACCESS;
 }
 

@@ -8,7 +8,7 @@
 #include "unwind/base/sized.h"
 #include "unwind/space/space.h"
 
-/* Deeper frames are read a word at a time. */
+/* How much of the stack is copied in one system call. The rest is read a word at a time. */
 #define COPIED_STACK 16384
 
 #if defined(__x86_64__)
@@ -47,7 +47,10 @@ static size_t read_own_memory(void *context __attribute__((unused)), uint64_t ad
 	return copied < 0 ? 0 : (size_t)copied;
 }
 
-/* The file has more symbols, but may not be the one that was loaded. */
+/*
+ * Prefers the file, which has more symbols than the loaded image, if it is the one that was loaded:
+ * /proc/self/exe, or a library with the same build id.
+ */
 static struct unspool_image *open_image(const char *path, uint64_t header)
 {
 	struct unspool_image *loaded = NULL, *file = NULL;
@@ -64,7 +67,7 @@ static struct unspool_image *open_image(const char *path, uint64_t header)
 	return is_same ? file : loaded;
 }
 
-/* The mapping's `start` holds the address that is sought. */
+/* For dl_iterate_phdr. On entry, the mapping's `start` holds the address that is sought. */
 static int find_in_object(struct dl_phdr_info *object, size_t size __attribute__((unused)),
 			  void *context)
 {

@@ -1,3 +1,4 @@
+/* The AArch64 descriptor. */
 #include "unwind/arch/aarch64.h"
 
 #include <elf.h>
@@ -5,7 +6,10 @@
 #include "unwind/base/reader.h"
 #include "unwind/rules/rule.h"
 
-/* In the kernel's signal frame: past the siginfo, the head of the ucontext and the fault address.
+/*
+ * Offsets in the kernel's rt_sigframe, from the trampoline's stack pointer. After the siginfo (128
+ * bytes) and the head of the ucontext (176) comes the sigcontext. That has the fault address (8),
+ * x0 to x30, sp and pc, and at 288 the fpsimd_context, whose vectors follow a header (16).
  */
 #define SIGNAL_REGISTERS (128 + 176 + 8)
 #define SIGNAL_VECTORS (128 + 176 + 288 + 16)
@@ -13,7 +17,8 @@
 static const char *const register_names[] = { THIRTY_NAMES("x"), "x30", "sp" };
 static const char *const vector_names[] = { THIRTY_NAMES("v"), "v30", "v31" };
 
-static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct outline *ret)
+static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end,
+			 struct instruction_info *ret)
 {
 	return size >= 4 && aarch64_scan(code + size - 4, 4, end - 4, ret) && is_call(ret);
 }
@@ -38,7 +43,7 @@ static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *r
 	return sizeof(wanted);
 }
 
-/* The decoder keeps nothing, but NULL would say that memory ran out. */
+/* The decoder has no state, but NULL would mean that memory ran out, so any other pointer does. */
 static void *decoder_create(void)
 {
 	return (void *)register_names;
@@ -54,7 +59,7 @@ const struct unspool_arch arch_aarch64 = {
 	.word_size = 8,
 	.register_count = 32,
 	.register_names = register_names,
-	.wide = { vector_names, 64, 32, 16, .kept_count = 8, .first_kept = 8,
+	.wide = { vector_names, 64, 32, 16, .callee_saved_count = 8, .first_callee_saved = 8,
 		  .signal_offset = SIGNAL_VECTORS },
 	.address_bits = 48,
 	.sp = AARCH64_SP,

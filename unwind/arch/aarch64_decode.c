@@ -17,13 +17,13 @@ static int64_t signed_field(uint32_t word, unsigned low, unsigned width)
 	return (int64_t)((uint64_t)word << (64 - low - width)) >> (64 - width);
 }
 
-/* For a field where 31 is the zero register. */
-static uint8_t general(uint32_t word, unsigned low)
+/* The register in the 5-bit field at `low`, for operands where 31 means xzr and not sp. */
+static uint8_t register_or_zero(uint32_t word, unsigned low)
 {
 	return FIELD(word, low, 5) == ZERO_OR_SP ? NO_REGISTER : FIELD(word, low, 5);
 }
 
-bool aarch64_scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret)
+bool aarch64_scan(const uint8_t *code, size_t size, uint64_t address, struct instruction_info *ret)
 {
 	static const uint8_t conditions[16] = {
 		CONDITION_EQUAL, CONDITION_NOT_EQUAL,	CONDITION_ABOVE_OR_EQUAL,
@@ -34,7 +34,8 @@ bool aarch64_scan(const uint8_t *code, size_t size, uint64_t address, struct out
 	uint32_t word = size < 4 ? 0 : (uint32_t)load_unsigned(code, 4, false);
 	int64_t distance = signed_field(word, 5, 19);
 
-	*ret = (struct outline){ .length = 4, .flow = FLOW_BRANCH };
+	*ret = (struct instruction_info){ .length = 4, .flow = FLOW_BRANCH };
+	/* b and bl, then b.cond */
 	if (MATCHES(word, 0x7c000000, 0x14000000)) {
 		ret->flow = word >> 31 ? FLOW_CALL : FLOW_JUMP;
 		distance = signed_field(word, 0, 26);
@@ -46,6 +47,7 @@ bool aarch64_scan(const uint8_t *code, size_t size, uint64_t address, struct out
 		distance = signed_field(word, 5, 14);
 	} else {
 		ret->is_padding = word == NOP || word == 0;
+		/* br, blr, ret */
 		if (MATCHES(word, 0xfe000000, 0xd6000000))
 			ret->flow = by_register[FIELD(word, 21, 2)];
 		else /* udf, brk, hlt */
@@ -64,6 +66,7 @@ static void clobber(struct instruction *out, uint8_t number)
 		out->clobbers |= REGISTER_BIT(number);
 }
 
+/* A result that goes to xzr is dropped. */
 static void emit(struct instruction *out, enum operation_kind kind, uint8_t value, uint8_t base,
 		 uint8_t index, int64_t constant, unsigned size)
 {
@@ -72,38 +75,39 @@ static void emit(struct instruction *out, enum operation_kind kind, uint8_t valu
 			(struct operation){ constant, kind, value, base, index, 1, (uint8_t)size };
 }
 
-static void emit_sum(struct instruction *out, uint8_t value, uint8_t base, int64_t constant)
+static void emit_add(struct instruction *out, uint8_t value, uint8_t base, int64_t constant)
 {
 	emit(out, OPERATION_ADD, value, base, NO_REGISTER, constant, 8);
 }
 
+/* The group "data processing, immediate". */
 static void decode_immediate(uint32_t word, uint64_t address, struct instruction *out)
 {
-	bool is_wide = word >> 31, sets_flags = FIELD(word, 29, 1);
-	uint8_t to = general(word, 0), from = FIELD(word, 5, 5);
+	bool is_64_bit = word >> 31, sets_flags = FIELD(word, 29, 1);
+	uint8_t to = register_or_zero(word, 0), from = FIELD(word, 5, 5);
 	int64_t amount;
 
 	if (MATCHES(word, 0x1f000000, 0x10000000)) { /* adr, adrp */
 		amount = signed_field(word, 5, 19) * 4 + FIELD(word, 29, 2);
-		emit_sum(out, to, NO_REGISTER,
-			 (int64_t)(is_wide ? (address & ~UINT64_C(4095)) + (uint64_t)amount * 4096
-					   : address + (uint64_t)amount));
+		emit_add(out, to, NO_REGISTER,
+			 (int64_t)(is_64_bit ? (address & ~UINT64_C(4095)) + (uint64_t)amount * 4096
+					     : address + (uint64_t)amount));
 	} else if (MATCHES(word, 0x1f800000, 0x11000000)) { /* add, sub, cmp */
 		amount = FIELD(word, 10, 12) << 12 * FIELD(word, 22, 1);
 		out->keeps_condition = !sets_flags;
 		if (sets_flags && to == NO_REGISTER && FIELD(word, 30, 1))
 			emit(out, OPERATION_COMPARE, from, NO_REGISTER, NO_REGISTER, amount, 8);
-		else if (is_wide)
-			emit_sum(out, sets_flags ? to : FIELD(word, 0, 5), from,
+		else if (is_64_bit)
+			emit_add(out, sets_flags ? to : FIELD(word, 0, 5), from,
 				 FIELD(word, 30, 1) ? -amount : amount);
 		else
 			clobber(out, to);
 	} else if (MATCHES(word, 0x5f800000, 0x52800000) &&
 		   FIELD(word, 21, 2) < 2) { /* movz, and movk after it */
-		emit_sum(out, to, FIELD(word, 29, 1) ? to : NO_REGISTER,
+		emit_add(out, to, FIELD(word, 29, 1) ? to : NO_REGISTER,
 			 (int64_t)FIELD(word, 5, 16) << 16 * FIELD(word, 21, 2));
 	} else if (MATCHES(word, 0xffe00000, 0x92800000)) { /* movn */
-		emit_sum(out, to, NO_REGISTER, -1 - (int64_t)FIELD(word, 5, 16));
+		emit_add(out, to, NO_REGISTER, -1 - (int64_t)FIELD(word, 5, 16));
 	} else if (MATCHES(word, 0x1f800000, 0x12000000)) { /* and, orr, eor */
 		out->keeps_condition = FIELD(word, 29, 2) != 3;
 		clobber(out, out->keeps_condition ? FIELD(word, 0, 5) : to);
@@ -112,29 +116,32 @@ static void decode_immediate(uint32_t word, uint64_t address, struct instruction
 	}
 }
 
+/* The group "data processing, register". Only the extended-register forms can name sp. */
 static void decode_register(uint32_t word, struct instruction *out)
 {
 	bool is_extended = MATCHES(word, 0x1fe00000, 0x0b200000), sets_flags = FIELD(word, 29, 1),
 	     subtracts = FIELD(word, 30, 1);
-	bool is_plain_sum = word >> 31 && (is_extended ? FIELD(word, 10, 6) == 0x18
-						       : MATCHES(word, 0x1f20fc00, 0x0b000000));
-	uint8_t to = is_extended && !sets_flags ? FIELD(word, 0, 5) : general(word, 0);
-	uint8_t first = is_extended ? FIELD(word, 5, 5) : general(word, 5),
-		second = general(word, 16);
+	bool is_unshifted_add_sub =
+		word >> 31 &&
+		(is_extended ? FIELD(word, 10, 6) == 0x18 : MATCHES(word, 0x1f20fc00, 0x0b000000));
+	uint8_t to = is_extended && !sets_flags ? FIELD(word, 0, 5) : register_or_zero(word, 0);
+	uint8_t first = is_extended ? FIELD(word, 5, 5) : register_or_zero(word, 5),
+		second = register_or_zero(word, 16);
 
 	out->keeps_condition = MATCHES(word, 0x7fe0ffe0, 0x2a0003e0);
 	if (out->keeps_condition) /* mov */
 		emit(out, word >> 31 ? OPERATION_ADD : OPERATION_WIDEN, to, second, NO_REGISTER, 0,
 		     8);
-	else if (is_plain_sum && to == NO_REGISTER && subtracts)
+	else if (is_unshifted_add_sub && to == NO_REGISTER && subtracts)
 		emit(out, OPERATION_COMPARE, first, second, NO_REGISTER, 0, 8);
-	else if (is_plain_sum)
+	else if (is_unshifted_add_sub)
 		emit(out, subtracts ? OPERATION_SUBTRACT : OPERATION_ADD, to, first, second, 0, 8);
 	else if (!MATCHES(word, 0x1fe00000, 0x1a400000) &&
 		 !MATCHES(word, 0xffff0000, 0xdac10000)) /* ccmp; pac, aut, xpac */
 		clobber(out, to);
 }
 
+/* What the registers of one load or store have in common. */
 struct transfer {
 	bool loads;
 	bool is_vector;
@@ -155,28 +162,30 @@ static void emit_transfer(struct instruction *out, const struct transfer *transf
 		     transfer->base, NO_REGISTER, offset, transfer->size);
 }
 
+/* ldp and stp */
 static void decode_pair(uint32_t word, struct transfer transfer, struct instruction *out)
 {
-	enum { AFTER = 1, BEFORE = 3 } update = FIELD(word, 23, 2);
+	enum { POST_INDEX = 1, PRE_INDEX = 3 } update = FIELD(word, 23, 2);
 	int64_t amount, offset;
 	unsigned first;
 
 	transfer.size = 4U << (transfer.is_vector ? FIELD(word, 30, 2) : word >> 31);
 	amount = signed_field(word, 15, 7) * transfer.size;
-	offset = update == AFTER ? 0 : amount;
-	/* The base may be among those loaded. */
-	first = transfer.loads && general(word, 0) == transfer.base;
+	offset = update == POST_INDEX ? 0 : amount;
+	/* In ldp x0, x1, [x0], the base must be overwritten last. */
+	first = transfer.loads && register_or_zero(word, 0) == transfer.base;
 	for (unsigned i = 0; i < 2; i++)
-		emit_transfer(out, &transfer, general(word, 10 * (i ^ first)),
+		emit_transfer(out, &transfer, register_or_zero(word, 10 * (i ^ first)),
 			      offset + (i ^ first) * transfer.size);
-	if (update == AFTER || update == BEFORE)
-		emit_sum(out, transfer.base, transfer.base, amount);
+	if (update == POST_INDEX || update == PRE_INDEX)
+		emit_add(out, transfer.base, transfer.base, amount);
 }
 
+/* ldr, str and their kin, with one register */
 static void decode_single(uint32_t word, struct transfer transfer, struct instruction *out)
 {
-	enum { AFTER = 1, BEFORE = 3 } update = FIELD(word, 10, 2);
-	uint8_t value = general(word, 0);
+	enum { POST_INDEX = 1, PRE_INDEX = 3 } update = FIELD(word, 10, 2);
+	uint8_t value = register_or_zero(word, 0);
 	int64_t amount = signed_field(word, 12, 9);
 
 	transfer.size = transfer.is_vector && FIELD(word, 23, 1) ? 16 : 1U << FIELD(word, 30, 2);
@@ -186,9 +195,9 @@ static void decode_single(uint32_t word, struct transfer transfer, struct instru
 	if (FIELD(word, 24, 1)) {
 		emit_transfer(out, &transfer, value, (int64_t)FIELD(word, 10, 12) * transfer.size);
 	} else if (!FIELD(word, 21, 1)) {
-		emit_transfer(out, &transfer, value, update == AFTER ? 0 : amount);
-		if (update == AFTER || update == BEFORE)
-			emit_sum(out, transfer.base, transfer.base, amount);
+		emit_transfer(out, &transfer, value, update == POST_INDEX ? 0 : amount);
+		if (update == POST_INDEX || update == PRE_INDEX)
+			emit_add(out, transfer.base, transfer.base, amount);
 	} else if (!transfer.is_vector &&
 		   (transfer.loads || update != 2)) { /* by an index, or atomic */
 		clobber(out, value);
@@ -208,33 +217,39 @@ static void decode_memory(uint32_t word, struct instruction *out)
 			clobber(out, transfer.base);
 	} else if (FIELD(word, 28, 2) == 1) { /* a literal, or a tag */
 		if (!FIELD(word, 24, 1) ? word >> 30 != 3 : transfer.loads)
-			clobber(out, general(word, 0));
+			clobber(out, register_or_zero(word, 0));
 	} else { /* exclusive, ordered, compare and swap */
-		clobber(out, general(word, 16));
+		clobber(out, register_or_zero(word, 16));
 		if (transfer.loads) {
-			clobber(out, general(word, 0));
-			clobber(out, general(word, 10));
+			clobber(out, register_or_zero(word, 0));
+			clobber(out, register_or_zero(word, 10));
 		}
 	}
 }
 
+/* Branches and system instructions. cbz and cbnz compare their register with 0. */
 static void decode_control(uint32_t word, struct instruction *out)
 {
-	if (is_call(&out->outline)) {
+	if (is_call(&out->info)) {
 		out->clobbers = (REGISTER_BIT(AARCH64_SP) - 1) & ~AARCH64_CALLEE_SAVED;
 		out->keeps_condition = false;
-	} else if (out->outline.flow == FLOW_JUMP_INDIRECT) {
-		emit_sum(out, SCRATCH_REGISTER, general(word, 5), 0);
+	} else if (out->info.flow == FLOW_JUMP_INDIRECT) {
+		emit_add(out, SCRATCH_REGISTER, register_or_zero(word, 5), 0);
 	} else if (MATCHES(word, 0x7e000000, 0x34000000)) {
-		emit(out, OPERATION_COMPARE, general(word, 0), NO_REGISTER, NO_REGISTER, 0, 8);
+		emit(out, OPERATION_COMPARE, register_or_zero(word, 0), NO_REGISTER, NO_REGISTER, 0,
+		     8);
 	} else if (MATCHES(word, 0xffe0001f, 0xd4000001)) { /* svc */
-		emit_sum(out, 0, SYSTEM_CALL_NUMBER, 0);
+		emit_add(out, 0, SYSTEM_CALL_NUMBER, 0);
 		emit(out, OPERATION_SYSTEM_CALL, 0, 1, NO_REGISTER, 0, 8);
 	} else if (MATCHES(word, 0xffe00000, 0xd5200000)) { /* mrs */
-		clobber(out, general(word, 0));
+		clobber(out, register_or_zero(word, 0));
 	}
 }
 
+/*
+ * Whether a SIMD or floating-point instruction writes a general register: smov, umov, and fmov or
+ * fcvt* to an integer. Conversions 2, 3 and 7 (scvtf, ucvtf, fmov) go the other way.
+ */
 static bool moves_from_vector(uint32_t word)
 {
 	unsigned conversion = FIELD(word, 16, 3);
@@ -244,14 +259,17 @@ static bool moves_from_vector(uint32_t word)
 		conversion != 2 && conversion != 3 && conversion != 7);
 }
 
-/* addvl and rdvl, and those that count elements. */
-static void decode_scalable(uint32_t word, struct instruction *out)
+/*
+ * The SVE instructions that write a general register: addvl, addpl and rdvl, then those that count
+ * or extract elements.
+ */
+static void decode_sve(uint32_t word, struct instruction *out)
 {
 	if (MATCHES(word, 0xff20f800, 0x04205000))
 		clobber(out, FIELD(word, 0, 5));
 	else if (MATCHES(word, 0xff20e000, 0x0420e000) || MATCHES(word, 0xff30c000, 0x25208000) ||
 		 MATCHES(word, 0xff2ee000, 0x0520a000))
-		clobber(out, general(word, 0));
+		clobber(out, register_or_zero(word, 0));
 }
 
 bool aarch64_decode(void *decoder __attribute__((unused)), const uint8_t *code, size_t size,
@@ -260,7 +278,7 @@ bool aarch64_decode(void *decoder __attribute__((unused)), const uint8_t *code, 
 	uint32_t word;
 
 	*ret = (struct instruction){ .keeps_condition = true };
-	if (!aarch64_scan(code, size, address, &ret->outline))
+	if (!aarch64_scan(code, size, address, &ret->info))
 		return false;
 	word = (uint32_t)load_unsigned(code, 4, false);
 	if (FIELD(word, 26, 3) == 4) {
@@ -274,9 +292,9 @@ bool aarch64_decode(void *decoder __attribute__((unused)), const uint8_t *code, 
 	} else {
 		ret->keeps_condition = false;
 		if (FIELD(word, 25, 4) == 2)
-			decode_scalable(word, ret);
+			decode_sve(word, ret);
 		else if (moves_from_vector(word))
-			clobber(ret, general(word, 0));
+			clobber(ret, register_or_zero(word, 0));
 	}
 	return true;
 }

@@ -24,7 +24,7 @@ void rule_init_entry(struct rule *rule, const struct unspool_arch *arch)
 		rule->return_address = (struct place){ .kind = PLACE_REGISTER, .base = arch->link };
 }
 
-void rule_init_linked_frame(struct rule *rule, const struct unspool_arch *arch)
+void rule_init_frame_record(struct rule *rule, const struct unspool_arch *arch)
 {
 	rule_init_frame_pointer(rule, arch);
 	rule->source = SOURCE_ANALYSIS;

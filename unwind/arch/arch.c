@@ -1,3 +1,4 @@
+/* Finds descriptors, and converts between DWARF's register numbers and those in rules. */
 #include "unwind/arch/arch.h"
 
 #include <string.h>
@@ -46,12 +47,12 @@ unsigned unspool_arch_register_count(const struct unspool_arch *arch)
 
 uint8_t arch_register(const struct unspool_arch *arch, uint64_t column)
 {
-	uint64_t kept = column - arch->wide.first - arch->wide.first_kept;
+	uint64_t wide_index = column - arch->wide.first - arch->wide.first_callee_saved;
 
 	if (arch->link_column && column == arch->link_column)
 		return arch->link;
-	if (kept < arch->wide.kept_count)
-		return (uint8_t)(MAX_REGISTERS + kept);
+	if (wide_index < arch->wide.callee_saved_count)
+		return (uint8_t)(MAX_REGISTERS + wide_index);
 	return column < arch->register_count && !(arch->link_column && column == arch->link)
 		       ? (uint8_t)column
 		       : NO_REGISTER;
@@ -60,7 +61,7 @@ uint8_t arch_register(const struct unspool_arch *arch, uint64_t column)
 unsigned arch_column(const struct unspool_arch *arch, uint8_t number)
 {
 	if (number >= MAX_REGISTERS)
-		return arch->wide.first + arch->wide.first_kept + number - MAX_REGISTERS;
+		return arch->wide.first + arch->wide.first_callee_saved + number - MAX_REGISTERS;
 	return arch->link_column && number == arch->link ? arch->link_column : number;
 }
 

@@ -12,14 +12,17 @@
 /* The floating-point or vector registers. */
 struct wide_registers {
 	const char *const *names;
-	/* A DWARF number. */
+	/* The DWARF number of the first. */
 	uint16_t first;
 	uint8_t count;
 	uint8_t size;
-	/* A callee keeps 8 bytes of so many of them, from this one on. */
-	uint8_t kept_count;
-	uint8_t first_kept;
-	/* Where a signal frame holds them, or 0: from its stack pointer, or from a pointer there.
+	/* The callee-saved ones, by index from `first`. Only their low 8 bytes are preserved. */
+	uint8_t callee_saved_count;
+	uint8_t first_callee_saved;
+	/*
+	 * Their offset in a signal frame, or 0 if that is not known. It counts from the
+	 * trampoline's stack pointer or, if `signal_pointer` is not 0, from the address stored at
+	 * sp + signal_pointer.
 	 */
 	uint16_t signal_offset;
 	uint16_t signal_pointer;
@@ -34,71 +37,90 @@ struct unspool_arch {
 	uint8_t register_count;
 	const char *const *register_names;
 	struct wide_registers wide;
-	/* The DWARF number of `link`, if it is not the same. */
+	/* The link register's DWARF number if that is not `link`, as on PowerPC. Else 0. */
 	uint8_t link_column;
-	/* How many low bits of a return address are no signature. 0 for all. */
+	/* How many bits of a return address lie below its authentication code. 0 if it has none. */
 	uint8_t address_bits;
 	uint8_t sp;
 	uint8_t fp;
-	/* The frame pointer points at the caller's, with the return address above it. */
+	/*
+	 * The frame pointer points at a frame record that ends at the CFA:
+	 *
+	 *	fp + 2 words    CFA
+	 *	fp + 1 word     return address
+	 *	fp              the caller's frame pointer
+	 */
 	bool has_frame_records;
-	/* Where a call leaves its return address, or NO_REGISTER if it pushes it. */
+	/* The link register, or NO_REGISTER if a call pushes its return address. */
 	uint8_t link;
-	/* The bits of a code address that only say which instruction set it is in. */
+	/* The bits of a code address that only select the instruction set: ARM's Thumb bit. */
 	uint8_t mode_bits;
 	/* The DWARF number by which expressions read the program counter. */
 	uint8_t pc_column;
-	/* Without the stack pointer. */
+	/* A mask of registers, without the stack pointer. */
 	uint64_t callee_saved;
-	/* They pass an exception to its handler, so only the unwinder of a throw saves them. */
+	/*
+	 * The registers that pass an exception to a landing pad. They are not callee-saved, so CFI
+	 * that saves them marks a function that ends in __builtin_eh_return.
+	 */
 	uint64_t exception_registers;
 	uint8_t system_call_result;
-	/* System calls that can start a thread, the first with the new stack as second argument. */
+	/* The system call numbers of clone, whose second argument is the new stack, and clone3. */
 	uint16_t clone_calls[2];
 
 	/* How far a call moves the stack pointer, by pushing the return address. */
 	uint8_t call_push;
-	/* Of the stack pointer at a call. */
+	/* What the ABI requires of the stack pointer at a call, and so of the CFA. */
 	uint8_t stack_alignment;
 
-	/* False if the bytes are no instruction. */
-	bool (*scan)(const uint8_t *code, size_t size, uint64_t address, struct outline *ret);
-	/* NULL if memory ran out. The three are NULL if code is not analysed. */
+	/* Finds an instruction's length and control flow. False if the bytes are no instruction. */
+	bool (*scan)(const uint8_t *code, size_t size, uint64_t address,
+		     struct instruction_info *ret);
+	/*
+	 * These three are NULL if the architecture's code is not analysed. `decoder_create` returns
+	 * NULL if memory ran out.
+	 */
 	void *(*decoder_create)(void);
 	void (*decoder_destroy)(void *decoder);
 	bool (*decode)(void *decoder, const uint8_t *code, size_t size, uint64_t address,
 		       struct instruction *ret);
-	/* May be NULL. Corrects a call by what its callee's code shows. */
+	/*
+	 * May be NULL. Corrects the operations of a direct call whose callee does not behave as
+	 * usual, such as one that pops an argument.
+	 */
 	void (*refine_call)(const uint8_t *callee, size_t size, uint64_t return_address,
 			    struct instruction *call);
 	/* Whether `code`, which ends at address `end`, ends in a call. */
-	bool (*ends_in_call)(const uint8_t *code, size_t size, uint64_t end, struct outline *ret);
+	bool (*ends_in_call)(const uint8_t *code, size_t size, uint64_t end,
+			     struct instruction_info *ret);
 	/* May be NULL. If `code` begins a signal trampoline, gives its length and its rule. */
 	size_t (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
 	/*
-	 * If `code` begins with the ABI's prologue, which links a frame pointer, gives its length.
-	 * NULL where generated code is not searched for prologues.
+	 * If `code` begins with the standard prologue that sets up a frame pointer, gives its
+	 * length. NULL if the architecture's JIT code is not searched for prologues.
 	 */
-	size_t (*linking_prologue)(const uint8_t *code, size_t size);
+	size_t (*frame_pointer_prologue)(const uint8_t *code, size_t size);
 };
 
 extern const struct unspool_arch arch_x86_64, arch_i386, arch_aarch64, arch_arm, arch_ppc;
 
 const struct unspool_arch *arch_for_elf(uint16_t machine, uint8_t word_size, bool big_endian);
 
-/* From a DWARF number to a register's number in rules. NO_REGISTER if they do not follow it. */
+/* From a DWARF column to a register's number in rules. NO_REGISTER if rules do not track it. */
 uint8_t arch_register(const struct unspool_arch *arch, uint64_t column);
-/* And back. */
+/* The inverse of arch_register. */
 unsigned arch_column(const struct unspool_arch *arch, uint8_t number);
 
 /* The rule at a function's first instruction. */
 void rule_init_entry(struct rule *rule, const struct unspool_arch *arch);
 /* The rule of a frame-pointer walk, which takes all other registers to be unchanged. */
 void rule_init_frame_pointer(struct rule *rule, const struct unspool_arch *arch);
-/* The rule of code that is known to keep a frame pointer, but not where it saves other registers.
+/*
+ * The rule of code that is known to have a frame record. The other callee-saved registers count as
+ * lost, since where it saves them is not known.
  */
-void rule_init_linked_frame(struct rule *rule, const struct unspool_arch *arch);
-/* `rule` may be NULL. */
+void rule_init_frame_record(struct rule *rule, const struct unspool_arch *arch);
+/* Writes text such as "cfa=rsp+16 ra=[cfa-8]". `rule` may be NULL. */
 void rule_format(const struct rule *rule, const struct unspool_arch *arch, char *text, size_t size);
 
 static inline uint64_t arch_truncate(const struct unspool_arch *arch, uint64_t value)
@@ -106,6 +128,6 @@ static inline uint64_t arch_truncate(const struct unspool_arch *arch, uint64_t v
 	return arch->word_size == 8 ? value : (uint32_t)value;
 }
 
-/* For a list of names. */
+/* For lists of register names: TEN_NAMES("r") is "r0" to "r9". */
 #define TEN_NAMES(p) p "0", p "1", p "2", p "3", p "4", p "5", p "6", p "7", p "8", p "9"
 #define THIRTY_NAMES(p) TEN_NAMES(p), TEN_NAMES(p "1"), TEN_NAMES(p "2")

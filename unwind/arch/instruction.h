@@ -7,7 +7,7 @@
 #include "unwind/rules/rule.h"
 
 #define MAX_INSTRUCTION_LENGTH 15
-/* How far a decoder may look ahead. */
+/* How many bytes to give a decoder, which may peek at the next instruction. */
 #define DECODE_WINDOW 24
 #define MAX_OPERATIONS 4
 
@@ -16,13 +16,15 @@
 
 enum flow_kind {
 	FLOW_NEXT,
+	/* A conditional, direct jump. */
 	FLOW_BRANCH,
 	FLOW_JUMP,
-	/* To the value that the operations leave in SCRATCH_REGISTER. */
+	/* The target is the value that the operations leave in SCRATCH_REGISTER. */
 	FLOW_JUMP_INDIRECT,
 	FLOW_CALL,
 	FLOW_CALL_INDIRECT,
 	FLOW_RETURN,
+	/* Execution does not go on: ud2, int3, hlt and the like. */
 	FLOW_TRAP,
 };
 
@@ -37,26 +39,29 @@ enum condition {
 	CONDITION_BELOW_OR_EQUAL,
 };
 
-/* What a cheap scan learns. */
-struct outline {
-	/* Of a direct branch, jump or call. */
+/* An instruction's length and control flow, which need no decoding of its operands. */
+struct instruction_info {
+	/* The destination of a direct branch, jump or call. */
 	uint64_t target;
 	uint8_t length;
 	uint8_t flow;
 	uint8_t condition;
-	/* Of the kind that assemblers put between functions and before loops. */
+	/* A nop or other filler, as assemblers put between functions and before loops. */
 	bool is_padding;
 	/* 1 if it pushes a register, and -1 if it pops one. */
 	int8_t pushes;
 };
 
-/* In each, a register that is NO_REGISTER counts as 0 unless said otherwise. */
+/*
+ * What an instruction does to registers and memory. `value`, `base` and `index` are register
+ * numbers, and NO_REGISTER reads as 0 unless said otherwise.
+ */
 enum operation_kind {
 	/* value = base + index + constant */
 	OPERATION_ADD,
 	/* value = base - index */
 	OPERATION_SUBTRACT,
-	/* value = the low bytes of base */
+	/* value = the low bytes of base, zero- or sign-extended */
 	OPERATION_WIDEN,
 	/* value = base, with the constant as its low byte */
 	OPERATION_SET_BYTE,
@@ -80,24 +85,27 @@ struct operation {
 	uint8_t size;
 };
 
-/* A call stands for the whole of the callee. A return leaves the stack pointer as it found it. */
+/*
+ * A call has the effect of the whole callee: it clobbers the caller-saved registers, and pushes
+ * nothing. A return does not pop its return address.
+ */
 struct instruction {
-	struct outline outline;
+	struct instruction_info info;
 	/* Registers that hold something unknown after the operations. */
 	uint64_t clobbers;
-	/* Whether the result of an earlier comparison survives. */
+	/* Whether the flags from an earlier comparison survive. */
 	bool keeps_condition;
 	uint8_t operation_count;
 	struct operation operations[MAX_OPERATIONS];
 };
 
-static inline bool is_call(const struct outline *outline)
+static inline bool is_call(const struct instruction_info *info)
 {
-	return outline->flow == FLOW_CALL || outline->flow == FLOW_CALL_INDIRECT;
+	return info->flow == FLOW_CALL || info->flow == FLOW_CALL_INDIRECT;
 }
 
-/* Whether it goes on to the next instruction without the help of a callee. */
-static inline bool runs_on(const struct outline *outline)
+/* Whether the next instruction can follow directly. False for a call, which may never return. */
+static inline bool falls_through(const struct instruction_info *info)
 {
-	return outline->flow == FLOW_NEXT || outline->flow == FLOW_BRANCH;
+	return info->flow == FLOW_NEXT || info->flow == FLOW_BRANCH;
 }

@@ -4,29 +4,33 @@
 #include "unwind/arch/arch.h"
 #include "unwind/base/reader.h"
 
+/* The link register's number in rules. DWARF's 65 would not fit a mask of registers. */
 #define LINK 32
 
-enum { OPCODE_BRANCH = 18, OPCODE_BY_REGISTER = 19, OPCODE_CONDITIONAL = 16 };
+enum { OPCODE_BRANCH = 18, OPCODE_BRANCH_TO_REGISTER = 19, OPCODE_CONDITIONAL = 16 };
 
 static const char *const register_names[] = { THIRTY_NAMES("r"), "r30", "r31", "lr" };
 static const char *const float_names[] = { THIRTY_NAMES("f"), "f30", "f31" };
 
-/* It tells calls from the rest, and no more. */
-static bool scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret)
+/* Recognises only padding and calls, which are the branches with LK, the lowest bit, set. */
+static bool scan(const uint8_t *code, size_t size, uint64_t address, struct instruction_info *ret)
 {
 	uint32_t word = size < 4 ? 0 : (uint32_t)load_unsigned(code, 4, true), opcode = word >> 26;
 
-	*ret = (struct outline){ .length = 4, .is_padding = word == 0 || word == 0x60000000 };
+	*ret = (struct instruction_info){ .length = 4,
+					  .is_padding = word == 0 || word == 0x60000000 };
 	if (opcode == OPCODE_BRANCH && (word & 3) == 1) {
 		ret->flow = FLOW_CALL;
 		ret->target = (uint32_t)(address + (uint64_t)((int32_t)(word << 6) >> 6) - 1);
-	} else if ((word & 1) && (opcode == OPCODE_BY_REGISTER || opcode == OPCODE_CONDITIONAL)) {
+	} else if ((word & 1) &&
+		   (opcode == OPCODE_BRANCH_TO_REGISTER || opcode == OPCODE_CONDITIONAL)) {
 		ret->flow = FLOW_CALL_INDIRECT;
 	}
 	return size >= 4;
 }
 
-static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct outline *ret)
+static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end,
+			 struct instruction_info *ret)
 {
 	return size >= 4 && scan(code + size - 4, 4, end - 4, ret) && is_call(ret);
 }
@@ -38,7 +42,7 @@ const struct unspool_arch arch_ppc = {
 	.big_endian = true,
 	.register_count = LINK + 1,
 	.register_names = register_names,
-	.wide = { float_names, 32, 32, 8, .kept_count = 18, .first_kept = 14 },
+	.wide = { float_names, 32, 32, 8, .callee_saved_count = 18, .first_callee_saved = 14 },
 	.link_column = 65,
 	.sp = 1,
 	.fp = 31,

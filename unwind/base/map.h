@@ -23,7 +23,7 @@ void *map_get(const struct map *map, uint64_t key);
 bool map_add(struct map *map, uint64_t key, void *value);
 /* Calls free on every value, and leaves the map empty. */
 void map_free_all(struct map *map);
-/* Leaves the values alone. */
+/* Empties the map without freeing the values. */
 void map_clear(struct map *map);
 
 uint64_t hash_bytes(const void *bytes, size_t size);

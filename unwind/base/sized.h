@@ -13,6 +13,7 @@ static inline void sized_read(void *ours, size_t our_size, const void *theirs)
 		memcpy(ours, theirs, MIN(our_size, *(const size_t *)theirs));
 }
 
+/* Fills in as much as the caller's struct has room for, and keeps its `size`. */
 static inline void sized_write(void *theirs, const void *ours, size_t our_size)
 {
 	size_t their_size = *(size_t *)theirs;

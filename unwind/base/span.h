@@ -1,4 +1,8 @@
-/* The stretch of addresses around one address for which a lookup gives the same answer. */
+/*
+ * The range of addresses, around one address, for which a lookup gives the same answer. A lookup
+ * starts from SPAN_ALL and narrows it at each boundary that it sees, so its result can be cached
+ * for the whole span, even if it found nothing.
+ */
 #pragma once
 
 #include "unwind/base/vector.h"
@@ -20,8 +24,9 @@ static inline void span_cut(struct span *span, uint64_t address, uint64_t bounda
 }
 
 /*
- * Narrows the span to lie between two neighbours among items that are sorted by the address that
- * each begins with. Returns how many of them start at or before `address`.
+ * Narrows the span to lie between the starts of the two items on either side of `address`. Items
+ * begin with their uint64_t start, and are sorted by it. Returns how many start at or before
+ * `address`.
  */
 static inline size_t span_cut_between(struct span *span, uint64_t address, const void *items,
 				      size_t count, size_t item_size)

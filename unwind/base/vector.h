@@ -38,7 +38,9 @@ void *vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare) \
 		 : (void)0)
 
-/* How many items have a key of at most `key`. Each begins with its uint64_t key, in rising order.
+/*
+ * Binary search: how many items have a key of at most `key`. Each item begins with its uint64_t
+ * key, and they are sorted by it.
  */
 static inline size_t count_up_to(const void *items, size_t count, size_t item_size, uint64_t key)
 {

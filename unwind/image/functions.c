@@ -42,12 +42,15 @@ static bool find_function(struct unspool_image *image, uint64_t address,
 	}
 	if (!find_code_range(&image->sources.analyser, address, &range))
 		return false;
-	if (range.holds_stubs)
+	if (range.is_plt)
 		stubs_narrow(&image->stubs, address, &range);
 	else if (range.kind == RANGE_UNBOUNDED)
 		narrow_to_entry(image, address, &range);
 	symbol = symbol_at(symbols, range.start);
-	/* The FDE of a signal trampoline begins a byte early. */
+	/*
+	 * A signal trampoline's FDE begins a byte before its symbol, so that unwinders find it when
+	 * they look up the return address less one.
+	 */
 	if (!symbol && range.kind == RANGE_FDE)
 		symbol = symbol_at(symbols, range.start + 1);
 	*ret = (struct unspool_function){ sizeof(*ret), range.start, range.end,
@@ -79,7 +82,7 @@ static uint64_t skip_padding(struct unspool_image *image, uint64_t address)
 
 		for (address = MAX(address, section->start); address < section->end;) {
 			struct code_range range;
-			struct outline outline;
+			struct instruction_info info;
 			size_t size = MAX_INSTRUCTION_LENGTH;
 			const uint8_t *code = object_load(&image->object, address, &size);
 
@@ -88,12 +91,12 @@ static uint64_t skip_padding(struct unspool_image *image, uint64_t address)
 			    range.kind != RANGE_UNBOUNDED)
 				return address;
 			if (!image->object.arch->scan(code, MIN(size, range.end - address), address,
-						      &outline))
-				outline =
-					(struct outline){ .length = 1, .is_padding = code[0] == 0 };
-			if (!outline.is_padding)
+						      &info))
+				info = (struct instruction_info){ .length = 1,
+								  .is_padding = code[0] == 0 };
+			if (!info.is_padding)
 				return address;
-			address += outline.length;
+			address += info.length;
 		}
 	}
 	return 0;

@@ -17,7 +17,7 @@ struct unspool_image {
 	atomic_uint_fast64_t last_used;
 	struct rule frame_pointer_rule;
 
-	/* Held to use the parts below, but for what their headers leave open to any thread. */
+	/* Guards the members below, except where their headers say that any thread may use them. */
 	pthread_mutex_t lock;
 	struct object object;
 	struct sources sources;

@@ -2,7 +2,10 @@
 
 #define MAX_RULE_TEXT 1024
 
-/* The caller holds the lock. NULL if memory ran out. */
+/*
+ * The index's entry for the address, which is built and added if it is missing. The caller holds
+ * the lock. NULL if memory ran out.
+ */
 static const struct index_entry *publish(struct unspool_image *image, enum rule_source source,
 					 uint64_t address)
 {
@@ -37,7 +40,10 @@ static struct found_row row_from_source(struct unspool_image *image, enum rule_s
 	return row;
 }
 
-/* A table marks a whole function as switching stacks. Only the code tells if it has done so yet. */
+/*
+ * Go's table marks a whole function as switching stacks. Where analysis still knows the depth, the
+ * switch has not happened, and its ordinary rule applies. The same goes for a root.
+ */
 static void refine_other_stack(struct unspool_image *image, uint64_t address, bool use_cache,
 			       struct found_row *row)
 {
@@ -48,7 +54,10 @@ static void refine_other_stack(struct unspool_image *image, uint64_t address, bo
 		row->rule = analysed.rule;
 }
 
-/* Asks the sources before `end`, in their order. */
+/*
+ * The first rule that a source before `end` has. The row ends where any source that was asked may
+ * change its answer.
+ */
 static struct found_row first_row(struct unspool_image *image, enum rule_source end,
 				  uint64_t address, bool use_cache)
 {
@@ -123,7 +132,7 @@ bool image_never_returns(struct unspool_image *image, uint64_t address)
 	bool never_returns;
 
 	pthread_mutex_lock(&image->lock);
-	never_returns = analyse_dead_end(&image->sources.analyser, address);
+	never_returns = analyse_never_returns(&image->sources.analyser, address);
 	pthread_mutex_unlock(&image->lock);
 	return never_returns;
 }

@@ -19,10 +19,10 @@ static inline const struct rule *image_rule(struct unspool_image *image, enum un
 
 /* The caller holds the lock, and may use the profile until it lets go. NULL if there is none. */
 const struct profile *image_analysed_profile(struct unspool_image *image, uint64_t address);
-/* The rule that the code implies on its way from `address` to a return, or NULL. */
+/* The rule from follow_to_return, for code that analysis could not reach. NULL if there is none. */
 const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t address,
 					   bool is_after_call);
-/* Whether no path from `address` returns, as holds for the code that a fiber ends in. */
+/* See analyse_never_returns. It recognises the return address at the base of a fiber's stack. */
 bool image_never_returns(struct unspool_image *image, uint64_t address);
 /* From .eh_frame or .debug_frame. */
 bool image_find_fde(struct unspool_image *image, uint64_t address, struct fde *ret);

@@ -27,7 +27,7 @@ const struct index_entry *profile_index_find(struct profile_index *index, enum r
 {
 	const struct index_entry *entry = search(index->heads[source], address, NULL);
 
-	/* An exclusive end cannot lie past the highest address. */
+	/* An end of UINT64_MAX is inclusive, or the highest address would be in no span. */
 	return entry && (address < entry->span.end || entry->span.end == UINT64_MAX) ? entry : NULL;
 }
 
@@ -70,7 +70,7 @@ static void free_retired(struct profile_index *index)
 	}
 }
 
-/* Drawn from the address, so that an index has the same shape in every run. */
+/* An entry's random height comes from a hash, so an index has the same shape in every run. */
 static size_t height_for(uint64_t start)
 {
 	return 1 + (size_t)__builtin_ctzll(hash_bytes(&start, sizeof(start)) >> 32 |

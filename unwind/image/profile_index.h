@@ -30,9 +30,10 @@ struct profile_index {
 	struct index_entry *_Atomic heads[OBJECT_SOURCE_COUNT][INDEX_LEVELS];
 	/* What the entries and their profiles take. Any thread may read it. */
 	atomic_size_t bytes;
+	/* How many lookups are in progress. */
 	atomic_uint readers;
 	struct index_entry *newest;
-	/* Unlinked, but some reader may have reached them before that. */
+	/* Entries that were cleared, and are waiting to be freed until there are no readers. */
 	struct index_entry *retired;
 };
 
@@ -40,7 +41,7 @@ struct profile_index {
 struct found_row {
 	const struct rule *rule;
 	uint64_t end;
-	/* As the profile says. */
+	/* Copied from the profile, which may be freed once the lookup is over. */
 	bool is_signal_trampoline;
 };
 

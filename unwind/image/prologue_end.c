@@ -3,16 +3,16 @@
 
 static bool has_call(struct unspool_image *image, uint64_t start, uint64_t end)
 {
-	struct outline outline = { 0 };
+	struct instruction_info info = { 0 };
 	struct reader code;
 
 	pthread_mutex_lock(&image->lock);
 	code = object_reader(&image->object, start, end - start);
 	pthread_mutex_unlock(&image->lock);
-	while (reader_left(&code) && !is_call(&outline) &&
-	       image->object.arch->scan(code.at, reader_left(&code), 0, &outline))
-		reader_take(&code, outline.length);
-	return is_call(&outline);
+	while (reader_left(&code) && !is_call(&info) &&
+	       image->object.arch->scan(code.at, reader_left(&code), 0, &info))
+		reader_take(&code, info.length);
+	return is_call(&info);
 }
 
 /* In a prologue, each row has at least the frame and the saved registers of the one before. */
@@ -34,7 +34,7 @@ uint64_t image_prologue_end(struct unspool_image *image, uint64_t start, uint64_
 
 	for (row = image_row(image, method, start, true); row.end < end; row = next) {
 		next = image_row(image, method, row.end, true);
-		/* A frame that grows after a call is only taking another call's arguments. */
+		/* A frame that grows after a call is pushing arguments, so the prologue is over. */
 		if (!builds_on(row.rule, next.rule, arch) || has_call(image, start, row.end))
 			break;
 		start = row.end;

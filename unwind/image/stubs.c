@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A word that the loader fills in, and the stub that jumps through it. */
+/* A GOT slot, and the index of the stub that jumps through it. */
 struct jump_slot {
 	uint64_t address;
 	size_t stub;
@@ -16,7 +16,7 @@ struct jump_slots {
 
 /* Runs one instruction of a stub. Returns the address that it loads from, or 0. */
 static uint64_t loaded_address(const struct instruction *instruction, uint64_t *registers,
-			       uint64_t table)
+			       uint64_t got)
 {
 	uint64_t address = 0;
 
@@ -24,9 +24,9 @@ static uint64_t loaded_address(const struct instruction *instruction, uint64_t *
 		const struct operation *operation = &instruction->operations[i];
 		uint64_t base = operation->base == NO_REGISTER ? 0 : registers[operation->base];
 
-		/* A register that the stub did not set holds the table's address. */
+		/* One that the stub did not set holds the GOT's address, as ebx does on i386. */
 		if (operation->base != NO_REGISTER && !base)
-			base = table;
+			base = got;
 		if (operation->kind == OPERATION_LOAD)
 			address = base + (uint64_t)operation->constant;
 		else if (operation->kind == OPERATION_ADD)
@@ -36,14 +36,13 @@ static uint64_t loaded_address(const struct instruction *instruction, uint64_t *
 }
 
 static void scan_section(struct stubs *stubs, struct analyser *analyser,
-			 const struct code_section *section, uint64_t table,
-			 struct jump_slots *slots)
+			 const struct code_section *section, uint64_t got, struct jump_slots *slots)
 {
 	uint64_t registers[MAX_REGISTERS + 1] = { 0 }, start = section->start, slot = 0;
 	struct instruction instruction;
-	const struct outline *outline = &instruction.outline;
+	const struct instruction_info *info = &instruction.info;
 
-	for (uint64_t at = start; at < section->end; at += outline->length) {
+	for (uint64_t at = start; at < section->end; at += info->length) {
 		size_t size = DECODE_WINDOW;
 		const uint8_t *code = object_load(analyser->object, at, &size);
 		uint64_t loaded;
@@ -52,22 +51,23 @@ static void scan_section(struct stubs *stubs, struct analyser *analyser,
 							     &instruction))
 			return;
 		loaded = arch_truncate(analyser->object->arch,
-				       loaded_address(&instruction, registers, table));
+				       loaded_address(&instruction, registers, got));
 		slot = loaded ? loaded : slot;
-		if (runs_on(outline) && !(outline->is_padding && at == start))
+		if (falls_through(info) && !(info->is_padding && at == start))
 			continue;
-		if (outline->flow == FLOW_JUMP_INDIRECT &&
-		    vector_push(&stubs->sorted, (struct stub){ start, at + outline->length, NULL }))
+		if (info->flow == FLOW_JUMP_INDIRECT &&
+		    vector_push(&stubs->sorted, (struct stub){ start, at + info->length, NULL }))
 			(void)vector_push(&slots->sorted,
 					  (struct jump_slot){ slot, stubs->sorted.count - 1 });
-		/* The way to the loader's resolver belongs to the stub before it. */
+		/* The push $INDEX; jmp PLT0 of lazy binding belongs to the stub before it. */
 		else if (stubs->sorted.count &&
 			 stubs->sorted.items[stubs->sorted.count - 1].end == start)
-			stubs->sorted.items[stubs->sorted.count - 1].end = at + outline->length;
-		start = at + outline->length;
+			stubs->sorted.items[stubs->sorted.count - 1].end = at + info->length;
+		start = at + info->length;
 	}
 }
 
+/* An IRELATIVE relocation has no symbol, and takes the name of the ifunc resolver in its addend. */
 static const char *relocated_name(struct object *object, const GElf_Shdr *relocations,
 				  const GElf_Rela *relocation)
 {
@@ -128,17 +128,17 @@ static void load_stubs(struct stubs *stubs, struct analyser *analyser)
 {
 	struct object *object = analyser->object;
 	struct jump_slots slots = { 0 };
-	uint64_t table = object->sections.got;
+	uint64_t got = object->sections.got;
 	GElf_Shdr header;
 
 	stubs->loaded = true;
 	if (!analyser_decoder(analyser) || !mirror_is_current(&object->file))
 		return;
 	if (elf_section_by_name(object->elf, ".got.plt", &header))
-		table = header.sh_addr;
+		got = header.sh_addr;
 	for (size_t i = 0; i < object->code.count; i++) {
-		if (object->code.items[i].holds_stubs)
-			scan_section(stubs, analyser, &object->code.items[i], table, &slots);
+		if (object->code.items[i].is_plt)
+			scan_section(stubs, analyser, &object->code.items[i], got, &slots);
 	}
 	vector_sort(&slots.sorted, compare_keys);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));)
@@ -152,7 +152,7 @@ const struct stub *stub_find(struct stubs *stubs, struct analyser *analyser, uin
 	const struct stub *stub;
 	size_t after;
 
-	if (!section || !section->holds_stubs)
+	if (!section || !section->is_plt)
 		return NULL;
 	if (!stubs->loaded)
 		load_stubs(stubs, analyser);

@@ -69,6 +69,7 @@ static void read_debug_link(struct object *object)
 	name = reader_string(&reader);
 	if (!name)
 		return;
+	/* The CRC is aligned to 4 bytes. */
 	reader_take(&reader, 3 - strlen(name) % 4);
 	object->debug_link_crc = (uint32_t)reader_unsigned(&reader, 4);
 	if (!reader.failed)
@@ -86,8 +87,10 @@ static void sort_code(struct object *object)
 	}
 }
 
-/* A separate debug file keeps its binary's program headers, but none of the bytes that they
- * describe. */
+/*
+ * A separate debug file keeps its binary's program headers, but none of the bytes that they
+ * describe.
+ */
 static bool is_debug_file(Elf *elf)
 {
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
@@ -99,7 +102,7 @@ static bool is_debug_file(Elf *elf)
 	return false;
 }
 
-/* It has symbols and a build id, and tells where code was. */
+/* A debug file gives a build id and the addresses of the code sections, but has no segments. */
 static enum unspool_error read_debug_file(struct object *object)
 {
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
@@ -162,15 +165,14 @@ static enum unspool_error read_segments(struct object *object)
 	return object->segments.count ? UNSPOOL_OK : UNSPOOL_ERROR_MALFORMED;
 }
 
-static bool add_code(struct object *object, uint64_t start, uint64_t size, bool holds_stubs)
+static bool add_code(struct object *object, uint64_t start, uint64_t size, bool is_plt)
 {
 	const struct segment *segment = object_segment(object, start);
 
 	if (!segment || !size)
 		return true;
 	size = MIN(size, segment->address + segment->file_size - start);
-	return vector_push(&object->code,
-			   (struct code_section){ start, start + size, holds_stubs });
+	return vector_push(&object->code, (struct code_section){ start, start + size, is_plt });
 }
 
 static bool find_code(struct object *object)
@@ -180,10 +182,10 @@ static bool find_code(struct object *object)
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
 		GElf_Shdr header;
 		const char *name = section_name(object->elf, section, &header);
-		bool holds_stubs = strncmp(name, ".plt", 4) == 0 || strcmp(name, ".iplt") == 0;
+		bool is_plt = strncmp(name, ".plt", 4) == 0 || strcmp(name, ".iplt") == 0;
 
 		if ((header.sh_flags & SHF_EXECINSTR) &&
-		    !add_code(object, header.sh_addr, header.sh_size, holds_stubs))
+		    !add_code(object, header.sh_addr, header.sh_size, is_plt))
 			return false;
 	}
 	has_sections = object->code.count != 0;

@@ -4,14 +4,14 @@
 #define HEADERS_SIZE 4096
 #define LARGEST_SPAN (UINT64_C(16) << 30)
 
-/* Sections are not loaded, so the header must not speak of them. */
-static void forget_sections(uint8_t *header)
+/* Section headers are not loaded, so e_shoff, e_shnum and e_shstrndx are zeroed for libelf. */
+static void drop_section_headers(uint8_t *header)
 {
-	bool is_wide = header[EI_CLASS] == ELFCLASS64;
+	bool is_64_bit = header[EI_CLASS] == ELFCLASS64;
 
-	memset(header + (is_wide ? offsetof(Elf64_Ehdr, e_shoff) : offsetof(Elf32_Ehdr, e_shoff)),
-	       0, is_wide ? 8 : 4);
-	memset(header + (is_wide ? offsetof(Elf64_Ehdr, e_shnum) : offsetof(Elf32_Ehdr, e_shnum)),
+	memset(header + (is_64_bit ? offsetof(Elf64_Ehdr, e_shoff) : offsetof(Elf32_Ehdr, e_shoff)),
+	       0, is_64_bit ? 8 : 4);
+	memset(header + (is_64_bit ? offsetof(Elf64_Ehdr, e_shnum) : offsetof(Elf32_Ehdr, e_shnum)),
 	       0, 4);
 }
 
@@ -43,7 +43,7 @@ static enum unspool_error open_mirror(struct object *object)
 	if (mirror->read(mirror->context, mirror->address, headers, HEADERS_SIZE) != HEADERS_SIZE ||
 	    memcmp(headers, ELFMAG, SELFMAG) != 0)
 		return UNSPOOL_ERROR_NOT_ELF;
-	forget_sections(headers);
+	drop_section_headers(headers);
 	elf_version(EV_CURRENT);
 	if (!find_span(headers, &start, &end))
 		return UNSPOOL_ERROR_MALFORMED;

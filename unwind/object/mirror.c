@@ -10,7 +10,7 @@
 #include "unwind/base/vector.h"
 
 #define FILE_CHUNK_SIZE 16384
-/* The next page may be unreadable. */
+/* One page, because the target's next page may be unmapped. */
 #define REMOTE_CHUNK_SIZE 4096
 
 static enum unspool_error reserve(struct mirror *mirror, uint64_t size)

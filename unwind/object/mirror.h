@@ -19,7 +19,7 @@ struct mirror {
 	void *context;
 	uint64_t address;
 	uint64_t chunk_size;
-	/* One flag for each chunk. NULL if all are there. */
+	/* Whether each chunk has been read. NULL if all the bytes were copied at the start. */
 	atomic_bool *loaded;
 	struct timespec modified;
 };
@@ -27,13 +27,13 @@ struct mirror {
 /* Owns `fd` whatever the result. Call mirror_close after a failure too. */
 enum unspool_error mirror_open_fd(struct mirror *mirror, int fd);
 enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, size_t size);
-/* Of the target's memory. The caller has set `read`, `context` and `address`. */
+/* Mirrors the target's memory. The caller has set `read`, `context` and `address`. */
 enum unspool_error mirror_open_remote(struct mirror *mirror, uint64_t size);
 void mirror_close(struct mirror *mirror);
 
 /* The bytes stay until the mirror is closed. NULL if they cannot be had. */
 const uint8_t *mirror_load(struct mirror *mirror, uint64_t offset, uint64_t size);
-/* For bytes that are needed once: keeps nothing, so it may run beside mirror_load. */
+/* For bytes that are needed once. It changes nothing, so it may run during a mirror_load. */
 bool mirror_copy(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size);
 /* False once the file has been written to. */
 bool mirror_is_current(const struct mirror *mirror);

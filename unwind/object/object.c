@@ -77,7 +77,10 @@ bool object_offset_bias(const struct object *object, uint64_t offset, uint64_t s
 {
 	uint64_t most_shared = 0;
 
-	/* lld lets segments share a page of the file, so the offset alone does not tell which. */
+	/*
+	 * lld lets segments share a page of the file, so a mapping's offset alone does not identify
+	 * its segment. Take the executable one that overlaps it most.
+	 */
 	for (size_t i = 0; i < object->segments.count; i++) {
 		const struct segment *segment = &object->segments.items[i];
 		uint64_t start = MAX(offset, segment->offset);

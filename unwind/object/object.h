@@ -20,7 +20,7 @@ struct segment {
 	uint64_t address;
 	uint64_t file_size;
 	uint64_t offset;
-	/* Where it is in the mirror. */
+	/* Its offset in the mirror. That differs from `offset` if the object `is_loaded`. */
 	uint64_t position;
 	uint32_t flags;
 };
@@ -29,7 +29,7 @@ struct code_section {
 	uint64_t start;
 	uint64_t end;
 	/* A procedure linkage table. */
-	bool holds_stubs;
+	bool is_plt;
 };
 
 /* Where the headers say that these sections are. 0 where they do not say. */
@@ -61,8 +61,11 @@ struct object {
 	VECTOR(struct code_section) code;
 	struct section_addresses sections;
 	uint64_t entry;
+	/* ET_EXEC, and not a PIE or a library. */
 	bool has_fixed_address;
-	/* It is read from the target's memory, where the loader has added `load_bias` to pointers.
+	/*
+	 * It is read from the target's memory, where the loader has added `load_bias` to its
+	 * pointers.
 	 */
 	bool is_loaded;
 	uint64_t load_bias;
@@ -108,9 +111,12 @@ struct reader object_reader(struct object *object, uint64_t address, size_t size
 size_t object_copy(const struct object *object, uint64_t address, void *buffer, size_t size);
 /* The address that a word of data points to once it is relocated, or 0. */
 uint64_t object_pointer(struct object *object, uint64_t address);
-/* The first word that a relocation points at `target`, or 0. */
+/* The address of the first word that a relative relocation sets to `target`, or 0. */
 uint64_t object_relocation_to(struct object *object, uint64_t target);
-/* Whether a process begins at `address`. A library's entry point may be an ordinary function. */
+/*
+ * Whether `address` is the entry point of an executable, PIE or not. A library's entry point does
+ * not count, as it may be an ordinary function.
+ */
 bool object_starts_program_at(struct object *object, uint64_t address);
 /* NULL if there is no separate debug file. */
 Elf *object_debug_elf(struct object *object);
@@ -118,7 +124,10 @@ Elf *object_debug_elf(struct object *object);
 /* Any thread may call these. */
 const struct segment *object_segment(const struct object *object, uint64_t address);
 const struct code_section *object_code_section(const struct object *object, uint64_t address);
-/* What to add to a file offset in an executable mapping to get its address. */
+/*
+ * What to add to a file offset to get its ELF address, in an executable mapping of `size` bytes
+ * from `offset`. False if no executable segment overlaps that.
+ */
 bool object_offset_bias(const struct object *object, uint64_t offset, uint64_t size, uint64_t *ret);
 
 /* For the functions that open an object: fills in its fixed members from `object->file`. */

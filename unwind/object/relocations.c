@@ -1,7 +1,7 @@
 /* Pointers in an object's data, which some linkers leave to the loader to fill in. */
 #include "unwind/object/object.h"
 
-/* Finds a relocation without a symbol by its offset, or if that is 0, by its addend. */
+/* Finds the relative relocation at `offset` or, if that is 0, the one with that `addend`. */
 static bool find_relative(struct object *object, uint64_t offset, uint64_t addend, GElf_Rela *ret)
 {
 	GElf_Shdr header;

@@ -9,7 +9,10 @@
 #define MAX_NESTED_SYMBOLS 64
 #define LONGEST_DYNAMIC_NAME 16384
 
-/* Among aliases, the lowest is the name that people know. */
+/*
+ * Orders the names of one address. The lowest rank goes to the name that people know: malloc before
+ * __libc_malloc.
+ */
 static uint32_t rank_of(const struct symbol *symbol)
 {
 	const char *name = symbol->name;
@@ -17,7 +20,7 @@ static uint32_t rank_of(const struct symbol *symbol)
 	uint32_t is_local = symbol->binding == STB_LOCAL;
 	uint32_t underscores = (uint32_t)MIN(strspn(name, "_"), 3);
 	size_t length = strcspn(name, "@");
-	/* One @ marks a version that is kept only for old programs. */
+	/* name@VERSION is a compatibility symbol, and name@@VERSION is the default. */
 	uint32_t is_obsolete = name[length] && name[length + 1] != '@';
 	uint32_t is_weak = symbol->binding == STB_WEAK;
 
@@ -27,6 +30,10 @@ static uint32_t rank_of(const struct symbol *symbol)
 	       is_weak << 25 | (uint32_t)MIN(length, 0xffff);
 }
 
+/*
+ * Skips what names no code, ARM's mapping symbols ($x, $d) and local labels (.L1). False only if
+ * memory ran out.
+ */
 static bool add_symbol(struct object *object, const GElf_Sym *entry, const char *name)
 {
 	int type = GELF_ST_TYPE(entry->st_info);
@@ -56,8 +63,12 @@ static void read_section(struct object *object, Elf *elf, Elf_Scn *section, size
 		continue;
 }
 
-/* The address with that tag, or for DT_NULL, the lowest of the loader's tables above `floor`. */
-static uint64_t find_dynamic(struct object *object, uint64_t wanted, uint64_t floor)
+/*
+ * The address in the dynamic entry with the tag `wanted`, or UINT64_MAX. For DT_NULL, the lowest
+ * address above `floor` of any dynamic table: no tag gives the size of .dynsym, so it is taken to
+ * end where the next table begins.
+ */
+static uint64_t find_dynamic_address(struct object *object, uint64_t wanted, uint64_t floor)
 {
 	uint8_t word = object->arch->word_size;
 	struct reader entries = object_reader(object, object->sections.dynamic, MAX_DYNAMIC_SIZE);
@@ -82,9 +93,9 @@ static uint64_t find_dynamic(struct object *object, uint64_t wanted, uint64_t fl
 /* For an object without section headers. */
 static void read_dynamic_symbols(struct object *object)
 {
-	uint64_t start = find_dynamic(object, DT_SYMTAB, UINT64_MAX),
-		 strings = find_dynamic(object, DT_STRTAB, UINT64_MAX),
-		 end = find_dynamic(object, DT_NULL, start);
+	uint64_t start = find_dynamic_address(object, DT_SYMTAB, UINT64_MAX),
+		 strings = find_dynamic_address(object, DT_STRTAB, UINT64_MAX),
+		 end = find_dynamic_address(object, DT_NULL, start);
 	struct reader table = object_reader(object, start, end == UINT64_MAX ? 0 : end - start);
 
 	while (reader_left(&table)) {
@@ -134,6 +145,7 @@ static int compare_symbols(const void *left, const void *right)
 	return COMPARE(rank_of(a), rank_of(b)) ?: strcmp(a->name, b->name);
 }
 
+/* Keeps the first symbol at each address, with the largest size there, and moves the rest aside. */
 static void merge_aliases(struct symbol_table *table)
 {
 	struct symbol *symbols = table->sorted.items;

@@ -12,7 +12,7 @@ struct symbol {
 	uint64_t start;
 	/* Equal to `start` if the symbol has no size. */
 	uint64_t end;
-	/* The highest end among this symbol and those before it. */
+	/* The highest end of this symbol and all before it, to stop a search backwards. */
 	uint64_t highest_end;
 	const char *name;
 	uint8_t binding;
@@ -27,24 +27,24 @@ struct symbol_table {
 	/* May be NULL. Pushes onto `sorted` the names that are in no symbol table, such as Go's. */
 	void (*add_more)(void *context);
 	void *context;
-	/* One for each start. */
+	/* One symbol for each start address: the one with the best name. */
 	VECTOR(struct symbol) sorted;
-	/* The other names. */
+	/* The other symbols at those addresses. */
 	VECTOR(struct symbol) aliases;
-	/* Debug files that came late, which hold some of the names. */
+	/* Files from object_add_symbols. They stay open because names point into them. */
 	VECTOR(Elf *) added_files;
 };
 
 const struct symbol_table *object_symbols(struct object *object);
-/* Adds those of a debug file that came late. `fd` may be closed afterwards. */
+/* Adds the symbols of a debug file that was found later. `fd` may be closed afterwards. */
 enum unspool_error object_add_symbols(struct object *object, int fd);
 void symbol_table_clear(struct symbol_table *table);
 /* The innermost symbol whose size covers `address`. */
 const struct symbol *symbol_covering(const struct symbol_table *table, uint64_t address);
-/* Narrows the span to the addresses that the same symbol is the innermost for. */
+/* Narrows the span to the addresses whose innermost symbol is the same as that of `address`. */
 void symbol_cut_span(const struct symbol_table *table, uint64_t address, struct span *span);
 /* The name may lack the symbol's version. */
 const struct symbol *symbol_named(const struct symbol_table *table, const char *name);
 const struct symbol *symbol_at(const struct symbol_table *table, uint64_t address);
-/* Whether the name is that of a piece which the compiler split off a function. */
+/* Whether it names a fragment that the compiler split off a function, such as foo.cold. */
 bool symbol_is_fragment(const struct symbol *symbol);

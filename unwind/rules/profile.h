@@ -14,11 +14,14 @@ struct row {
 struct profile {
 	uint64_t start;
 	uint64_t end;
-	/* Where analysis found that further functions begin, in code that has no bounds. */
+	/* Sorted entry points that analysis found in code that no symbol or FDE divides. */
 	const uint64_t *entries;
 	uint32_t entry_count;
 	uint32_t row_count;
-	/* From analysis: CFI marks the code as a signal trampoline, and knows its frame better. */
+	/*
+	 * Set by analysis if the code's FDE marks a signal frame. The instructions do not show that
+	 * frame's layout, so the FDE's rules should be used instead.
+	 */
 	bool is_signal_trampoline;
 	struct row rows[];
 };

@@ -42,6 +42,7 @@ const struct rule *rule_set_intern(struct rule_set *set, const struct rule *rule
 	uint64_t key = hash_bytes(rule, size);
 	void *stored;
 
+	/* Rules with the same hash take consecutive keys. */
 	for (; (stored = map_get(&set->by_hash, key)); key++) {
 		if (stored_size(stored) == size && memcmp(stored, rule, size) == 0)
 			return stored;

@@ -15,8 +15,9 @@
 
 #define REGISTER_BIT(number) (UINT64_C(1) << (number))
 
+/* How to get one of the caller's values: DWARF's register rules, and its rules for the CFA. */
 enum place_kind {
-	/* Lost. For a return address: there is no caller. */
+	/* The value cannot be recovered. For a return address: there is no caller. */
 	PLACE_UNDEFINED,
 	/* The value is cfa + offset. */
 	PLACE_CFA,
@@ -26,14 +27,19 @@ enum place_kind {
 	PLACE_REGISTER,
 	/* The value is [base + offset] + addend. */
 	PLACE_AT_REGISTER,
+	/* The value is the result of a DWARF expression. */
 	PLACE_EXPRESSION,
+	/* The value is in memory, at the address that a DWARF expression gives. */
 	PLACE_AT_EXPRESSION,
 };
 
 enum place_flag {
 	/* The register itself still holds the saved value. */
 	PLACE_ALSO_LIVE = 1,
-	/* Saved below the stack pointer on purpose, so the register may have been reused. */
+	/*
+	 * The slot is below the stack pointer because it is in the red zone, and not because it was
+	 * popped. The register may have been reused.
+	 */
 	PLACE_RED_ZONE = 2,
 };
 
@@ -58,44 +64,57 @@ struct place {
 /* An image asks its sources in this order, and takes the first rule that it gets. */
 enum rule_source {
 	SOURCE_EH_FRAME,
-	/* Before .debug_frame, which in Go marks neither roots nor switches between stacks. */
+	/* Ahead of .debug_frame, because Go's marks neither root functions nor stack switches. */
 	SOURCE_GO,
 	SOURCE_DEBUG_FRAME,
 	SOURCE_SFRAME,
 	SOURCE_ANALYSIS,
-	/* The sources above read an object. */
+	/* The sources above read an object. The frame-pointer rule is the same everywhere. */
 	OBJECT_SOURCE_COUNT,
 	SOURCE_FRAME_POINTER = OBJECT_SOURCE_COUNT,
 };
 
 enum rule_flag {
-	/* The caller was interrupted, so its address is not a return address. */
+	/* The next frame was interrupted, so its pc is exact and not a return address. */
 	RULE_SIGNAL_FRAME = 1,
-	/* Just after clone: the new thread, whose result is 0, has no caller. */
+	/*
+	 * Just after the clone system call. If its result is 0, this is the new thread, which has
+	 * no caller.
+	 */
 	RULE_ROOT_IN_CHILD = 2,
-	/* The function saves the registers that pass an exception to its handler, as one that ends
-	 * in __builtin_eh_return does. */
+	/*
+	 * The function saves the registers that pass an exception to a landing pad, so it probably
+	 * ends in __builtin_eh_return. See runtimes/libgcc.
+	 */
 	RULE_EH_RETURN = 4,
-	/* The function may have moved to another stack. The rule describes its frame on the stack
-	 * that it was called on, and only its runtime knows where that is. */
+	/*
+	 * The function may have switched stacks, as Go's systemstack does. The rule describes its
+	 * frame on the stack that it was called on, and only its runtime knows where that is.
+	 */
 	RULE_OTHER_STACK = 8,
 };
 
 struct rule {
 	struct place cfa;
 	struct place return_address;
-	/* From analysis: the CFA is also the stack pointer plus this. 0 if that is not known. */
+	/*
+	 * From analysis: the CFA less the stack pointer, even if `cfa` is based on another
+	 * register. 0 if that is not known.
+	 */
 	int32_t depth;
 	uint16_t flags;
 	uint8_t source;
 	uint8_t saved_count;
-	/* Registers that are not listed keep their values. A stored rule has only those in use. */
+	/*
+	 * Registers that are not listed keep their values. An interned rule is allocated with room
+	 * for only `saved_count` of these, so it must not be copied as a struct.
+	 */
 	struct place saved[MAX_SAVED];
 };
 
-/* A rule with no caller. */
+/* Starts a rule whose return address is undefined, which marks the root of a stack. */
 void rule_init(struct rule *rule, enum rule_source source);
-/* Each register at most once. */
+/* Records where the caller's value of a register is. At most once for each register. */
 void rule_save(struct rule *rule, uint8_t number, struct place place);
 /* Says that the registers in the mask cannot be recovered. */
 void rule_lose(struct rule *rule, uint64_t registers);

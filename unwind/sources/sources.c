@@ -44,7 +44,7 @@ static bool from_go_table(struct sources *sources, uint64_t address, struct span
 static bool from_analysis(struct sources *sources, uint64_t address, struct span *span,
 			  struct profile **ret)
 {
-	cut_span_to_range(&sources->analyser, address, span);
+	narrow_span_to_range(&sources->analyser, address, span);
 	return analyse_function(&sources->analyser, address, &sources->rules, ret);
 }
 

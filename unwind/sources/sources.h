@@ -9,7 +9,7 @@
 
 /* What each source keeps between lookups. It points into itself, so it must not move. */
 struct sources {
-	/* Every rule that a source has given. They stay when a profile is freed. */
+	/* Interns every rule that a source gives. Rules outlive the profiles that use them. */
 	struct rule_set rules;
 	struct cfi_table eh_frame;
 	struct cfi_table debug_frame;

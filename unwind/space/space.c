@@ -65,7 +65,10 @@ enum unspool_error unspool_space_fork(struct unspool_space *parent,
 	}
 	for (size_t i = 0; i < parent->mappings.count; i++)
 		append(child, parent->mappings.items[i]);
-	/* Rules that came from tables or accessors are the parent's alone. */
+	/*
+	 * Sharing the version shares the cached rules. That is wrong if any could depend on added
+	 * tables or accessors, which the child does not inherit.
+	 */
 	if (!parent->tables.count && !parent->options.find_mapping &&
 	    !parent->options.is_special_frame && !child->options.is_special_frame) {
 		child->version = parent->version;
@@ -114,18 +117,22 @@ static void insert(struct unspool_space *space, struct mapping mapping)
 	items[at] = mapping;
 }
 
-/* Needs room for one more mapping. Returns whether what it removed differs from `successor`. */
-static bool carve(struct unspool_space *space, const struct mapping *successor)
+/*
+ * Removes the addresses of `replacement` from the mappings. That may split one in two, so the
+ * vector needs room for one more. Returns whether anything removed had another image, bias or tag,
+ * which makes cached rules stale.
+ */
+static bool remove_overlap(struct unspool_space *space, const struct mapping *replacement)
 {
-	uint64_t start = successor->start, end = successor->end;
+	uint64_t start = replacement->start, end = replacement->end;
 	bool differs = false;
 
 	for (size_t at = vector_count_up_to(&space->mappings, end - 1);
 	     at > 0 && space->mappings.items[at - 1].end > start; at--) {
 		struct mapping *old = &space->mappings.items[at - 1], rest = *old;
 
-		differs |= old->image != successor->image || old->bias != successor->bias ||
-			   old->tag != successor->tag;
+		differs |= old->image != replacement->image || old->bias != replacement->bias ||
+			   old->tag != replacement->tag;
 		rest.start = end;
 		if (rest.end > end)
 			insert(space, rest);
@@ -172,7 +179,7 @@ enum unspool_error unspool_space_map(struct unspool_space *space,
 		return error;
 	if (!vector_reserve(&space->mappings, space->mappings.count + 2))
 		return UNSPOOL_ERROR_NO_MEMORY;
-	if (carve(space, &mapping) || space->shares_version || space->shared->found)
+	if (remove_overlap(space, &mapping) || space->shares_version || space->shared->found)
 		space_renew_version(space);
 	insert(space, mapping);
 	return UNSPOOL_OK;
@@ -184,7 +191,7 @@ enum unspool_error unspool_space_unmap(struct unspool_space *space, uint64_t sta
 		return UNSPOOL_ERROR_INVALID_ARGUMENT;
 	if (!vector_reserve(&space->mappings, space->mappings.count + 1))
 		return UNSPOOL_ERROR_NO_MEMORY;
-	carve(space, &(struct mapping){ .start = start, .end = end });
+	remove_overlap(space, &(struct mapping){ .start = start, .end = end });
 	space_renew_version(space);
 	return UNSPOOL_OK;
 }

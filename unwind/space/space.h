@@ -1,3 +1,7 @@
+/*
+ * One process's address space: its executable mappings, and the extra memory, unwind tables and
+ * accessors that the library's user supplies. Walks get a const space, and change only `shared`.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -10,21 +14,24 @@
 struct mapping {
 	uint64_t start;
 	uint64_t end;
-	/* An address less this is its ELF address. */
+	/* The load bias: an address in the process, less its ELF address. */
 	uint64_t bias;
-	/* The file offset less the address. */
+	/* Add this to an address to get its file offset. */
 	uint64_t to_offset;
 	struct unspool_image *image;
 	void *tag;
 };
 
-/* From the accessor. The list only grows while the space is walked. */
+/*
+ * A mapping from the find_mapping accessor. During walks the list only grows, so it is read without
+ * the lock.
+ */
 struct found_mapping {
 	struct mapping mapping;
 	struct found_mapping *next;
 };
 
-/* One of the cursors' caches. The space frees it, but knows nothing else of it. */
+/* The head of a cursor cache (see api/cursor.c): enough for the space to count and free it. */
 struct space_cache {
 	struct space_cache *next;
 	pthread_t owner;
@@ -34,7 +41,7 @@ struct space_cache {
 	void (*destroy)(struct space_cache *cache);
 };
 
-/* What walks change, under its lock. */
+/* The part of a space that concurrent walks change. Adding to either list needs the lock. */
 struct space_shared {
 	pthread_mutex_t lock;
 	struct found_mapping *_Atomic found;
@@ -49,18 +56,22 @@ struct unspool_space {
 	 */
 	uint64_t version;
 	const struct unspool_arch *arch;
-	/* A fork may hold the same version, so even a mapping in a gap needs a new one. */
+	/*
+	 * A fork may have the same version. Adding a mapping in a gap normally keeps the version,
+	 * but then needs a new one, as the fork could map something else there.
+	 */
 	bool shares_version;
 	uint64_t random_state;
 	struct unspool_space_options options;
 	/* Sorted, and not overlapping. */
 	VECTOR(struct mapping) mappings;
-	/* Sorted too. Each one's image is a table for its code. */
+	/* From unspool_space_add_table, sorted. Each image holds only .eh_frame entries. */
 	VECTOR(struct mapping) tables;
 	VECTOR(struct unspool_range) memory;
 	struct space_shared *shared;
 };
 
+/* The mapping that holds the address, or NULL. It may call the find_mapping accessor. */
 const struct mapping *space_find(const struct unspool_space *space, uint64_t address);
 /* From the mapping's image, or else through the accessor. Returns how many bytes it read. */
 size_t space_read_code(const struct unspool_space *space, const struct mapping *mapping,
@@ -71,16 +82,18 @@ size_t space_read_memory(const struct unspool_space *space, uint64_t address, vo
 /* The registered table that covers an address, or NULL. */
 struct unspool_image *space_find_table(const struct unspool_space *space, uint64_t address);
 
-/* Among the space's own parts. */
+/* The next four are only for the files of space/. */
 void space_renew_version(struct unspool_space *space);
 enum unspool_error mapping_from_public(const struct unspool_space *space,
 				       const struct unspool_mapping *theirs, struct mapping *ret);
+/* For an address outside `mappings`: tries found mappings, added tables, then the accessor. */
 const struct mapping *space_find_on_demand(const struct unspool_space *space, uint64_t address);
-/* Forgets those of one image, or for NULL, all. */
+/* Drops the found mappings of one image, or all of them for NULL. */
 void space_forget_found(struct unspool_space *space, const struct unspool_image *image);
 
-/* After work on an image, which may be NULL. */
-void space_keep_budget(const struct unspool_space *space, struct unspool_image *used);
+/* Marks `used`, which may be NULL, as just used, and evicts profiles that exceed the budget. */
+void space_enforce_budget(const struct unspool_space *space, struct unspool_image *used);
+/* Monotonic nanoseconds. */
 uint64_t space_now(void);
 
 static inline bool space_logs(const struct unspool_space *space, enum unspool_log_level level)
@@ -88,7 +101,7 @@ static inline bool space_logs(const struct unspool_space *space, enum unspool_lo
 	return space->options.log && level <= space->options.log_level;
 }
 
-/* `since` is from space_now, or 0. */
+/* `since` is when the work began, from space_now, or 0 to log no duration. */
 __attribute__((format(printf, 4, 5))) void space_log(const struct unspool_space *space,
 						     enum unspool_log_level level, uint64_t since,
 						     const char *format, ...);

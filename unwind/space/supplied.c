@@ -1,5 +1,7 @@
-/* What a caller supplies beside mappings: memory, tables for generated code, and mappings on
- * demand. */
+/*
+ * What the library's user supplies besides mappings: memory, unwind tables for JIT code, and
+ * mappings on demand.
+ */
 #include <inttypes.h>
 #include <string.h>
 
@@ -123,7 +125,7 @@ static const struct mapping *ask_accessor(const struct unspool_space *space, uin
 
 const struct mapping *space_find_on_demand(const struct unspool_space *space, uint64_t address)
 {
-	/* Stands for the memory of all code that only a table tells of. */
+	/* A stand-in mapping, with no image, for code that has an added table but is not mapped. */
 	static const struct mapping generated = { .end = UINT64_MAX };
 	const struct mapping *mapping = find_among_found(space, address);
 

@@ -33,48 +33,49 @@ void space_log(const struct unspool_space *space, enum unspool_log_level level, 
 	space->options.log(space->options.context, level, message, duration);
 }
 
-struct census {
+/* The memory that the profiles of a space's images take, with each image counted once. */
+struct profile_usage {
 	struct map seen;
 	size_t bytes;
-	/* Among those that have profiles. */
+	/* The least recently used of the images that have profiles. */
 	struct unspool_image *least_used;
 };
 
-static void count_image(struct census *census, struct unspool_image *image)
+static void count_image(struct profile_usage *usage, struct unspool_image *image)
 {
-	if (!image || !image->profiles.bytes || map_get(&census->seen, (uintptr_t)image))
+	if (!image || !image->profiles.bytes || map_get(&usage->seen, (uintptr_t)image))
 		return;
-	map_add(&census->seen, (uintptr_t)image, image);
-	census->bytes += image->profiles.bytes;
-	if (!census->least_used || image->last_used < census->least_used->last_used)
-		census->least_used = image;
+	map_add(&usage->seen, (uintptr_t)image, image);
+	usage->bytes += image->profiles.bytes;
+	if (!usage->least_used || image->last_used < usage->least_used->last_used)
+		usage->least_used = image;
 }
 
-static struct census take_census(const struct unspool_space *space)
+static struct profile_usage measure_usage(const struct unspool_space *space)
 {
-	struct census census = { 0 };
+	struct profile_usage usage = { 0 };
 
 	for (size_t i = 0; i < space->mappings.count; i++)
-		count_image(&census, space->mappings.items[i].image);
+		count_image(&usage, space->mappings.items[i].image);
 	for (size_t i = 0; i < space->tables.count; i++)
-		count_image(&census, space->tables.items[i].image);
+		count_image(&usage, space->tables.items[i].image);
 	for (const struct found_mapping *found = space->shared->found; found; found = found->next)
-		count_image(&census, found->mapping.image);
-	map_clear(&census.seen);
-	return census;
+		count_image(&usage, found->mapping.image);
+	map_clear(&usage.seen);
+	return usage;
 }
 
 static void evict_down_to(const struct unspool_space *space, size_t budget)
 {
-	for (struct census census; (census = take_census(space)).bytes > budget;) {
+	for (struct profile_usage usage; (usage = measure_usage(space)).bytes > budget;) {
 		space_log(space, UNSPOOL_LOG_INFO, 0, "evicting %zu bytes of profiles",
-			  (size_t)census.least_used->profiles.bytes);
-		unspool_image_evict(census.least_used);
+			  (size_t)usage.least_used->profiles.bytes);
+		unspool_image_evict(usage.least_used);
 		space->shared->evictions++;
 	}
 }
 
-void space_keep_budget(const struct unspool_space *space, struct unspool_image *used)
+void space_enforce_budget(const struct unspool_space *space, struct unspool_image *used)
 {
 	if (!space->options.memory_budget)
 		return;
@@ -111,7 +112,7 @@ void unspool_space_counters(const struct unspool_space *space, struct unspool_co
 {
 	struct unspool_counters counters = { sizeof(counters),
 					     .evictions = space->shared->evictions,
-					     .profile_bytes = take_census(space).bytes };
+					     .profile_bytes = measure_usage(space).bytes };
 
 	for (struct space_cache *cache = space->shared->caches; cache; cache = cache->next) {
 		pthread_mutex_lock(&cache->lock);

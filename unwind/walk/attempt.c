@@ -3,7 +3,10 @@
 #include "unwind/base/reader.h"
 #include "unwind/sources/cfi/expression.h"
 
-/* A slot further than this above the stack pointer is no part of the same stack. */
+/*
+ * A failed read between RED_ZONE_SIZE below the stack pointer and about this far above it means
+ * that the snapshot is too short. Anywhere else, it means that the rule gave a wild address.
+ */
 #define MAX_FRAME_SIZE (UINT64_C(64) << 20)
 #define RED_ZONE_SIZE 512
 
@@ -75,7 +78,7 @@ static bool is_in_memory(const struct place *place)
 	       place->kind == PLACE_AT_EXPRESSION;
 }
 
-/* For a value that the walk cannot do without. */
+/* The value of the CFA or of the return address, without which the step fails. */
 static bool evaluate(struct attempt *attempt, const struct place *place, const uint64_t *cfa,
 		     uint64_t *ret)
 {
@@ -89,7 +92,10 @@ static bool evaluate(struct attempt *attempt, const struct place *place, const u
 	return true;
 }
 
-/* Tables go on naming a slot after the epilogue has popped it, and the register is right then. */
+/*
+ * CFI often goes on naming a register's slot after the epilogue has popped it. The register itself
+ * has the caller's value then, and the slot may be overwritten or outside the snapshot.
+ */
 static bool is_already_restored(const struct attempt *attempt, const struct rule *rule,
 				const struct place *place, uint64_t slot)
 {
@@ -98,7 +104,10 @@ static bool is_already_restored(const struct attempt *attempt, const struct rule
 	if (callee->is_caller || !rule_is_from_tables(rule) || (rule->flags & RULE_SIGNAL_FRAME) ||
 	    (place->flags & PLACE_RED_ZONE))
 		return false;
-	/* In a realigned frame the slot is found through the very register that was popped. */
+	/*
+	 * gcc's CFI for a realigned frame says that rbp is saved at [rbp]. After pop %rbp, that
+	 * address is in the caller's frame.
+	 */
 	if (place->kind == PLACE_AT_REGISTER && place->base == attempt->arch->fp &&
 	    slot >= attempt->cfa)
 		return true;
@@ -107,6 +116,7 @@ static bool is_already_restored(const struct attempt *attempt, const struct rule
 	       !rule_find(rule, attempt->arch->sp);
 }
 
+/* Where the value is kept, for unspool_cursor_where. `located` is the result of `locate`. */
 static struct unspool_save save_of(const struct attempt *attempt, const struct place *place,
 				   uint64_t located)
 {
@@ -117,6 +127,7 @@ static struct unspool_save save_of(const struct attempt *attempt, const struct p
 	return (struct unspool_save){ UNSPOOL_SAVED_NOWHERE };
 }
 
+/* Recovers one register of the caller. For a floating-point register, only its place is noted. */
 static void restore(struct attempt *attempt, const struct rule *rule, const struct place *place)
 {
 	struct saves *saves = attempt->cursor->next_saves;
@@ -147,17 +158,18 @@ static void restore(struct attempt *attempt, const struct rule *rule, const stru
 	}
 	if (found && saves) {
 		saves->of[place->number] = save_of(attempt, place, located);
-		saves->named |= bit;
+		saves->restored |= bit;
 	}
 }
 
+/* Starts the caller's saves as a copy of the callee's, for `restore` to update. */
 static void begin_saves(struct attempt *attempt, const struct rule *rule)
 {
 	struct saves *saves = attempt->cursor->next_saves;
 	uint64_t located = 0;
 
 	*saves = *attempt->cursor->saves;
-	saves->named = 0;
+	saves->restored = 0;
 	saves->of[attempt->arch->sp].kind = UNSPOOL_SAVED_NOWHERE;
 	locate(attempt, &rule->return_address, &attempt->cfa, &located);
 	saves->pc = save_of(attempt, &rule->return_address, located);
@@ -166,8 +178,8 @@ static void begin_saves(struct attempt *attempt, const struct rule *rule)
 		saves->wide_known = 0;
 }
 
-/* Without a signature, or the bit that picks an instruction set. */
-static uint64_t plain_address(const struct unspool_space *space, uint64_t address)
+/* Removes AArch64's pointer authentication code, or ARM's Thumb bit. */
+static uint64_t strip_return_address(const struct unspool_space *space, uint64_t address)
 {
 	unsigned bits = space->options.address_bits ?: space->arch->address_bits;
 
@@ -176,6 +188,10 @@ static uint64_t plain_address(const struct unspool_space *space, uint64_t addres
 	return address & ~(uint64_t)space->arch->mode_bits;
 }
 
+/*
+ * The progress check: a caller's stack pointer must be above its callee's. It may be equal only for
+ * an interrupted function whose return address is still in a register.
+ */
 static bool has_moved_up(const struct attempt *attempt, const struct rule *rule)
 {
 	uint8_t sp = attempt->arch->sp;
@@ -183,7 +199,10 @@ static bool has_moved_up(const struct attempt *attempt, const struct rule *rule)
 
 	if (!(attempt->caller.known & REGISTER_BIT(sp)))
 		return false;
-	/* These may lead to another stack. */
+	/*
+	 * These may lead to another stack: a signal frame, a rule that restores sp explicitly, and
+	 * a table's CFA that is based on another register and lies outside the callee's range.
+	 */
 	if ((rule->flags & RULE_SIGNAL_FRAME) || rule_find(rule, sp) ||
 	    (rule_is_from_tables(rule) && rule->cfa.base != sp && after < before &&
 	     !snapshot_range(attempt->cursor->snapshot, after, before - after)))
@@ -192,6 +211,7 @@ static bool has_moved_up(const struct attempt *attempt, const struct rule *rule)
 				  !attempt->callee->is_caller);
 }
 
+/* Whether the caller's pc is believable. A rule from analysis gets less trust than a table's. */
 static bool check_site(struct attempt *attempt, const struct rule *rule)
 {
 	switch (attempt->caller.site.kind) {
@@ -227,7 +247,7 @@ bool attempt_rule(struct attempt *attempt, const struct rule *rule)
 	caller->registers[arch->sp] = attempt->cfa;
 	if (cursor->saves)
 		begin_saves(attempt, rule);
-	/* In a caller, it would only lead to that caller again. */
+	/* The link register holds the caller's own pc. As its return address, that would loop. */
 	if (arch->link != NO_REGISTER)
 		caller->known &= ~REGISTER_BIT(arch->link);
 	for (size_t i = 0; i < rule->saved_count; i++)
@@ -237,9 +257,9 @@ bool attempt_rule(struct attempt *attempt, const struct rule *rule)
 	if (!evaluate(attempt, &rule->return_address, &attempt->cfa, &caller->pc))
 		return false;
 
-	caller->pc = plain_address(cursor->snapshot->space, caller->pc);
+	caller->pc = strip_return_address(cursor->snapshot->space, caller->pc);
 	caller->is_caller = !(rule->flags & RULE_SIGNAL_FRAME);
-	caller->distrusts_fp &= !rule_find(rule, arch->fp);
+	caller->fp_is_suspect &= !rule_find(rule, arch->fp);
 	caller->site =
 		site_find(cursor->finder, cursor->snapshot->space, caller->pc, caller->is_caller);
 	return check_site(attempt, rule);

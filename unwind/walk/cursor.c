@@ -23,7 +23,10 @@ static bool may_analyse(const struct cursor *cursor)
 	return method == UNSPOOL_METHOD_AUTO || method == UNSPOOL_METHOD_PROLOGUE;
 }
 
-/* Works the frame pointer out from the stack pointer, where the frame has a fixed size. */
+/*
+ * For a rule that needs a frame pointer which is unknown or suspect. If analysis knows the frame's
+ * depth, then sp + depth = CFA = fp + offset gives it.
+ */
 static void recover_frame_pointer(struct cursor *cursor, const struct rule *rule)
 {
 	const struct unspool_arch *arch = cursor->snapshot->space->arch;
@@ -32,7 +35,7 @@ static void recover_frame_pointer(struct cursor *cursor, const struct rule *rule
 	const struct rule *analysed;
 
 	if (rule->cfa.kind != PLACE_REGISTER || rule->cfa.base != arch->fp ||
-	    !may_analyse(cursor) || (is_known && !frame->distrusts_fp))
+	    !may_analyse(cursor) || (is_known && !frame->fp_is_suspect))
 		return;
 	cursor->missed_register |= !is_known;
 	analysed = rule_is_from_tables(rule) ? analysed_rule(cursor) : rule;
@@ -43,10 +46,13 @@ static void recover_frame_pointer(struct cursor *cursor, const struct rule *rule
 	}
 }
 
-/* Code with no frame may have been jumped to, and then the top of its stack is any number. */
+/*
+ * Whether a return address of 0 can be believed. Not in JIT code, and not if analysis found no
+ * frame: that code may have been jumped to, and then the top of its stack is any number.
+ */
 static bool may_end_fiber(const struct attempt *attempt, const struct rule *rule)
 {
-	return !attempt->callee->site.is_volatile &&
+	return !attempt->callee->site.is_generated &&
 	       (rule_is_from_tables(rule) || rule->cfa.base != attempt->arch->sp ||
 		rule->cfa.offset > attempt->arch->call_push);
 }
@@ -69,7 +75,7 @@ static bool step_by_rule(struct attempt *attempt, const struct rule *rule)
 	if (!rule_is_from_tables(rule) || !may_analyse(cursor))
 		return attempt_fail(attempt, stop);
 
-	/* Hand-written tables are often wrong. The code may know better. */
+	/* The CFI of hand-written assembly is often wrong, so try analysis. */
 	analysed = analysed_rule(cursor);
 	if (analysed && attempt_rule(attempt, analysed))
 		return true;
@@ -94,14 +100,17 @@ static bool step_by_accessor(struct attempt *attempt)
 	return true;
 }
 
-/* Only a rule that is itself a guess, from analysis or generated code, may give way to another. */
+/*
+ * A guess is allowed if no rule could be applied, or if a bad frame came from a rule that was
+ * itself inferred, by analysis or for JIT code.
+ */
 static bool may_guess(const struct site *site, enum unspool_stop stop)
 {
 	if (site->kind == SITE_UNMAPPED)
 		return false;
 	if (stop != UNSPOOL_STOP_BAD_FRAME)
 		return stop == UNSPOOL_STOP_NO_RULE;
-	return site->is_volatile ||
+	return site->is_generated ||
 	       (site->rule && !site->leave && !rule_is_from_tables(site->rule));
 }
 

@@ -1,4 +1,4 @@
-/* Steps from frame to frame with every register, for any rule. */
+/* The full-register cursor, which steps one frame at a time and can apply any rule. */
 #pragma once
 
 #include "unwind/walk/site.h"
@@ -6,26 +6,33 @@
 struct frame {
 	uint64_t pc;
 	uint64_t registers[MAX_REGISTERS];
+	/* Bit N is set if registers[N] is known. */
 	uint64_t known;
-	/* False for the first frame and for one that a signal interrupted. */
+	/*
+	 * `pc` is a return address. False for the first frame and for one that a signal
+	 * interrupted.
+	 */
 	bool is_caller;
-	/* A callee overwrote what it had saved, so the frame pointer may be another frame's. */
-	bool distrusts_fp;
-	/* A runtime's step has moved to a second stack, and later steps depend on knowing that. */
+	/* A C++ throw has overwritten a callee's saved registers, so fp may be the handler's. */
+	bool fp_is_suspect;
+	/* The walk has gone from a goroutine's stack to the system stack, at a cgo callback. */
 	bool has_switched_stack;
-	/* Then: where the frames of the first stack go on, until the walk is back there. */
-	uint64_t first_stack_sp;
+	/* Where the goroutine's older frames begin, until the walk is back on its stack. Else 0. */
+	uint64_t goroutine_sp;
 	struct site site;
 };
 
-/* Where a frame's registers are kept, by their numbers in rules. */
+/*
+ * Where each of a frame's registers is kept, for the public cursor. `of` goes by the registers'
+ * numbers in rules.
+ */
 struct saves {
 	struct unspool_save of[MAX_SAVED];
 	struct unspool_save pc;
-	/* The floating-point registers whose places are known, and the registers that the last rule
-	 * named. */
+	/* A mask of the callee-saved floating-point registers whose entries in `of` are valid. */
 	uint64_t wide_known;
-	uint64_t named;
+	/* A mask of the registers that the last rule recovered, callee-saved or not. */
+	uint64_t restored;
 };
 
 struct cursor {
@@ -34,9 +41,15 @@ struct cursor {
 	struct frame frame;
 	/* Why the last step failed. */
 	enum unspool_stop stop;
-	/* Some step wanted a register that the frame did not know. */
+	/*
+	 * A step needed a register that was unknown. A cursor that began with only sp and fp must
+	 * then be run again from the first frame.
+	 */
 	bool missed_register;
-	/* Both NULL unless they are wanted. A step leaves the caller's in the second. */
+	/*
+	 * Set only by the public cursor. A step reads `saves`, and writes the caller's to
+	 * `next_saves`.
+	 */
 	const struct saves *saves;
 	struct saves *next_saves;
 };
@@ -53,7 +66,7 @@ const struct unspool_range *snapshot_range(const struct unspool_snapshot *snapsh
 /* From the snapshot, the images or the space. */
 bool snapshot_read(const struct unspool_snapshot *snapshot, uint64_t address, void *buffer,
 		   size_t size);
-/* A damaged stack can lead in a circle through signal frames. */
+/* A limit on a walk's frames, since a damaged stack can loop through signal frames. */
 size_t snapshot_most_frames(const struct unspool_snapshot *snapshot);
 
 static inline uint64_t cursor_frame_address(const struct cursor *cursor)

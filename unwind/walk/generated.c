@@ -6,9 +6,10 @@
 
 #define PAGE 4096
 #define LONGEST_FUNCTION (128 << 10)
-/* On each side of an address. */
+/* How many bytes on each side of an address are searched for an interpreter's dispatch. */
 #define INTERPRETER_SEARCH 2048
 #define LONGEST_PROLOGUE 32
+/* In instructions. */
 #define LONGEST_EPILOGUE 5
 /* No instruction holds so many zeros in a row, but the headers between functions do. */
 #define ZEROS_BETWEEN_FUNCTIONS 20
@@ -17,7 +18,7 @@
 struct window {
 	const struct unspool_space *space;
 	uint64_t pc;
-	/* Where the code at `pc` is. */
+	/* The copy of the byte at `pc`, with `before` valid bytes below and `after` from it on. */
 	uint8_t *here;
 	size_t before;
 	size_t after;
@@ -31,6 +32,7 @@ static size_t read_code(void *context, uint64_t address, void *buffer, size_t si
 	return mapping ? space_read_code(space, mapping, address, buffer, size) : 0;
 }
 
+/* Reads further back, to the previous page boundary. */
 static bool extend(struct window *window)
 {
 	uint64_t end = window->pc - window->before;
@@ -45,24 +47,24 @@ static bool extend(struct window *window)
 }
 
 /*
- * Whether instructions lead from `back` bytes before the pc to it, through one function. What they
- * leave pushed is added to the rule.
+ * Checks a candidate prologue that ends `back` bytes before the pc. Decoding from there must land
+ * exactly on the pc, and cross no zero fill or run of traps, which lie between functions. If the
+ * rule's CFA is based on sp, it is adjusted for the registers that were pushed on the way.
  */
 static bool leads_to_pc(const struct window *window, size_t back, struct rule *rule)
 {
 	const uint8_t *at = window->here - back, *end = window->here + window->after;
-	struct outline outline;
+	struct instruction_info info;
 	bool was_trap = false;
 	int64_t pushed = 0;
 
-	for (; at < window->here; at += outline.length) {
-		if (!window->space->arch->scan(at, (size_t)(end - at), 0, &outline) ||
-		    (outline.is_padding && at[0] == 0) ||
-		    (was_trap && outline.flow == FLOW_TRAP && outline.length == 1))
+	for (; at < window->here; at += info.length) {
+		if (!window->space->arch->scan(at, (size_t)(end - at), 0, &info) ||
+		    (info.is_padding && at[0] == 0) ||
+		    (was_trap && info.flow == FLOW_TRAP && info.length == 1))
 			return false;
-		was_trap = outline.flow == FLOW_TRAP;
-		pushed = outline.flow == FLOW_RETURN || was_trap ? 0
-								 : MAX(pushed + outline.pushes, 0);
+		was_trap = info.flow == FLOW_TRAP;
+		pushed = info.flow == FLOW_RETURN || was_trap ? 0 : MAX(pushed + info.pushes, 0);
 	}
 	if (rule->cfa.base == window->space->arch->sp)
 		rule->cfa.offset += pushed * window->space->arch->word_size;
@@ -85,6 +87,7 @@ static bool find_prologue(struct window *window, bool is_return_address, struct 
 		if (!runtimes_match_prologue(arch, at, MIN(back + window->after, LONGEST_PROLOGUE),
 					     &prologue))
 			continue;
+		/* The call that builds the frame has not returned, so there is no frame yet. */
 		if (prologue.ends_in_call && back < prologue.length + is_return_address) {
 			rule_init_entry(ret, arch);
 			return true;
@@ -95,17 +98,21 @@ static bool find_prologue(struct window *window, bool is_return_address, struct 
 	return false;
 }
 
+/*
+ * Whether a return, or an indirect jump that may be a tail call, comes within a few instructions.
+ * The frame may be partly gone then, so the body's rule cannot be trusted.
+ */
 static bool may_be_in_epilogue(const struct window *window, const struct rule *body)
 {
-	struct outline outline = { .flow = FLOW_NEXT };
+	struct instruction_info info = { .flow = FLOW_NEXT };
 
 	for (size_t count = 0, at = 0;
-	     count < LONGEST_EPILOGUE && runs_on(&outline) &&
-	     window->space->arch->scan(window->here + at, window->after - at, 0, &outline);
+	     count < LONGEST_EPILOGUE && falls_through(&info) &&
+	     window->space->arch->scan(window->here + at, window->after - at, 0, &info);
 	     count++)
-		at += outline.length;
-	return outline.flow == FLOW_RETURN ||
-	       (outline.flow == FLOW_JUMP_INDIRECT && body->cfa.base == window->space->arch->fp);
+		at += info.length;
+	return info.flow == FLOW_RETURN ||
+	       (info.flow == FLOW_JUMP_INDIRECT && body->cfa.base == window->space->arch->fp);
 }
 
 static bool is_prologue(const struct unspool_arch *arch, const uint8_t *code, size_t size)
@@ -136,7 +143,7 @@ const struct rule *generated_rule_by_following(struct site_finder *finder,
 	return rule_set_intern(&finder->rules, &rule);
 }
 
-/* With its bounds, a function can be analysed as one in a file is. */
+/* If the accessor gives the function's bounds, its code is analysed as a temporary image. */
 static const struct rule *rule_by_bounds(struct site_finder *finder,
 					 const struct unspool_space *space, uint64_t address)
 {
@@ -192,7 +199,7 @@ struct site generated_site(const struct site_query *query)
 	struct site site = { rule_by_bounds(query->finder, space,
 					    query->pc - query->is_return_address) };
 
-	if (!site.rule && !(space->arch->linking_prologue && match_patterns(query, &site)))
+	if (!site.rule && !(space->arch->frame_pointer_prologue && match_patterns(query, &site)))
 		site.rule = generated_rule_by_following(query->finder, space, query->pc,
 							query->is_return_address);
 	return site;

@@ -1,9 +1,11 @@
-/* Rules for code that no image holds, such as a JIT compiler's, from what can be read of it now. */
+/* Rules for code that no image holds, such as JIT code, from its bytes as they are now. */
 #pragma once
 
 #include "unwind/walk/runtime.h"
 
-/* Tries the function's bounds, the runtimes' interpreters and prologues, then following the code.
+/*
+ * Tries in turn: analysis within the bounds that the find_procedure accessor gives, the runtimes'
+ * interpreters, a search backwards for a prologue, and following the code to a return.
  */
 struct site generated_site(const struct site_query *query);
 /* The rule that the code implies on its way from `pc` to a return, or NULL. */

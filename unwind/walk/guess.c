@@ -29,7 +29,11 @@ static bool find_function(const struct unspool_space *space, uint64_t address,
 	return true;
 }
 
-/* Had the function made the frame and called onwards, it would have left a return address in it. */
+/*
+ * Whether a return address into `function` lies between the stack pointer and the frame record. If
+ * so, the record is that function's, and the code that we are in is one of its callees. A frame
+ * that is too large to scan counts as having one.
+ */
 static bool has_called_from_frame(struct attempt *attempt, const struct unspool_function *function)
 {
 	uint64_t sp = attempt->callee->registers[attempt->arch->sp],
@@ -73,7 +77,10 @@ bool returns_without_popping(const struct attempt *attempt)
 				 attempt->arch);
 }
 
-/* A function that keeps no frame pointer would be skipped, so the frame must prove its own. */
+/*
+ * After a frame-pointer step: whether the frame record belongs to the current function. If that has
+ * set up none, fp is some caller's, and the step would silently skip frames.
+ */
 static bool frame_pointer_is_own(struct attempt *attempt)
 {
 	const struct unspool_space *space = attempt->cursor->snapshot->space;
@@ -82,9 +89,13 @@ static bool frame_pointer_is_own(struct attempt *attempt)
 	uint64_t callee = attempt->caller.site.callee;
 	struct unspool_function function;
 
-	/* A skipped function would have a return address below the record, unless it is longjmp's
-	 * goal. */
-	if (!attempt->callee->site.is_volatile)
+	/*
+	 * In an image, it does if the record's return address follows a direct call to this
+	 * function. It also does if no return address lies below the record, as a skipped frame's
+	 * would. The exception is the end of longjmp, which has loaded its target's sp and fp, and
+	 * is about to jump there.
+	 */
+	if (!attempt->callee->site.is_generated)
 		return (find_function(space, cursor_frame_address(attempt->cursor), &function) &&
 			callee == function.start) ||
 		       (lacks_return_address(attempt, sp, attempt->cfa - word) &&
@@ -115,7 +126,10 @@ static bool step_by_frame_pointer(struct attempt *attempt)
 	return true;
 }
 
-/* A stub that only picks where to jump has no frame, and was called just before here. */
+/*
+ * A JIT's dispatch stub only picks where to jump, and has no frame. The step is believed if the
+ * return address follows a direct call to a place shortly before the pc.
+ */
 static bool step_out_of_stub(struct attempt *attempt)
 {
 	struct rule rule;
@@ -125,6 +139,7 @@ static bool step_out_of_stub(struct attempt *attempt)
 	       attempt->callee->pc - attempt->caller.site.callee < LONGEST_STUB;
 }
 
+/* For JIT code whose rule failed. If it had no rule, following the code has failed already. */
 static bool step_by_following(struct attempt *attempt)
 {
 	const struct frame *frame = attempt->callee;
@@ -140,13 +155,16 @@ static bool step_by_following(struct attempt *attempt)
 bool step_by_guess(struct attempt *attempt)
 {
 	const struct site *site = &attempt->callee->site;
-	/* A rule that saves the frame pointer has said all that there is to say of it. */
-	bool may_be_linked =
-		!site->is_volatile || !site->rule || !rule_find(site->rule, attempt->arch->fp);
+	/*
+	 * If JIT code's rule says where fp is saved, either that rule was a frame-pointer step,
+	 * which has just failed, or fp is in use as an ordinary register.
+	 */
+	bool may_have_frame_record =
+		!site->is_generated || !site->rule || !rule_find(site->rule, attempt->arch->fp);
 
-	return (site->is_volatile &&
+	return (site->is_generated &&
 		(step_by_following(attempt) || (!site->rule && step_out_of_stub(attempt)))) ||
-	       (may_be_linked && step_by_frame_pointer(attempt)) ||
-	       (!site->is_volatile && runtimes_guess(attempt)) ||
+	       (may_have_frame_record && step_by_frame_pointer(attempt)) ||
+	       (!site->is_generated && runtimes_guess(attempt)) ||
 	       attempt_fail(attempt, UNSPOOL_STOP_NO_RULE);
 }

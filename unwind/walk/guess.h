@@ -1,22 +1,27 @@
 /*
- * Steps for a frame that has no working rule. The code alone does not justify them, so each must
- * find its proof on the stack.
+ * Fallback steps for a frame that has no working rule. The code alone does not justify them, so
+ * each checks its result against the contents of the stack.
  */
 #pragma once
 
 #include "unwind/walk/attempt.h"
 
+/*
+ * For JIT code, tries following the code and a frameless stub. Then tries the frame pointer, and
+ * for code in an image, the runtimes' guesses.
+ */
 bool step_by_guess(struct attempt *attempt);
 
-/* Evidence, which the runtimes use too. */
+/* Checks that the runtimes use too. */
 
-/* What the word in a stack slot would be as a return address. SITE_UNMAPPED if it is none. */
+/* Looks up the word in a stack slot as a return address. SITE_UNMAPPED if it points at no code. */
 struct site site_in_slot(struct attempt *attempt, uint64_t slot);
 /* Whether it is certain that no slot from `start` up to `end` holds a return address. */
 bool lacks_return_address(struct attempt *attempt, uint64_t start, uint64_t end);
-/* Whether the rule, which may be NULL, is that of code with nothing but its return address pushed.
- */
+/* Whether the rule, which may be NULL, says that only the return address is pushed. */
 bool rule_is_frameless(const struct rule *rule, const struct unspool_arch *arch);
-/* Whether the interrupted code goes on to return or jump away with the stack pointer as it is now.
+/*
+ * Whether the frame was interrupted in code that goes on to return, or to jump away, with the stack
+ * pointer as it is now.
  */
 bool returns_without_popping(const struct attempt *attempt);

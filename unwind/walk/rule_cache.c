@@ -26,7 +26,7 @@ struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch 
 	    size > INT32_MAX || rule->return_address.kind != PLACE_AT_CFA ||
 	    rule->return_address.offset != -arch->word_size)
 		return other;
-	/* The slot must lie inside the frame, where checking the CFA has checked it too. */
+	/* fp's slot must lie inside the frame, so that the CFA's bounds check covers it too. */
 	fp = rule_find(rule, arch->fp);
 	if (fp && (fp->kind != PLACE_AT_CFA || fp->offset > -arch->word_size ||
 		   fp->offset < -size || fp->offset < INT16_MIN))
@@ -59,7 +59,10 @@ const struct cache_entry *rule_cache_add(struct rule_cache *cache, uint64_t key,
 	struct rule_cache grown;
 	size_t size = cache->mask + sizeof(*entry);
 
-	/* Refilling puts the busiest keys in first, and so in their home slots. */
+	/*
+	 * Growing drops the entries instead of rehashing them. The busiest keys come back first,
+	 * and so get their home slots.
+	 */
 	if (cache->count * ENTRIES_PER_KEY * sizeof(*entry) >= size) {
 		if (size < MOST_CACHE_BYTES && allocate(&grown, 2 * size)) {
 			free(cache->entries);

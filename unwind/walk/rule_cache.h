@@ -12,7 +12,10 @@ enum packed_kind {
 };
 
 struct packed_rule {
-	/* For the other kinds, too large for any snapshot, so that one check catches them. */
+	/*
+	 * UINT32_MAX unless the kind is PACKED_SIMPLE. The CFA then lies past the end of any range,
+	 * so the bounds check rejects the rule, and the fast walk need not test `kind`.
+	 */
 	uint32_t cfa_offset;
 	/* Where the caller's fp is saved, from the CFA. 0 if fp keeps its value. */
 	int16_t fp_offset;
@@ -20,7 +23,7 @@ struct packed_rule {
 	uint8_t kind;
 };
 
-/* The most that the fast walk takes of one range. */
+/* How many bytes of a range the fast walk uses. It must stay below that UINT32_MAX. */
 #define MAX_PACKED_RANGE (UINT32_MAX - 1)
 
 #define MOST_CACHE_BITS 21
@@ -49,6 +52,7 @@ void rule_cache_clear(struct rule_cache *cache);
 const struct cache_entry *rule_cache_add(struct rule_cache *cache, uint64_t key,
 					 struct packed_rule rule);
 
+/* The first slot that is probed for a key. */
 static inline struct cache_entry *rule_cache_home(struct cache_entry *entries, size_t mask,
 						  uint64_t key)
 {

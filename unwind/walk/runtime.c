@@ -17,8 +17,9 @@ bool runtimes_match_prologue(const struct unspool_arch *arch, const uint8_t *cod
 			     struct prologue *ret)
 {
 	ret->ends_in_call = false;
-	if (arch->linking_prologue && (ret->length = arch->linking_prologue(code, size))) {
-		rule_init_linked_frame(&ret->body, arch);
+	if (arch->frame_pointer_prologue &&
+	    (ret->length = arch->frame_pointer_prologue(code, size))) {
+		rule_init_frame_record(&ret->body, arch);
 		return true;
 	}
 	for (const struct runtime *const *each = runtimes; *each; each++) {

@@ -22,11 +22,15 @@ struct site_query {
 	bool is_return_address;
 };
 
+/* A prologue that was recognised in JIT code. */
 struct prologue {
 	size_t length;
 	/* The rule of the code after it. */
 	struct rule body;
-	/* It only calls a routine that builds the frame, so until that returns there is none. */
+	/*
+	 * It ends by calling a routine that builds the frame, as V8's baseline code does. Until
+	 * that returns, there is no frame.
+	 */
 	bool ends_in_call;
 };
 
@@ -37,17 +41,18 @@ struct runtime {
 
 	/* Sees each site once its rule is found. It may replace the rule, and may set `leave`. */
 	void (*examine)(const struct site_query *query, struct site *site);
-	/* Whether generated code begins with one of its prologues. */
+	/* Whether the JIT code begins with one of this runtime's prologues. */
 	bool (*match_prologue)(const uint8_t *code, size_t size, struct prologue *ret);
 	/*
-	 * Whether generated code is its interpreter, and then the rule there. `is_resume_point`
-	 * asks about a return address that follows no call, because the interpreter pushed it.
+	 * Whether the code is this runtime's generated interpreter, and if so, the rule there.
+	 * `is_resume_point` asks about a return address that follows no call, because the
+	 * interpreter pushed it and then jumped.
 	 */
 	bool (*match_interpreter)(const struct code_window *code, bool is_resume_point,
 				  struct rule *ret);
-	/* The step out of an interpreter's frame. It comes with `match_interpreter`. */
+	/* The step out of a frame that `match_interpreter` has matched. */
 	leave_function *leave_interpreter;
-	/* Tried last, for a frame in an image that neither a rule nor its frame pointer leaves. */
+	/* The last resort for code in an image, once its rule and frame pointer have failed. */
 	leave_function *guess;
 };
 

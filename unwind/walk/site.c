@@ -17,8 +17,7 @@ static void read_surroundings(const struct site_query *query, struct surrounding
 	const struct mapping *mapping = query->mapping;
 	size_t size;
 
-	/* A segment may begin inside its mapping, and then fewer bytes can be read before the pc.
-	 */
+	/* If a segment begins inside its mapping, fewer bytes can be read before the pc. */
 	code->before = MIN(CODE_PEEK, query->pc - mapping->start);
 	for (;; code->before--) {
 		size = space_read_code(query->space, mapping, query->pc - code->before, code->bytes,
@@ -31,6 +30,7 @@ static void read_surroundings(const struct site_query *query, struct surrounding
 	code->after = size - code->before;
 }
 
+/* From a table that was added to the space, or else from the mapping's image. */
 static const struct rule *rule_in_image(const struct site_query *query, enum unspool_method method,
 					uint64_t address)
 {
@@ -88,7 +88,7 @@ static const struct rule *trampoline_rule(const struct site_query *query,
 	return rule_set_intern(&query->finder->rules, &rule);
 }
 
-/* For these three, `code` is read already if the mapping has no image. */
+/* In the next three, site_find has already filled in `code` if the mapping has no image. */
 
 static struct site interrupted_site(const struct site_query *query, struct surroundings *code)
 {
@@ -99,12 +99,16 @@ static struct site interrupted_site(const struct site_query *query, struct surro
 		return site;
 	if (query->mapping->image)
 		read_surroundings(query, code);
+	/* The pc may be partway through a signal trampoline that has no CFI. */
 	for (size_t back = 0; !trampoline && back <= MIN(code->before, 8); back++)
 		trampoline = trampoline_rule(query, code, back);
 	return trampoline ? (struct site){ .rule = trampoline } : site;
 }
 
-/* A return address that follows no call is false, unless something is known to push it by hand. */
+/*
+ * A return address that follows no call is false, unless an interpreter, the kernel or a fiber
+ * library is known to have put it on the stack.
+ */
 static struct site site_without_call(const struct site_query *query,
 				     const struct surroundings *code)
 {
@@ -126,7 +130,7 @@ static struct site site_without_call(const struct site_query *query,
 static struct site return_site(const struct site_query *query, struct surroundings *code)
 {
 	const struct rule *trampoline;
-	struct outline call;
+	struct instruction_info call;
 	struct site site;
 
 	if (query->mapping->image)
@@ -146,6 +150,7 @@ static struct site return_site(const struct site_query *query, struct surroundin
 	return site;
 }
 
+/* The uncached lookup. */
 static struct site examine(const struct site_query *query, struct surroundings *code)
 {
 	const struct unspool_space *space = query->space;
@@ -153,12 +158,12 @@ static struct site examine(const struct site_query *query, struct surroundings *
 	struct site site =
 		query->is_return_address ? return_site(query, code) : interrupted_site(query, code);
 
-	site.is_volatile = !query->mapping->image;
+	site.is_generated = !query->mapping->image;
 	runtimes_examine(query, &site);
 	query->finder->misses++;
 	space_log(space, UNSPOOL_LOG_DEBUG, since, "the rule at %#" PRIx64 " is from: %s",
 		  query->pc, rule_source_name(site.rule));
-	space_keep_budget(space, query->mapping->image);
+	space_enforce_budget(space, query->mapping->image);
 	return site;
 }
 
@@ -178,7 +183,8 @@ struct site site_find(struct site_finder *finder, const struct unspool_space *sp
 	if (!is_cached && space->options.is_special_frame &&
 	    space->options.is_special_frame(space->options.context, pc))
 		return (struct site){ .kind = SITE_SPECIAL };
-	if (!is_cached || cached->site.is_volatile) {
+	if (!is_cached || cached->site.is_generated) {
+		/* A call may be the last instruction of a mapping, and a trampoline the first. */
 		query.mapping = space_find(space, pc - is_return_address) ?: space_find(space, pc);
 		if (!query.mapping)
 			return (struct site){ .kind = SITE_UNMAPPED };

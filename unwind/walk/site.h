@@ -1,4 +1,8 @@
-/* What an address in a space means to a walk: whether a frame can be there, and its rule. */
+/*
+ * A site is what a walk needs to know about one pc: whether a frame can really be there, and how to
+ * step out of it. A return address and an interrupted instruction at the same pc are different
+ * sites.
+ */
 #pragma once
 
 #include "unwind/space/space.h"
@@ -6,16 +10,19 @@
 enum site_kind {
 	/* An interrupted instruction, or the one after a call. */
 	SITE_ORDINARY,
-	/* Where a signal handler returns to. */
+	/* A signal trampoline, which a handler returns to although no call precedes it. */
 	SITE_TRAMPOLINE,
-	/* A return address that follows no call: a fiber library wrote it to end a new stack. */
+	/*
+	 * A return address that follows no call, but leads to a root or to code that never returns.
+	 * makecontext and fiber libraries put one at the base of a new stack.
+	 */
 	SITE_FIBER_END,
 	/* A return address in code that cannot be read. */
 	SITE_UNCHECKED,
-	/* A return address that follows no call. */
+	/* Any other return address that follows no call. The step that gave it was wrong. */
 	SITE_IMPOSSIBLE,
 	SITE_UNMAPPED,
-	/* The space's accessor knows how to leave it. */
+	/* The is_special_frame accessor has claimed it. */
 	SITE_SPECIAL,
 };
 
@@ -29,29 +36,33 @@ struct site {
 	const struct rule *rule;
 	/* A runtime's own step out of the frame, if applying the rule is not enough. */
 	leave_function *leave;
-	/* What the call before a return address calls, if it says. */
+	/* For a return address after a direct call: the call's target. Else 0. */
 	uint64_t callee;
 	enum site_kind kind;
-	/* It is in generated code, which can change while its mapping stays. */
-	bool is_volatile;
+	/*
+	 * No image holds the code, so it is taken for JIT code, which can change while its mapping
+	 * stays.
+	 */
+	bool is_generated;
 };
 
 #define SITE_CACHE_BITS 14
 
 struct cached_site {
 	uint64_t key;
-	/* Of the code around a volatile site. */
+	/* For JIT code: a hash of the bytes around the pc, which shows when they are rewritten. */
 	uint64_t code_hash;
 	struct site site;
 };
 
-/* Belongs to one walker. */
+/* Finds sites and caches them. It belongs to one walker, or to one of the cursors' caches. */
 struct site_finder {
 	struct unspool_walker_options options;
-	/* For code outside images. */
+	/* Interns the rules that no image owns. */
 	struct rule_set rules;
 	const struct unspool_arch *decoder_arch;
 	void *decoder;
+	/* A buffer for searching JIT code, allocated on first use. */
 	uint8_t *window;
 	uint64_t hits;
 	uint64_t misses;
@@ -62,14 +73,17 @@ struct site site_find(struct site_finder *finder, const struct unspool_space *sp
 		      bool is_return_address);
 void site_finder_clear(struct site_finder *finder);
 
-/* Return addresses and interrupted instructions never share a key. */
+/* A cache key. The version's sign keeps return addresses apart from interrupted instructions. */
 static inline uint64_t site_key(const struct unspool_space *space, uint64_t pc,
 				bool is_return_address)
 {
 	return is_return_address ? pc + space->version : pc - space->version;
 }
 
-/* The address that stands for the frame in a stack. */
+/*
+ * The address that stands for the frame in a stack: the pc, less one if it follows a call, so that
+ * it lies inside that call.
+ */
 static inline uint64_t site_frame(const struct site *site, uint64_t pc, bool is_return_address)
 {
 	return pc - (is_return_address && site->kind != SITE_TRAMPOLINE &&

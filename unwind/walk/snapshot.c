@@ -5,8 +5,8 @@
 
 /* Frames that need no stack of their own, such as an interrupted leaf's caller. */
 #define SPARE_FRAMES 16
-/* Where the stack's size is not known. */
-#define MOST_FRAMES_BEYOND (1 << 22)
+/* Allowed for when the stack can go on in the space's memory, whose size is not known. */
+#define MOST_FRAMES_OUTSIDE_SNAPSHOT (1 << 22)
 
 const struct unspool_range *snapshot_range(const struct unspool_snapshot *snapshot,
 					   uint64_t address, size_t size)
@@ -39,8 +39,9 @@ bool snapshot_read(const struct unspool_snapshot *snapshot, uint64_t address, vo
 size_t snapshot_most_frames(const struct unspool_snapshot *snapshot)
 {
 	const struct unspool_space *space = snapshot->space;
-	uint64_t count = space->options.read_memory || space->memory.count ? MOST_FRAMES_BEYOND
-									   : SPARE_FRAMES;
+	uint64_t count = space->options.read_memory || space->memory.count
+				 ? MOST_FRAMES_OUTSIDE_SNAPSHOT
+				 : SPARE_FRAMES;
 
 	for (size_t i = 0; i < snapshot->range_count; i++)
 		count += snapshot->ranges[i].size / space->arch->word_size;

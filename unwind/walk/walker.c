@@ -1,7 +1,8 @@
 /*
  * The batch walk. Each snapshot runs in a lane that tracks only sp and fp. The lanes take one step
- * each in turn, so that one's wait for memory is spent on the others. Whatever a packed rule
- * cannot do, the cursor does.
+ * each in turn, so that one's cache misses overlap with the work of the others. When a packed rule
+ * is not enough, the lane hands its frame to the full-register cursor, and takes over again when it
+ * can.
  */
 #include "unwind/base/reader.h"
 #include "unwind/base/sized.h"
@@ -9,6 +10,7 @@
 #include "unwind/walk/rule_cache.h"
 
 #define LANE_COUNT 28
+/* How many snapshots ahead of the next one to start are prefetched. */
 #define STARTS_AHEAD 16
 #define WORD 8
 #define FIRST_CAPACITY 16
@@ -17,14 +19,15 @@ struct frame_buffer {
 	VECTOR(uint64_t) frames;
 };
 
-/* At a caller's frame, whose return address lies just below `sp`. */
+/* One walk in progress. It is always at a caller's frame, whose pc is the word just below `sp`. */
 struct lane {
 	uint64_t sp;
-	/* Where the frame's fp can be read. Most frames never need it. */
+	/* Points at the frame's fp, which is not loaded until a rule needs it. Most never do. */
 	const void *fp_slot;
-	/* From an address in the snapshot's range to its copy. */
+	/* Add this to an address in the current range to get that of the snapshot's copy. */
 	uintptr_t to_copy;
 	uint64_t range_end;
+	/* The space's version, for cache keys. */
 	uint64_t version;
 	uint64_t *out;
 	uint64_t *out_end;
@@ -34,11 +37,15 @@ struct lane {
 
 struct unspool_walker {
 	struct lane lanes[LANE_COUNT];
-	/* Interrupted instructions are many and seldom repeat: they would crowd out the others. */
-	struct rule_cache returns;
-	struct rule_cache leaves;
-	/* One for each place in a batch. */
+	/*
+	 * Rules for return addresses, and for the sampled pcs of innermost frames. Those pcs are
+	 * many and seldom repeat, so in one cache they would crowd out the return addresses.
+	 */
+	struct rule_cache caller_rules;
+	struct rule_cache leaf_rules;
+	/* Both have an item for each snapshot of a batch. */
 	VECTOR(struct frame_buffer) buffers;
+	/* What `fp_slot` points at when the cursor has handed a frame back. */
 	VECTOR(uint64_t) restored_fps;
 
 	/* The batch under way. */
@@ -104,7 +111,7 @@ static inline bool step(struct lane *lane, const struct packed_rule *rule)
 	uint64_t cfa = base + rule->cfa_offset;
 	const char *copy;
 
-	/* Compared with their signs, they also rule out a base so high that the sum wraps. */
+	/* The signed comparison also rejects a base so high that the sum would wrap. */
 	if (__builtin_expect((int64_t)base < (int64_t)sp || cfa > lane->range_end, false))
 		return false;
 	copy = copy_of(lane, cfa);
@@ -115,6 +122,7 @@ static inline bool step(struct lane *lane, const struct packed_rule *rule)
 	return true;
 }
 
+/* Lanes need calls that push an 8-byte return address, in the host's byte order. */
 static bool fits_lanes(const struct unspool_walker *walker, const struct unspool_arch *arch)
 {
 	return !walker->finder.options.no_rule_cache && arch->call_push == WORD &&
@@ -137,8 +145,8 @@ static bool resume(struct unspool_walker *walker, struct lane *lane, const struc
 	uint64_t sp = frame->registers[arch->sp];
 	const struct unspool_range *range = snapshot_range(cursor->snapshot, sp - WORD, WORD);
 
-	if (!range || !frame->is_caller || frame->distrusts_fp || frame->has_switched_stack ||
-	    frame->site.is_volatile || frame->site.kind != SITE_ORDINARY ||
+	if (!range || !frame->is_caller || frame->fp_is_suspect || frame->has_switched_stack ||
+	    frame->site.is_generated || frame->site.kind != SITE_ORDINARY ||
 	    !(frame->known & REGISTER_BIT(arch->fp)) || !enter_range(lane, range, sp) ||
 	    load_word(copy_of(lane, sp - WORD)) != frame->pc)
 		return false;
@@ -147,9 +155,16 @@ static bool resume(struct unspool_walker *walker, struct lane *lane, const struc
 	return true;
 }
 
+/*
+ * How the cursor's turn ended: the walk is over, the lane has it back, or it must be redone from
+ * the first frame with the cursor alone.
+ */
 enum handover { HANDOVER_FINISHED, HANDOVER_RESUMED, HANDOVER_NEEDS_REGISTERS };
 
-/* With `may_resume`, the cursor may have begun without some registers. */
+/*
+ * Steps until the walk ends or, with `may_resume`, until the lane can take over. Only with
+ * `may_resume` can the cursor lack registers that the lane did not track.
+ */
 static enum handover run_cursor(struct unspool_walker *walker, struct lane *lane,
 				struct cursor *cursor, bool may_resume)
 {
@@ -161,7 +176,10 @@ static enum handover run_cursor(struct unspool_walker *walker, struct lane *lane
 		lane->sp = cursor->frame.registers[cursor->snapshot->space->arch->sp];
 		if ((size_t)(lane->out - walker->buffers.items[lane->index].frames.items) >=
 		    limit) {
-			/* Where exactly the cursor gives up depends on where it began. */
+			/*
+			 * Lanes do not check the limit. Redo the walk, so that it is cut at the
+			 * same frame as without them.
+			 */
 			if (may_resume)
 				return HANDOVER_NEEDS_REGISTERS;
 			finish(walker, lane, UNSPOOL_STOP_BAD_FRAME);
@@ -182,8 +200,9 @@ static enum handover run_cursor(struct unspool_walker *walker, struct lane *lane
 	}
 }
 
-/* These return whether the lane goes on. */
+/* walk_by_cursor, hand_to_cursor, step_slowly and start return whether the lane goes on. */
 
+/* Walks from the snapshot's first frame, with all of its registers. */
 static bool walk_by_cursor(struct unspool_walker *walker, struct lane *lane, bool may_resume)
 {
 	enum handover handover;
@@ -202,6 +221,7 @@ static bool walk_by_cursor(struct unspool_walker *walker, struct lane *lane, boo
 	return handover == HANDOVER_RESUMED;
 }
 
+/* Goes on from the lane's frame, with only sp and fp. */
 static bool hand_to_cursor(struct unspool_walker *walker, struct lane *lane, uint64_t pc)
 {
 	const struct unspool_snapshot *snapshot = &walker->snapshots[lane->index];
@@ -216,7 +236,10 @@ static bool hand_to_cursor(struct unspool_walker *walker, struct lane *lane, uin
 	frame->registers[arch->fp] = load_word(lane->fp_slot);
 	frame->known = REGISTER_BIT(arch->sp) | REGISTER_BIT(arch->fp);
 	frame->site = site_find(&walker->finder, snapshot->space, pc, true);
-	/* Whether the other kinds are frames at all depends on the step that led here. */
+	/*
+	 * Whether a site of another kind is believed depends on the rule that led to it, which the
+	 * lane has not kept. The walk is redone then.
+	 */
 	if (frame->site.kind == SITE_ORDINARY || frame->site.kind == SITE_TRAMPOLINE ||
 	    frame->site.kind == SITE_FIBER_END)
 		handover = run_cursor(walker, lane, &cursor, true);
@@ -226,13 +249,14 @@ static bool hand_to_cursor(struct unspool_walker *walker, struct lane *lane, uin
 }
 
 static __attribute__((noinline)) const struct cache_entry *
-learn(struct unspool_walker *walker, const struct unspool_space *space, uint64_t pc, bool is_return)
+cache_rule(struct unspool_walker *walker, const struct unspool_space *space, uint64_t pc,
+	   bool is_return)
 {
 	struct site site = site_find(&walker->finder, space, pc, is_return);
 
-	if (site.kind != SITE_ORDINARY || site.is_volatile)
+	if (site.kind != SITE_ORDINARY || site.is_generated)
 		return NULL;
-	return rule_cache_add(is_return ? &walker->returns : &walker->leaves,
+	return rule_cache_add(is_return ? &walker->caller_rules : &walker->leaf_rules,
 			      site_key(space, pc, is_return),
 			      rule_pack(site.leave ? NULL : site.rule, space->arch));
 }
@@ -241,10 +265,11 @@ learn(struct unspool_walker *walker, const struct unspool_space *space, uint64_t
 static inline bool step_slowly(struct unspool_walker *walker, struct lane *lane)
 {
 	uint64_t pc = load_word(copy_of(lane, lane->sp - WORD));
-	const struct cache_entry *entry = rule_cache_probe(&walker->returns, pc + lane->version);
+	const struct cache_entry *entry =
+		rule_cache_probe(&walker->caller_rules, pc + lane->version);
 
 	if (!entry->key)
-		entry = learn(walker, walker->snapshots[lane->index].space, pc, true);
+		entry = cache_rule(walker, walker->snapshots[lane->index].space, pc, true);
 	if (lane->out == lane->out_end && !make_room(walker, lane))
 		return false;
 	if (entry && entry->rule.kind == PACKED_ROOT) {
@@ -274,9 +299,9 @@ static inline bool start(struct unspool_walker *walker, struct lane *lane, size_
 	    !enter_range(lane, snapshot->ranges, snapshot->registers[arch->sp]))
 		return walk_by_cursor(walker, lane, true);
 
-	entry = rule_cache_probe(&walker->leaves, site_key(space, snapshot->pc, false));
+	entry = rule_cache_probe(&walker->leaf_rules, site_key(space, snapshot->pc, false));
 	if (!entry->key)
-		entry = learn(walker, space, snapshot->pc, false);
+		entry = cache_rule(walker, space, snapshot->pc, false);
 	lane->fp_slot = &snapshot->registers[arch->fp];
 	if (!entry || !step(lane, &entry->rule))
 		return walk_by_cursor(walker, lane, true);
@@ -285,7 +310,10 @@ static inline bool start(struct unspool_walker *walker, struct lane *lane, size_
 	return true;
 }
 
-/* Asks for what `start` will read. gcc drops a call to a function that only prefetches. */
+/*
+ * Prefetches what `start` will read. It must be inlined, because gcc drops a call to a function
+ * that only prefetches.
+ */
 static inline __attribute__((always_inline)) void
 prefetch_start(const struct unspool_walker *walker, size_t index)
 {
@@ -299,7 +327,8 @@ prefetch_start(const struct unspool_walker *walker, size_t index)
 	__builtin_prefetch(snapshot->ranges);
 	__builtin_prefetch(&snapshot->registers[snapshot->space->arch->sp]);
 	__builtin_prefetch(&snapshot->registers[snapshot->space->arch->fp]);
-	__builtin_prefetch(rule_cache_home(walker->leaves.entries, walker->leaves.mask, key));
+	__builtin_prefetch(
+		rule_cache_home(walker->leaf_rules.entries, walker->leaf_rules.mask, key));
 }
 
 /* Puts the next snapshot that needs a lane into this one. */
@@ -350,7 +379,7 @@ static void walk_batch(struct unspool_walker *walker)
 	while (end < first + LANE_COUNT && refill(walker, end))
 		end++;
 	while (end > first) {
-		lane = run_lanes(&walker->returns, first, end, lane);
+		lane = run_lanes(&walker->caller_rules, first, end, lane);
 		if (step_slowly(walker, lane) || refill(walker, lane))
 			lane++;
 		else
@@ -419,7 +448,8 @@ enum unspool_error unspool_walker_create(const struct unspool_walker_options *op
 		return UNSPOOL_ERROR_INVALID_ARGUMENT;
 	given.no_rule_cache |= given.no_profile_cache;
 	walker = calloc(1, sizeof(*walker));
-	if (!walker || !rule_cache_init(&walker->returns) || !rule_cache_init(&walker->leaves)) {
+	if (!walker || !rule_cache_init(&walker->caller_rules) ||
+	    !rule_cache_init(&walker->leaf_rules)) {
 		unspool_walker_destroy(walker);
 		return UNSPOOL_ERROR_NO_MEMORY;
 	}
@@ -436,8 +466,8 @@ void unspool_walker_destroy(struct unspool_walker *walker)
 		free(walker->buffers.items[i].frames.items);
 	free(walker->buffers.items);
 	free(walker->restored_fps.items);
-	rule_cache_clear(&walker->returns);
-	rule_cache_clear(&walker->leaves);
+	rule_cache_clear(&walker->caller_rules);
+	rule_cache_clear(&walker->leaf_rules);
 	site_finder_clear(&walker->finder);
 	free(walker);
 }

@@ -52,6 +52,7 @@ static uint8_t register_of(const cs_x86_op *operand)
 	return operand->type == X86_OP_REG ? general_register(operand->reg) : NO_REGISTER;
 }
 
+/* NO_REGISTER unless the operand is a whole general register, such as rax but not eax. */
 static uint8_t word_register_of(const struct translation *in, const cs_x86_op *operand)
 {
 	return operand->size == in->word ? register_of(operand) : NO_REGISTER;
@@ -141,6 +142,7 @@ static bool emit_read(const struct translation *in, uint8_t value, const cs_x86_
 	return true;
 }
 
+/* Emits operand = value. A value of NO_REGISTER is something unknown. */
 static void emit_write(const struct translation *in, const cs_x86_op *operand, uint8_t value)
 {
 	if (operand->type == X86_OP_MEM)
@@ -170,6 +172,7 @@ static int64_t pushed_size(const struct translation *in)
 	return detail->prefix[2] == X86_PREFIX_OPSIZE && !(detail->rex & 8) ? 2 : in->word;
 }
 
+/* Each translate_ function that returns false leaves the instruction to translate_as_clobbers. */
 static bool translate_move(const struct translation *in)
 {
 	const cs_x86_op *to = &in->operands[0], *from = &in->operands[1];
@@ -178,7 +181,7 @@ static bool translate_move(const struct translation *in)
 		emit_store(in, to, word_register_of(in, from));
 		return true;
 	}
-	/* musl gives a system call's number this way. */
+	/* musl's clone sets its system call number with: xor %eax, %eax; mov $56, %al */
 	if (to->type == X86_OP_REG && to->reg == X86_REG_AL && from->type == X86_OP_IMM) {
 		emit_simple(in, OPERATION_SET_BYTE, RAX, RAX, from->imm);
 		return true;
@@ -242,6 +245,7 @@ static bool translate_exchange(const struct translation *in)
 	return true;
 }
 
+/* As in xor %eax, %eax and test %rax, %rax. */
 static bool has_one_register_twice(const struct translation *in)
 {
 	return register_of(&in->operands[0]) != NO_REGISTER && in->operands[0].size >= 4 &&
@@ -273,7 +277,7 @@ static bool translate_two_operands(const struct translation *in)
 		return true;
 	case X86_INS_OR:
 	case X86_INS_SHL:
-		/* With 0, these probe the stack or fence memory, and change nothing. */
+		/* orq $0, (%rsp) and shlq $0, (%rsp) probe or fence, and change no slot. */
 		return in->operands[1].type == X86_OP_IMM && in->operands[1].imm == 0 &&
 		       in->operands[0].type == X86_OP_MEM;
 	case X86_INS_XCHG:
@@ -368,8 +372,11 @@ static bool only_reads_first_operand(const struct translation *in)
 	}
 }
 
-/* capstone's access flags have gaps, so the first operand counts as written unless known better. */
-static void translate_unknown(const struct translation *in)
+/*
+ * For any other instruction: whatever it writes becomes unknown. capstone's access flags are
+ * incomplete, so the first operand counts as written unless it is known not to be.
+ */
+static void translate_as_clobbers(const struct translation *in)
 {
 	const cs_detail *detail = in->decoded->detail;
 
@@ -383,21 +390,28 @@ static void translate_unknown(const struct translation *in)
 		clobber(in->out, RAX);
 }
 
+/* `after` is the code that follows the call, at address `end`. */
 static void translate_call(const uint8_t *after, size_t size, uint64_t end,
 			   const struct translation *in)
 {
 	static const uint8_t sub_rax_from_rsp[] = { 0x48, 0x29, 0xc4 };
 	struct instruction *out = in->out;
 
-	if (out->outline.flow == FLOW_CALL && out->outline.target == end && size > 0 &&
+	if (out->info.flow == FLOW_CALL && out->info.target == end && size > 0 &&
 	    (after[0] & 0xf8) == 0x58) {
-		/* A call to a pop only reads the program counter. */
-		out->outline.flow = FLOW_NEXT;
+		/* call 1f; 1: pop %reg is no real call. It only reads the pc. */
+		out->info.flow = FLOW_NEXT;
 		emit_push(in, NO_REGISTER, in->word);
 		return;
 	}
 	out->clobbers = X86_CALLER_SAVED;
-	/* A stack probe routine keeps the frame's size in rax. */
+	/*
+	 * A stack probe routine preserves rax, so the frame's size stays known:
+	 *
+	 *	mov $SIZE, %eax
+	 *	call __rust_probestack
+	 *	sub %rax, %rsp
+	 */
 	if (bytes_begin_with(after, size, sub_rax_from_rsp, sizeof(sub_rax_from_rsp)))
 		out->clobbers &= ~REGISTER_BIT(RAX);
 }
@@ -410,17 +424,17 @@ bool x86_decode(void *context, const uint8_t *code, size_t size, uint64_t addres
 	struct translation in = { .decoded = decoder->decoded, .word = decoder->word, .out = ret };
 	size_t length;
 
-	if (!x86_split(code, size, decoder->word, &encoding))
+	if (!x86_parse(code, size, decoder->word, &encoding))
 		return false;
 	*ret = (struct instruction){ 0 };
-	x86_outline(&encoding, code, address, &ret->outline);
+	x86_classify(&encoding, code, address, &ret->info);
 	length = encoding.length;
-	if (is_call(&ret->outline)) {
+	if (is_call(&ret->info)) {
 		translate_call(code + length, size - length, address + length, &in);
 		return true;
 	}
-	if (ret->outline.is_padding ||
-	    (ret->outline.flow != FLOW_NEXT && ret->outline.flow != FLOW_JUMP_INDIRECT)) {
+	if (ret->info.is_padding ||
+	    (ret->info.flow != FLOW_NEXT && ret->info.flow != FLOW_JUMP_INDIRECT)) {
 		ret->keeps_condition = true;
 		if (encoding.map == MAP_ONE_BYTE && encoding.opcode >= 0xe0 &&
 		    encoding.opcode <= 0xe2)
@@ -435,7 +449,7 @@ bool x86_decode(void *context, const uint8_t *code, size_t size, uint64_t addres
 	in.operands = in.decoded->detail->x86.operands;
 	in.operand_count = in.decoded->detail->x86.op_count;
 	if (!(in.operand_count == 2 ? translate_two_operands(&in) : translate_other(&in)))
-		translate_unknown(&in);
+		translate_as_clobbers(&in);
 	return true;
 }
 

@@ -1,3 +1,4 @@
+/* The i386 descriptor. It uses the x86-64 decoder, and renumbers the registers. */
 #include <elf.h>
 #include <string.h>
 
@@ -9,14 +10,14 @@
 enum { EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, REGISTER_COUNT };
 
 #define CALLEE_SAVED (REGISTER_BIT(EBX) | REGISTER_BIT(EBP) | REGISTER_BIT(ESI) | REGISTER_BIT(EDI))
-#define RETURN_AND_POP 0xc2
+#define OPCODE_RET_IMM16 0xc2
 
 static const char *const register_names[] = {
 	"eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"
 };
 
-/* Assemblers pad with moves of a register to itself. */
-static bool is_idle_move(const uint8_t *code, size_t length)
+/* 32-bit padding: mov %esi, %esi, and lea 0(%reg), %reg with or without a SIB byte. */
+static bool is_nop_move(const uint8_t *code, size_t length)
 {
 	static const uint8_t zeros[4];
 	size_t fixed = length > 2 && (code[1] & 7) == 4 ? 3 : 2;
@@ -28,14 +29,14 @@ static bool is_idle_move(const uint8_t *code, size_t length)
 	       memcmp(code + fixed, zeros, length - fixed) == 0;
 }
 
-static bool scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret)
+static bool scan(const uint8_t *code, size_t size, uint64_t address, struct instruction_info *ret)
 {
 	struct x86_encoding encoding;
 
-	if (!x86_split(code, size, 4, &encoding))
+	if (!x86_parse(code, size, 4, &encoding))
 		return false;
-	x86_outline(&encoding, code, address, ret);
-	ret->is_padding |= is_idle_move(code, ret->length);
+	x86_classify(&encoding, code, address, ret);
+	ret->is_padding |= is_nop_move(code, ret->length);
 	return true;
 }
 
@@ -56,8 +57,8 @@ static bool decode(void *decoder, const uint8_t *code, size_t size, uint64_t add
 		return false;
 	for (int number = 0; number < REGISTER_COUNT; number++)
 		clobbers |= (ret->clobbers >> number & 1) << renumber((uint8_t)number);
-	ret->clobbers = is_call(&ret->outline) ? clobbers & ~CALLEE_SAVED : clobbers;
-	ret->outline.is_padding |= is_idle_move(code, ret->outline.length);
+	ret->clobbers = is_call(&ret->info) ? clobbers & ~CALLEE_SAVED : clobbers;
+	ret->info.is_padding |= is_nop_move(code, ret->info.length);
 	for (size_t i = 0; i < ret->operation_count; i++) {
 		ret->operations[i].value = renumber(ret->operations[i].value);
 		ret->operations[i].base = renumber(ret->operations[i].base);
@@ -72,12 +73,15 @@ static void refine_call(const uint8_t *callee, size_t size, uint64_t return_addr
 	struct operation sum = {
 		.kind = OPERATION_ADD, .value = ESP, .base = ESP, .index = NO_REGISTER
 	};
-	struct outline outline;
+	struct instruction_info info;
 
-	/* mov (%esp), REGISTER; ret: how position-independent code learns its own address. */
+	/*
+	 * __x86.get_pc_thunk is mov (%esp), %reg; ret. So the call just sets the register to its
+	 * return address, from which position-independent code finds its jump tables.
+	 */
 	if (size >= 4 && callee[0] == 0x8b && (callee[1] & 0xc7) == 4 && callee[2] == 0x24 &&
 	    callee[3] == 0xc3) {
-		*call = (struct instruction){ .outline.length = call->outline.length,
+		*call = (struct instruction){ .info.length = call->info.length,
 					      .operation_count = 1,
 					      .keeps_condition = true };
 		call->operations[0] =
@@ -85,12 +89,15 @@ static void refine_call(const uint8_t *callee, size_t size, uint64_t return_addr
 					    NO_REGISTER, NO_REGISTER };
 		return;
 	}
-	/* A function that returns a struct pops the pointer to it. */
-	for (size_t at = 0; at < size && scan(callee + at, size - at, 0, &outline);
-	     at += outline.length) {
-		if (outline.flow != FLOW_RETURN)
+	/*
+	 * A function that returns a struct pops the hidden pointer to it, with ret $4. The callee's
+	 * first return shows whether this one does.
+	 */
+	for (size_t at = 0; at < size && scan(callee + at, size - at, 0, &info);
+	     at += info.length) {
+		if (info.flow != FLOW_RETURN)
 			continue;
-		if (callee[at] == RETURN_AND_POP) {
+		if (callee[at] == OPCODE_RET_IMM16) {
 			sum.constant = callee[at + 1] | callee[at + 2] << 8;
 			call->operations[call->operation_count++] = sum;
 		}
@@ -98,14 +105,21 @@ static void refine_call(const uint8_t *callee, size_t size, uint64_t return_addr
 	}
 }
 
-static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct outline *ret)
+static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end,
+			 struct instruction_info *ret)
 {
 	return x86_ends_in_call(4, code, size, end, ret);
 }
 
 static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
 {
-	/* sigreturn, before and after it pops the signal's number, and rt_sigreturn. */
+	/*
+	 * `context_offset` is that of the sigcontext from the stack pointer. The forms are:
+	 *
+	 *	pop %eax; mov $__NR_sigreturn, %eax; int $0x80
+	 *	the same, once the signal's number has been popped
+	 *	mov $__NR_rt_sigreturn, %eax; int $0x80
+	 */
 	static const struct {
 		uint8_t code[8], length, context_offset;
 	} forms[] = { { { 0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80 }, 8, 4 },

@@ -7,12 +7,13 @@
 #include "unwind/base/vector.h"
 
 /*
- * What follows each opcode:
- *   .  nothing      m  ModRM            p  (a prefix)       x  (invalid)
- *   b  1 byte       B  ModRM, 1 byte    w  2 bytes          e  3 bytes      d  4 bytes
- *   z  2 or 4       Z  ModRM, 2 or 4    v  2, 4 or 8        a  an address
- *   t  ModRM, and for TEST 1 byte       T  ModRM, and for TEST 2 or 4
- *   V  (a VEX or EVEX prefix)           2  (an escape to another map)
+ * What follows each opcode, 16 opcodes to a line. Sizes are those of the immediate, in bytes:
+ *
+ *	.  nothing    m  ModRM          p  (a prefix)    x  (invalid)
+ *	b  1          B  ModRM, 1       w  2             e  3             d  4
+ *	z  2 or 4     Z  ModRM, 2 or 4  v  2, 4 or 8     a  an address
+ *	t  ModRM, and for TEST 1        T  ModRM, and for TEST 2 or 4
+ *	V  (a VEX or EVEX prefix)       2  (an escape to another map)
  */
 static const char one_byte_forms[] = "mmmmbzxxmmmmbzx2"
 				     "mmmmbzxxmmmmbzxx"
@@ -57,7 +58,10 @@ struct prefixes {
 	bool short_address;
 };
 
-/* For i386, the opcodes that x86-64 dropped or turned into prefixes. */
+/*
+ * The table is for x86-64. On i386, 0x40 to 0x4f are inc and dec and not REX prefixes, the one-byte
+ * instructions below 0x62 that x86-64 dropped are valid, and 0x82 is an alias of 0x80.
+ */
 static char form_of(uint8_t opcode, const struct prefixes *prefixes)
 {
 	char form = one_byte_forms[opcode];
@@ -69,6 +73,7 @@ static char form_of(uint8_t opcode, const struct prefixes *prefixes)
 	return one_byte_forms[opcode == 0x82 ? 0x80 : opcode];
 }
 
+/* Returns the first byte that is not a legacy or REX prefix. */
 static uint8_t read_prefixes(struct reader *reader, struct x86_encoding *encoding,
 			     struct prefixes *prefixes)
 {
@@ -84,6 +89,7 @@ static uint8_t read_prefixes(struct reader *reader, struct x86_encoding *encodin
 	}
 }
 
+/* `prefix` is 0xc5 or 0xc4 (VEX), 0x62 (EVEX) or 0x8f (XOP). Returns the opcode's form. */
 static char read_vector_opcode(struct reader *reader, uint8_t prefix, struct x86_encoding *encoding)
 {
 	uint8_t first = reader_byte(reader);
@@ -145,6 +151,7 @@ static char read_opcode(struct reader *reader, uint8_t first, struct x86_encodin
 	return encoding->map == MAP_0F38 ? 'm' : 'B';
 }
 
+/* Also skips the SIB byte and the displacement. */
 static uint8_t read_modrm(struct reader *reader)
 {
 	uint8_t modrm = reader_byte(reader);
@@ -194,7 +201,7 @@ static uint8_t immediate_size(char form, const struct x86_encoding *encoding,
 	}
 }
 
-bool x86_split(const uint8_t *code, size_t size, uint8_t word, struct x86_encoding *ret)
+bool x86_parse(const uint8_t *code, size_t size, uint8_t word, struct x86_encoding *ret)
 {
 	struct reader reader = reader_over(code, MIN(size, MAX_INSTRUCTION_LENGTH), false);
 	struct prefixes prefixes = { .is_i386 = word == 4 };
@@ -256,8 +263,8 @@ static enum flow_kind two_byte_flow(const struct x86_encoding *encoding)
 	}
 }
 
-void x86_outline(const struct x86_encoding *encoding, const uint8_t *code, uint64_t address,
-		 struct outline *ret)
+void x86_classify(const struct x86_encoding *encoding, const uint8_t *code, uint64_t address,
+		  struct instruction_info *ret)
 {
 	static const uint8_t conditions[16] = {
 		[2] = CONDITION_BELOW,	   [3] = CONDITION_ABOVE_OR_EQUAL, [4] = CONDITION_EQUAL,
@@ -265,10 +272,11 @@ void x86_outline(const struct x86_encoding *encoding, const uint8_t *code, uint6
 	};
 	uint8_t opcode = encoding->opcode;
 
-	*ret = (struct outline){ .length = encoding->length };
+	*ret = (struct instruction_info){ .length = encoding->length };
 	if (encoding->is_vector)
 		return;
 	if (encoding->map == MAP_ONE_BYTE) {
+		/* 0x90 is an xchg with REX.B, and pause with a repeat prefix. */
 		bool is_nop =
 			opcode == 0x90 && !(encoding->rex & 1) && !encoding->has_repeat_prefix;
 		bool is_zero_fill = opcode == 0 && encoding->modrm == 0;
@@ -291,30 +299,33 @@ void x86_outline(const struct x86_encoding *encoding, const uint8_t *code, uint6
 	}
 }
 
-bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct outline *ret)
+bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct instruction_info *ret)
 {
 	struct x86_encoding encoding;
 
-	if (!x86_split(code, size, 8, &encoding))
+	if (!x86_parse(code, size, 8, &encoding))
 		return false;
-	x86_outline(&encoding, code, address, ret);
+	x86_classify(&encoding, code, address, ret);
 	return true;
 }
 
 bool x86_ends_in_call(uint8_t word, const uint8_t *code, size_t size, uint64_t end,
-		      struct outline *ret)
+		      struct instruction_info *ret)
 {
-	/* Commonest first. Without its prefixes, a call is still a call. */
+	/*
+	 * x86 cannot be decoded backwards, so each length that a call can have is tried, commonest
+	 * first. Prefixes need no longer lengths: without them, a call is still a call.
+	 */
 	static const uint8_t lengths[] = { 5, 2, 3, 6, 4, 7 };
 
 	for (size_t i = 0; i < sizeof(lengths); i++) {
 		size_t length = lengths[i];
 		struct x86_encoding encoding;
 
-		if (length > size || !x86_split(code + size - length, length, word, &encoding) ||
+		if (length > size || !x86_parse(code + size - length, length, word, &encoding) ||
 		    encoding.length != length)
 			continue;
-		x86_outline(&encoding, code + size - length, end - length, ret);
+		x86_classify(&encoding, code + size - length, end - length, ret);
 		if (is_call(ret))
 			return true;
 	}

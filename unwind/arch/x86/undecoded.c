@@ -1,6 +1,7 @@
 /* What an instruction that capstone does not know can do to the general registers. */
 #include "unwind/arch/x86/x86.h"
 
+/* `field` is ModRM's reg or rm, and `extended` is the REX bit that goes with it. */
 static void clobber_encoded(struct instruction *out, unsigned field, bool extended)
 {
 	static const uint8_t by_encoding[] = { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI };
@@ -12,6 +13,7 @@ void x86_translate_undecoded(const struct x86_encoding *encoding, struct instruc
 {
 	bool writes_reg = false, writes_rm = false;
 
+	/* Each case is 0xMOO: the opcode map, then the opcode. */
 	switch (encoding->map << 8 | encoding->opcode) {
 	case 0x101: /* rdpkru and other system instructions */
 		out->clobbers = REGISTER_BIT(RAX) | REGISTER_BIT(RCX) | REGISTER_BIT(RDX);

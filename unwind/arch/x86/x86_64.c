@@ -1,3 +1,4 @@
+/* The x86-64 descriptor. */
 #include <elf.h>
 
 #include "unwind/arch/x86/x86.h"
@@ -12,7 +13,8 @@ static const char *const register_names[X86_REGISTER_COUNT] = {
 const char *const x86_vector_names[] = { TEN_NAMES("xmm"), "xmm10", "xmm11", "xmm12",
 					 "xmm13",	   "xmm14", "xmm15" };
 
-static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end, struct outline *ret)
+static bool ends_in_call(const uint8_t *code, size_t size, uint64_t end,
+			 struct instruction_info *ret)
 {
 	return x86_ends_in_call(8, code, size, end, ret);
 }
@@ -22,7 +24,7 @@ static void *decoder_create(void)
 	return x86_decoder_create(8);
 }
 
-static size_t linking_prologue(const uint8_t *bytes, size_t size)
+static size_t frame_pointer_prologue(const uint8_t *bytes, size_t size)
 {
 	struct reader code = reader_over(bytes, size, false);
 
@@ -35,10 +37,13 @@ static size_t linking_prologue(const uint8_t *bytes, size_t size)
 
 static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
 {
-	/* rt_sigreturn, with its number moved to rax or to eax. */
+	/* mov $__NR_rt_sigreturn, %rax (or %eax); syscall */
 	static const uint8_t long_form[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
 	static const uint8_t short_form[] = { 0xb8, 15, 0, 0, 0, 0x0f, 0x05 };
-	/* The order of the kernel's struct sigcontext, which begins 40 bytes into the ucontext. */
+	/*
+	 * The stack pointer is at the ucontext. Its sigcontext begins 40 bytes in, with these
+	 * registers, then rsp and rip.
+	 */
 	static const uint8_t saved[] = { R8,  R9,  R10, R11, R12, R13, R14, R15,
 					 RDI, RSI, RBP, RBX, RDX, RAX, RCX };
 	struct place place = { .kind = PLACE_AT_REGISTER, .base = RSP, .offset = 40 };
@@ -80,5 +85,5 @@ const struct unspool_arch arch_x86_64 = {
 	.decode = x86_decode,
 	.ends_in_call = ends_in_call,
 	.signal_trampoline = signal_trampoline,
-	.linking_prologue = linking_prologue,
+	.frame_pointer_prologue = frame_pointer_prologue,
 };

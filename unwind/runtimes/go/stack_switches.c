@@ -1,63 +1,72 @@
 /*
- * The functions of Go's runtime that move between a goroutine's stack and its thread's system
- * stack. The runtime describes a goroutine by a `g` and a thread by an `m`. The system stack has a
- * `g` too. Where the other stack is not at hand, the first function on the system stack counts as
- * the root.
+ * Steps out of the functions of Go's runtime that switch between a goroutine's stack and its
+ * thread's system stack. The runtime describes a goroutine by a `g` and a thread by an `m`:
+ *
+ *	g.m        the thread that the goroutine runs on
+ *	g.sched    the sp and pc that were saved when its stack was left
+ *	m.g0       the `g` of the thread's system stack
+ *	m.curg     the goroutine that the thread is running
+ *
+ * If the goroutine's stack cannot be read, the first function on the system stack counts as the
+ * root.
  */
 #include "unwind/arch/x86/x86.h"
 #include "unwind/walk/runtime.h"
 
-/* g.m, g.sched.sp, g.sched.pc and m.g0. The runtime's assembly has kept these in every version. */
-#define G_THREAD 48
-#define G_SAVED_SP 56
-#define G_SAVED_PC 64
-#define THREAD_SYSTEM_G 0
-/* m.curg lies between these, by version. */
-#define THREAD_FIRST_CANDIDATE 144
-#define THREAD_LAST_CANDIDATE 224
+/* Offsets on x86-64, which have been the same in every version of Go. */
+#define G_M 48
+#define G_SCHED_SP 56
+#define G_SCHED_PC 64
+#define M_G0 0
+/* The offset of m.curg varies with the version, within these bounds. */
+#define M_CURG_LOWEST 144
+#define M_CURG_HIGHEST 224
 
 /* Through the current `g`, which is in r14. Other architectures' switches are not followed. */
-static bool find_thread(struct attempt *attempt, uint64_t *ret)
+static bool find_m(struct attempt *attempt, uint64_t *ret)
 {
 	bool is_known = attempt->callee->known & REGISTER_BIT(R14);
 
 	if (attempt->arch != &arch_x86_64)
 		return false;
 	attempt->cursor->missed_register |= !is_known;
-	return is_known &&
-	       attempt_read_word(attempt, attempt->callee->registers[R14] + G_THREAD, ret);
+	return is_known && attempt_read_word(attempt, attempt->callee->registers[R14] + G_M, ret);
 }
 
-static bool runs_on_thread(struct attempt *attempt, uint64_t g, uint64_t thread)
+static bool belongs_to_m(struct attempt *attempt, uint64_t g, uint64_t m)
 {
 	uint64_t found;
 
-	return attempt_read_word(attempt, g + G_THREAD, &found) && found == thread;
+	return attempt_read_word(attempt, g + G_M, &found) && found == m;
 }
 
-static bool find_goroutine(struct attempt *attempt, uint64_t *ret)
+/* Takes m.curg to be the first candidate word that points at a `g` whose g.m is this `m`. */
+static bool find_curg(struct attempt *attempt, uint64_t *ret)
 {
-	uint64_t thread;
+	uint64_t m;
 
-	if (!find_thread(attempt, &thread))
+	if (!find_m(attempt, &m))
 		return false;
-	for (uint64_t at = THREAD_FIRST_CANDIDATE; at <= THREAD_LAST_CANDIDATE; at += 8) {
-		if (attempt_read_word(attempt, thread + at, ret) &&
-		    runs_on_thread(attempt, *ret, thread))
+	for (uint64_t at = M_CURG_LOWEST; at <= M_CURG_HIGHEST; at += 8) {
+		if (attempt_read_word(attempt, m + at, ret) && belongs_to_m(attempt, *ret, m))
 			return true;
 	}
 	return false;
 }
 
+/*
+ * systemstack and asmcgocall have their frame on the goroutine's stack, at curg.sched.sp. If the
+ * walk has passed a cgo callback, leave_cgo_callback has found the place instead.
+ */
 static bool leave_system_stack(struct attempt *attempt)
 {
-	uint64_t sp = attempt->callee->first_stack_sp, goroutine;
+	uint64_t sp = attempt->callee->goroutine_sp, goroutine;
 
-	if ((!sp && (!find_goroutine(attempt, &goroutine) ||
-		     !attempt_read_word(attempt, goroutine + G_SAVED_SP, &sp))) ||
+	if ((!sp && (!find_curg(attempt, &goroutine) ||
+		     !attempt_read_word(attempt, goroutine + G_SCHED_SP, &sp))) ||
 	    !attempt_rule_from(attempt, attempt->callee->site.rule, sp))
 		return attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
-	attempt->caller.first_stack_sp = 0;
+	attempt->caller.goroutine_sp = 0;
 	return true;
 }
 
@@ -69,9 +78,9 @@ static bool leave_morestack(struct attempt *attempt)
 	uint64_t goroutine, word;
 
 	*caller = *attempt->callee;
-	if (!find_goroutine(attempt, &goroutine) ||
-	    !attempt_read_word(attempt, goroutine + G_SAVED_SP, &caller->registers[sp]) ||
-	    !attempt_read_word(attempt, goroutine + G_SAVED_PC, &caller->pc) ||
+	if (!find_curg(attempt, &goroutine) ||
+	    !attempt_read_word(attempt, goroutine + G_SCHED_SP, &caller->registers[sp]) ||
+	    !attempt_read_word(attempt, goroutine + G_SCHED_PC, &caller->pc) ||
 	    !attempt_read_word(attempt, caller->registers[sp], &word))
 		return attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
 	caller->is_caller = true;
@@ -82,29 +91,39 @@ static bool leave_morestack(struct attempt *attempt)
 }
 
 /*
- * Go has called C, and C has called Go. The inner Go frames lie right on top of the outer ones on
- * the goroutine's stack, but the C frames on the system stack come between them.
+ * Go has called C, and C has called Go. On the goroutine's stack the two sets of Go frames are
+ * adjacent, but in the call chain the C frames come between them:
+ *
+ *	goroutine's stack         system stack
+ *	outer Go frames
+ *	asmcgocall          ->    C frames
+ *	cgocallback         <-    cgocallback, at g0.sched.sp
+ *	inner Go frames
+ *
+ * So the walk moves to the system stack, and remembers where to come back to for asmcgocall.
  */
 static bool leave_cgo_callback(struct attempt *attempt)
 {
 	const struct rule *rule = attempt->callee->site.rule;
-	uint64_t thread, system, sp;
+	uint64_t m, g0, sp;
 
 	/* g0.sched.sp only tells where the innermost callback left the system stack. */
 	if (attempt->callee->has_switched_stack)
 		return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
-	if (!find_thread(attempt, &thread) ||
-	    !attempt_read_word(attempt, thread + THREAD_SYSTEM_G, &system) ||
-	    !attempt_read_word(attempt, system + G_SAVED_SP, &sp) ||
+	if (!find_m(attempt, &m) || !attempt_read_word(attempt, m + M_G0, &g0) ||
+	    !attempt_read_word(attempt, g0 + G_SCHED_SP, &sp) ||
 	    !attempt_rule_from(attempt, rule, sp))
 		return attempt_fail(attempt, UNSPOOL_STOP_SNAPSHOT_ENDED);
 	attempt->caller.has_switched_stack = true;
-	attempt->caller.first_stack_sp =
+	attempt->caller.goroutine_sp =
 		attempt->callee->registers[attempt->arch->sp] + (uint64_t)rule->cfa.offset;
 	return true;
 }
 
-/* The vDSO is called on the system stack, while the frame pointer stays on the goroutine's. */
+/*
+ * These call the vDSO on the system stack, but their frame pointer still points into the
+ * goroutine's stack, and so gives the stack pointer from before the switch.
+ */
 static bool leave_vdso_call(struct attempt *attempt)
 {
 	const struct rule *rule = attempt->callee->site.rule;

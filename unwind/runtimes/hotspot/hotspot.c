@@ -4,7 +4,9 @@
 #include "unwind/walk/runtime.h"
 
 #define WORD 8
-/* At a resume point, one or two instructions restore the stack pointer before last_sp is cleared.
+/*
+ * A resume point is where a Java call returns to the interpreter. It restores the stack pointer
+ * from the frame's last_sp slot, and clears that slot within this many bytes.
  */
 #define RESUME_POINT_SIZE 16
 /* By how much the interpreter may extend its caller's frame, to hold the callee's locals. */
@@ -29,11 +31,15 @@ static int64_t take_save_of_rbp(struct reader *code)
 }
 
 /*
- * Compiled code saves rbp below the return address, and then mostly uses it as any other register:
+ * Compiled code saves rbp below the return address, and then mostly uses it as any other register.
+ * It has two prologues:
  *
- *	mov %eax, -N(%rsp)	probes the stack		or	sub $SIZE, %rsp
- *	push %rbp							mov %rbp, SIZE-8(%rsp)
- *	sub $SIZE, %rsp		or mov %rsp, %rbp
+ *	mov %eax, -N(%rsp)    a stack bang
+ *	push %rbp
+ *	sub $SIZE, %rsp       or, to keep a frame pointer, mov %rsp, %rbp
+ *
+ *	sub $SIZE, %rsp
+ *	mov %rbp, SIZE-8(%rsp)
  */
 static bool match_prologue(const uint8_t *bytes, size_t size, struct prologue *ret)
 {
@@ -54,7 +60,7 @@ static bool match_prologue(const uint8_t *bytes, size_t size, struct prologue *r
 	if (code.failed || depth < 0)
 		return false;
 	ret->length = (size_t)(code.at - bytes);
-	rule_init_linked_frame(&ret->body, &arch_x86_64);
+	rule_init_frame_record(&ret->body, &arch_x86_64);
 	if (depth)
 		ret->body.cfa =
 			(struct place){ .kind = PLACE_REGISTER, .base = RSP, .offset = depth };
@@ -85,14 +91,23 @@ static bool match_interpreter(const struct code_window *code, bool is_resume_poi
 				      clear_last_sp, sizeof(clear_last_sp))
 			    : !has_dispatch(code->here - code->before, code->before + code->after))
 		return false;
-	rule_init_linked_frame(ret, &arch_x86_64);
+	rule_init_frame_record(ret, &arch_x86_64);
 	/* The caller's stack pointer from before its frame was extended (sender_sp). */
 	rule_save(ret, RSP,
 		  (struct place){ .kind = PLACE_AT_REGISTER, .base = RBP, .offset = -WORD });
 	return true;
 }
 
-/* The code does not tell whether a method's frame is set up yet, so the stack has to. */
+/*
+ * The interpreter's frame is:
+ *
+ *	rbp + 8     return address
+ *	rbp         the caller's rbp
+ *	rbp - 8     sender_sp, the caller's stack pointer
+ *	rbp - 16    last_sp
+ *
+ * The code near the pc does not tell whether that is set up yet, so the stack is checked.
+ */
 static bool leave_interpreter(struct attempt *attempt)
 {
 	const struct rule *rule = attempt->callee->site.rule;
@@ -102,14 +117,16 @@ static bool leave_interpreter(struct attempt *attempt)
 		return false;
 	if (attempt->cfa <= sp || attempt->caller.registers[RSP] - attempt->cfa > LARGEST_EXTENSION)
 		return attempt_fail(attempt, UNSPOOL_STOP_NO_RULE);
-	/* In a method's entry code rbp is still a caller's, and the step would skip the frames
-	 * between. Their return addresses give them away. The interpreter's calls to its own
-	 * helpers do not count. */
+	/*
+	 * In a method's entry code, rbp is still some caller's, and the step would skip the frames
+	 * in between. A return address into JIT code below the frame record reveals that, unless it
+	 * is from one of the interpreter's direct calls to its own helpers.
+	 */
 	for (uint64_t slot = sp; !attempt->callee->is_caller && slot < attempt->cfa - WORD;
 	     slot += WORD) {
 		struct site site = site_in_slot(attempt, slot);
 
-		if (site.kind == SITE_ORDINARY && site.is_volatile &&
+		if (site.kind == SITE_ORDINARY && site.is_generated &&
 		    !(site.callee && site.leave == leave_interpreter))
 			return attempt_fail(attempt, UNSPOOL_STOP_NO_RULE);
 	}

@@ -10,8 +10,9 @@
 #include "unwind/arch/x86/x86.h"
 #include "unwind/walk/runtime.h"
 
-/* From the first overwritten register to the jump. */
+/* The most bytes of code from the first overwriting of a saved register to the final jump. */
 #define LONGEST_ENDING 192
+/* Where the pop and the jump are in `eh_return`. */
 #define POP_OFFSET 3
 #define JUMP_OFFSET 4
 
@@ -41,26 +42,28 @@ static const struct rule *landing_rule(const struct site_query *query, bool has_
 	return rule_set_intern(&query->finder->rules, &rule);
 }
 
-/* Whether the code runs into __builtin_eh_return with no return, and no call but to the debugger
- * hook. */
+/*
+ * Whether the code runs into __builtin_eh_return with no return on the way, and at most one call,
+ * which is to _Unwind_DebugHook.
+ */
 static bool leads_to_eh_return(const uint8_t *code, size_t size)
 {
 	const uint8_t *end = memmem(code, size, eh_return, sizeof(eh_return));
-	struct outline outline;
+	struct instruction_info info;
 	unsigned calls = 0;
 
-	for (; end && code < end; code += outline.length) {
-		if (!x86_scan(code, (size_t)(end - code), 0, &outline) ||
-		    outline.flow == FLOW_RETURN)
+	for (; end && code < end; code += info.length) {
+		if (!x86_scan(code, (size_t)(end - code), 0, &info) || info.flow == FLOW_RETURN)
 			return false;
-		calls += is_call(&outline);
+		calls += is_call(&info);
 	}
 	return end && calls <= 1;
 }
 
 /*
- * The return address may be overwritten too. The unwinder's first context is among its locals, and
- * holds the CFA and then the true return address, so the step stands only if that pair is found.
+ * The saved return address may have been replaced by the landing pad's already. The unwinder's own
+ * _Unwind_Context is among its locals, and has the CFA and the true return address in adjacent
+ * words. So the step is accepted only if its result matches such a pair.
  */
 static bool leave_throw(struct attempt *attempt)
 {
@@ -69,7 +72,7 @@ static bool leave_throw(struct attempt *attempt)
 
 	if ((rule->cfa.base != RSP && rule->cfa.base != RBP) || !attempt_rule(attempt, rule))
 		return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
-	attempt->caller.distrusts_fp = true;
+	attempt->caller.fp_is_suspect = true;
 	for (uint64_t value, before = 0;
 	     slot < attempt->cfa - word && attempt_read_word(attempt, slot, &value);
 	     slot += word, before = value) {

@@ -1,5 +1,4 @@
-/* V8's baseline code and builtins on x86-64. Its other code keeps a frame pointer as the ABI does.
- */
+/* V8's baseline (Sparkplug) code and builtins on x86-64. Its other code has frame records. */
 #include "unwind/walk/guess.h"
 #include "unwind/walk/runtime.h"
 
@@ -28,7 +27,7 @@ static bool match_prologue(const uint8_t *bytes, size_t size, struct prologue *r
 		return false;
 	ret->length = (size_t)(code.at - bytes);
 	ret->ends_in_call = true;
-	rule_init_linked_frame(&ret->body, &arch_x86_64);
+	rule_init_frame_record(&ret->body, &arch_x86_64);
 	return true;
 }
 
@@ -49,11 +48,18 @@ static bool leave_builtin(struct attempt *attempt)
 	if (frame->is_caller || !(frame->known & REGISTER_BIT(arch->fp)) ||
 	    !attempt_rule(attempt, &entry))
 		return false;
-	/* Called from the prologue above: that function has pushed nothing, so the second slot must
-	 * be its own return address. */
-	if (caller->is_volatile && rule_is_frameless(caller->rule, arch))
+	/*
+	 * The caller is a baseline function in its call to BaselineOutOfLinePrologue. It has pushed
+	 * nothing, so its own return address must be next:
+	 *
+	 *	sp + 8    return address into the function's caller
+	 *	sp        return address into the baseline function
+	 */
+	if (caller->is_generated && rule_is_frameless(caller->rule, arch))
 		return site_in_slot(attempt, second_slot).kind == SITE_ORDINARY;
-	/* Otherwise the frame pointer must be the caller's: no other return address lies below it.
+	/*
+	 * Otherwise rbp must still be the caller's. So it must point at a frame record, with no
+	 * other return address between the top of the stack and that record.
 	 */
 	return lacks_return_address(attempt, second_slot, frame_record) &&
 	       site_in_slot(attempt, frame_record + arch->word_size).kind == SITE_ORDINARY &&

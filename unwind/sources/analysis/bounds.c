@@ -1,13 +1,13 @@
 #include "unwind/sources/analysis/bounds.h"
 
-static bool is_in_table(struct analyser *analyser, uint64_t address, bool holds_stubs,
-			struct span *span)
+/* Narrows the span to the FDE that covers the address, or else to the gap between two. */
+static bool is_in_table(struct analyser *analyser, uint64_t address, bool is_plt, struct span *span)
 {
 	struct fde fde;
 
 	return cfi_find_span(analyser->eh_frame, address, span, &fde) ||
 	       cfi_find_span(analyser->debug_frame, address, span, &fde) ||
-	       (!holds_stubs && sframe_find(analyser->sframe, address, span));
+	       (!is_plt && sframe_find(analyser->sframe, address, span));
 }
 
 /* Narrows the span to the symbol that covers the address, or else to the gap between two. */
@@ -36,14 +36,13 @@ bool find_declared_range(struct analyser *analyser, uint64_t address, struct cod
 	if (!section)
 		return false;
 	span = (struct span){ section->start, section->end };
-	if (is_in_table(analyser, address, section->holds_stubs, &span))
+	if (is_in_table(analyser, address, section->is_plt, &span))
 		kind = RANGE_FDE;
-	else if (!section->holds_stubs &&
-		 is_in_symbol(object_symbols(analyser->object), address, &span))
+	else if (!section->is_plt && is_in_symbol(object_symbols(analyser->object), address, &span))
 		kind = RANGE_SYMBOL;
 	else
 		span_cut(&span, address, analyser->object->entry);
-	*ret = (struct code_range){ span.start, span.end, kind, section->holds_stubs };
+	*ret = (struct code_range){ span.start, span.end, kind, section->is_plt };
 	return true;
 }
 
@@ -54,19 +53,19 @@ bool find_code_range(struct analyser *analyser, uint64_t address, struct code_ra
 
 	if (!find_declared_range(analyser, address, ret))
 		return false;
-	if (ret->kind != RANGE_UNBOUNDED || ret->holds_stubs ||
+	if (ret->kind != RANGE_UNBOUNDED || ret->is_plt ||
 	    ret->end - ret->start < SMALLEST_MAPPED_GAP)
 		return true;
 	span = (struct span){ ret->start, ret->end };
 	map = code_map_get(analyser, CODE_MAP_WITHOUT_FDE);
 	span_cut_by_vector(&span, address, &map->callees);
-	span_cut_by_vector(&span, address, &map->breaks);
+	span_cut_by_vector(&span, address, &map->splits);
 	ret->start = span.start;
 	ret->end = span.end;
 	return true;
 }
 
-void cut_span_to_range(struct analyser *analyser, uint64_t address, struct span *span)
+void narrow_span_to_range(struct analyser *analyser, uint64_t address, struct span *span)
 {
 	struct object *object = analyser->object;
 	struct code_range range;

@@ -3,22 +3,25 @@
 #include "unwind/sources/analysis/bounds.h"
 
 #define WINDOW_SIZE 65536
-#define SHORTEST_STRETCH 32768
+#define MIN_SPLIT_DISTANCE 32768
 
-/* Aligned code after a return. */
-struct seam {
+/* Aligned code after a return and any padding: a function may begin here. */
+struct split_candidate {
 	uint64_t address;
-	/* How many more jumps pass over it than over the seam before. */
-	int64_t more_jumps;
+	/* How many more jumps pass over this candidate than over the one before. */
+	int64_t jump_delta;
 };
 
 struct sweep {
 	struct analyser *analyser;
 	struct code_map *map;
 	struct map seen_callees;
-	/* Jumps inside unbounded ranges: whether they cross depends on callees still to come. */
-	VECTOR(struct crossing) undecided;
-	VECTOR(struct seam) seams;
+	/*
+	 * Jumps within an unbounded range. They become cross jumps if a callee turns out to lie
+	 * between their two ends, which is known only after the sweep.
+	 */
+	VECTOR(struct jump_edge) inner_jumps;
+	VECTOR(struct split_candidate) candidates;
 	uint64_t window_start;
 	size_t window_size;
 	uint8_t window[WINDOW_SIZE];
@@ -32,15 +35,15 @@ static void note_call(struct sweep *sweep, uint64_t target)
 		(void)vector_push(&sweep->map->callees, target);
 }
 
-static void note_jump(struct sweep *sweep, const struct code_range *range, struct crossing jump)
+static void note_jump(struct sweep *sweep, const struct code_range *range, struct jump_edge jump)
 {
 	if (!range_holds(range, jump.target))
-		(void)vector_push(&sweep->map->crossings, jump);
+		(void)vector_push(&sweep->map->cross_jumps, jump);
 	else if (range->kind == RANGE_UNBOUNDED)
-		(void)vector_push(&sweep->undecided, jump);
+		(void)vector_push(&sweep->inner_jumps, jump);
 }
 
-/* The code at `address`, or NULL. Goes through a window, so that the scan keeps nothing. */
+/* The code at `address`, or NULL. It is read through a window, so the mirror does not grow. */
 static const uint8_t *code_at(struct sweep *sweep, uint64_t address, size_t *size_ret)
 {
 	uint64_t offset = address - sweep->window_start;
@@ -57,82 +60,91 @@ static const uint8_t *code_at(struct sweep *sweep, uint64_t address, size_t *siz
 
 static void sweep_range(struct sweep *sweep, const struct code_range *range, uint64_t address)
 {
-	struct outline outline;
+	struct instruction_info info;
 	bool follows_return = false;
 
-	for (; address < range->end; address += outline.length) {
+	for (; address < range->end; address += info.length) {
 		size_t size;
 		const uint8_t *code = code_at(sweep, address, &size);
 
 		if (!code)
 			return;
-		/* An odd number of zeros would swallow the first byte of the next function. */
+		/*
+		 * Zero padding decodes as two-byte instructions on x86. If its length is odd, the
+		 * last of them would swallow the first byte of the aligned function that follows.
+		 */
 		if (code[0] == 0 && (address & 15) == 15 && address > sweep->window_start &&
 		    code[-1] == 0)
 			size = 1;
-		if (!sweep->analyser->object->arch->scan(code, size, address, &outline))
-			outline = (struct outline){ .length = 1 };
-		if (follows_return && !outline.is_padding && address % FUNCTION_ALIGNMENT == 0 &&
+		if (!sweep->analyser->object->arch->scan(code, size, address, &info))
+			info = (struct instruction_info){ .length = 1 };
+		if (follows_return && !info.is_padding && address % FUNCTION_ALIGNMENT == 0 &&
 		    range->kind == RANGE_UNBOUNDED)
-			(void)vector_push(&sweep->seams, (struct seam){ address, 0 });
-		follows_return =
-			outline.flow == FLOW_RETURN || (follows_return && outline.is_padding);
-		if (outline.flow == FLOW_CALL && outline.target != address + outline.length)
-			note_call(sweep, outline.target);
-		else if (outline.flow == FLOW_JUMP || outline.flow == FLOW_BRANCH)
-			note_jump(sweep, range, (struct crossing){ outline.target, address });
+			(void)vector_push(&sweep->candidates,
+					  (struct split_candidate){ address, 0 });
+		follows_return = info.flow == FLOW_RETURN || (follows_return && info.is_padding);
+		if (info.flow == FLOW_CALL && info.target != address + info.length)
+			note_call(sweep, info.target);
+		else if (info.flow == FLOW_JUMP || info.flow == FLOW_BRANCH)
+			note_jump(sweep, range, (struct jump_edge){ info.target, address });
 	}
 }
 
-static void settle_crossings(struct sweep *sweep)
+static void collect_cross_jumps(struct sweep *sweep)
 {
 	struct code_map *map = sweep->map;
 	size_t kept = 0;
 
 	vector_sort(&map->callees, compare_keys);
-	for (size_t i = 0; i < sweep->undecided.count; i++) {
-		struct crossing jump = sweep->undecided.items[i];
+	for (size_t i = 0; i < sweep->inner_jumps.count; i++) {
+		struct jump_edge jump = sweep->inner_jumps.items[i];
 
 		if (vector_count_up_to(&map->callees, jump.source) !=
 		    vector_count_up_to(&map->callees, jump.target))
-			(void)vector_push(&map->crossings, jump);
+			(void)vector_push(&map->cross_jumps, jump);
 	}
-	for (size_t i = 0; i < map->crossings.count; i++) {
-		if (!map_get(&sweep->seen_callees, map->crossings.items[i].target))
-			map->crossings.items[kept++] = map->crossings.items[i];
+	for (size_t i = 0; i < map->cross_jumps.count; i++) {
+		if (!map_get(&sweep->seen_callees, map->cross_jumps.items[i].target))
+			map->cross_jumps.items[kept++] = map->cross_jumps.items[i];
 	}
-	map->crossings.count = kept;
-	vector_sort(&map->crossings, compare_keys);
+	map->cross_jumps.count = kept;
+	vector_sort(&map->cross_jumps, compare_keys);
 }
 
-/* A range is analysed as a whole, and assembly that is called by pointer can run to megabytes. */
-static void choose_breaks(struct sweep *sweep)
+/*
+ * A range is analysed as a whole, and assembly that is only called through pointers can run to
+ * megabytes with no callee to divide it. So split it at candidates that no jump passes over, at
+ * least MIN_SPLIT_DISTANCE after the last callee or split.
+ */
+static void choose_splits(struct sweep *sweep)
 {
 	struct code_map *map = sweep->map;
-	struct seam *seams = sweep->seams.items;
+	struct split_candidate *candidates = sweep->candidates.items;
 	uint64_t stretch_start = 0;
 	int64_t jumps = 0;
 
-	for (size_t i = 0; i < sweep->undecided.count; i++) {
-		struct crossing jump = sweep->undecided.items[i];
-		size_t first = vector_count_up_to(&sweep->seams, MIN(jump.source, jump.target)),
-		       after = vector_count_up_to(&sweep->seams, MAX(jump.source, jump.target));
+	for (size_t i = 0; i < sweep->inner_jumps.count; i++) {
+		struct jump_edge jump = sweep->inner_jumps.items[i];
+		size_t first = vector_count_up_to(&sweep->candidates,
+						  MIN(jump.source, jump.target)),
+		       after = vector_count_up_to(&sweep->candidates,
+						  MAX(jump.source, jump.target));
 
 		if (first == after)
 			continue;
-		seams[first].more_jumps++;
-		if (after < sweep->seams.count)
-			seams[after].more_jumps--;
+		candidates[first].jump_delta++;
+		if (after < sweep->candidates.count)
+			candidates[after].jump_delta--;
 	}
-	for (size_t i = 0; i < sweep->seams.count; i++) {
-		size_t callees = vector_count_up_to(&map->callees, seams[i].address);
+	for (size_t i = 0; i < sweep->candidates.count; i++) {
+		size_t callees = vector_count_up_to(&map->callees, candidates[i].address);
 
-		jumps += seams[i].more_jumps;
-		stretch_start = MAX(stretch_start,
-				    callees ? map->callees.items[callees - 1] : seams[0].address);
-		if (!jumps && seams[i].address >= stretch_start + SHORTEST_STRETCH &&
-		    vector_push(&map->breaks, seams[i].address))
-			stretch_start = seams[i].address;
+		jumps += candidates[i].jump_delta;
+		stretch_start = MAX(stretch_start, callees ? map->callees.items[callees - 1]
+							   : candidates[0].address);
+		if (!jumps && candidates[i].address >= stretch_start + MIN_SPLIT_DISTANCE &&
+		    vector_push(&map->splits, candidates[i].address))
+			stretch_start = candidates[i].address;
 	}
 }
 
@@ -153,18 +165,18 @@ const struct code_map *code_map_get(struct analyser *analyser, enum code_map_kin
 		for (uint64_t address = section->start;
 		     address < section->end && find_declared_range(analyser, address, &range);
 		     address = range.end) {
-			bool is_slack = range.kind == RANGE_UNBOUNDED &&
-					range.end - range.start < SMALLEST_MAPPED_GAP;
+			bool is_small_gap = range.kind == RANGE_UNBOUNDED &&
+					    range.end - range.start < SMALLEST_MAPPED_GAP;
 
-			if (kind == CODE_MAP_WHOLE || (range.kind != RANGE_FDE && !is_slack))
+			if (kind == CODE_MAP_WHOLE || (range.kind != RANGE_FDE && !is_small_gap))
 				sweep_range(sweep, &range, address);
 		}
 	}
-	settle_crossings(sweep);
-	choose_breaks(sweep);
-	free(sweep->seams.items);
+	collect_cross_jumps(sweep);
+	choose_splits(sweep);
+	free(sweep->candidates.items);
 	map_clear(&sweep->seen_callees);
-	free(sweep->undecided.items);
+	free(sweep->inner_jumps.items);
 	free(sweep);
 	return map;
 }
@@ -179,7 +191,7 @@ bool code_map_is_callee(const struct code_map *map, uint64_t address)
 void code_map_clear(struct code_map *map)
 {
 	free(map->callees.items);
-	free(map->breaks.items);
-	free(map->crossings.items);
+	free(map->splits.items);
+	free(map->cross_jumps.items);
 	*map = (struct code_map){ 0 };
 }

@@ -1,6 +1,7 @@
 /*
- * Who calls and jumps where, from one linear scan of an object. Calls show where functions begin.
- * Jumps between ranges lead from a function to the pieces that were split off it.
+ * The direct calls and jumps of an object, from one linear sweep of its code. Call targets show
+ * where functions begin. Jumps between ranges lead from a function to the fragments that the
+ * compiler split off it, such as foo.cold.
  */
 #pragma once
 
@@ -13,26 +14,30 @@ struct analyser;
 #define FUNCTION_ALIGNMENT 16
 
 enum code_map_kind {
-	/* Enough for code without tables, and nearly free for an object that has them throughout.
+	/*
+	 * Sweeps only the code that has no FDE, so it is nearly free for an object with full
+	 * tables.
 	 */
 	CODE_MAP_WITHOUT_FDE,
+	/* Sweeps all the code. Analysing a function that has an FDE needs this one. */
 	CODE_MAP_WHOLE,
 	CODE_MAP_KINDS,
 };
 
-struct crossing {
+/* The target comes first, as it is the key for sorting. */
+struct jump_edge {
 	uint64_t target;
 	uint64_t source;
 };
 
 struct code_map {
 	bool built;
-	/* All are sorted. */
+	/* The targets of direct calls. All three vectors are sorted. */
 	VECTOR(uint64_t) callees;
-	/* They part long stretches that nothing calls directly, between functions. */
-	VECTOR(uint64_t) breaks;
-	/* Leaves out jumps to callees, which are tail calls. */
-	VECTOR(struct crossing) crossings;
+	/* Likely function boundaries that divide long stretches of code with no callee in them. */
+	VECTOR(uint64_t) splits;
+	/* Jumps from one range into another, except those to callees, which are tail calls. */
+	VECTOR(struct jump_edge) cross_jumps;
 };
 
 /* Built on first use. Short of memory, it holds what fitted. */

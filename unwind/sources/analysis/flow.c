@@ -1,6 +1,10 @@
 #include "unwind/sources/analysis/flow.h"
 
-/* Overlapping instructions can hide a loop's way in. Only a join then brings it to rest. */
+/*
+ * A block with one predecessor takes each new state from it, instead of merging them. Overlapping
+ * instructions can form a loop in which no block has two predecessors, and which would never
+ * converge. So after this many new states, a block is treated as a join.
+ */
 #define MAX_REPLACEMENTS 64
 
 /* The block being run. */
@@ -17,6 +21,7 @@ static bool has_ended(const struct flow *flow)
 	       (flow->is_guess && flow->evidence.is_contradicted);
 }
 
+/* The node's data for this attempt, cleared if it is left over from an earlier one. */
 static struct node_visit *visit_of(const struct flow *flow, struct node *node)
 {
 	if (node->attempt != flow->attempt) {
@@ -26,7 +31,7 @@ static struct node_visit *visit_of(const struct flow *flow, struct node *node)
 	return &node->visit;
 }
 
-/* Lowest address first, so that a loop comes to rest before the code after it is run. */
+/* Blocks run lowest address first, so that a loop converges before the code after it is run. */
 static void enqueue(struct flow *flow, struct node *block)
 {
 	size_t at = flow->queue.count;
@@ -43,26 +48,34 @@ static void enqueue(struct flow *flow, struct node *block)
 	flow->queue.items[at] = block;
 }
 
-/* Concludes that a call does not return, and takes back what was built on its returning. */
-static void blame(struct flow *flow, struct node *call)
+/* If a state has already been carried past the call, the pass must start again without it. */
+static void mark_noreturn(struct flow *flow, struct node *call)
 {
-	call->blamed_in = flow->pass;
+	call->noreturn_pass = flow->pass;
 	flow->must_restart |= call->visit.has_returned;
 }
 
-/* Code that makes no sense is most often code that follows a call which never returns. */
+/*
+ * The path has reached something impossible, such as a return with the frame still there. The usual
+ * cause is that it ran past a noreturn call such as abort(), so the last call is suspected first.
+ * Only if there is none does this count against the seed.
+ */
 static void contradict(struct flow *flow, const struct state *state)
 {
 	struct node *call = map_get(&flow->graph.nodes, state->last_call);
 
 	if (state->is_root || flow->is_settling)
 		return;
-	if (call && call->attempt == flow->attempt && call->blamed_in != flow->pass)
-		blame(flow, call);
+	if (call && call->attempt == flow->attempt && call->noreturn_pass != flow->pass)
+		mark_noreturn(flow, call);
 	else
 		flow->evidence.is_contradicted = true;
 }
 
+/*
+ * Whether two states cannot belong to the same instruction. Their stack pointers may differ only if
+ * a depth is unknown, as after alloca, and both have set up the same frame pointer.
+ */
 static bool frames_differ(const struct state *a, const struct state *b,
 			  const struct unspool_arch *arch)
 {
@@ -76,15 +89,20 @@ static bool frames_differ(const struct state *a, const struct state *b,
 	       fp.base == BASE_INITIAL + arch->fp;
 }
 
+/* An edge leads into code that an earlier pass settled. Their depths should agree. */
 static void meet_settled(struct flow *flow, struct node *node, const struct state *state,
 			 struct node *call)
 {
 	int32_t depth = state_depth(state, flow->graph.arch);
 
-	/* A call that never returns can end anywhere. One to an assembly subroutine does return. */
-	if (call && (state->last_call || depth != node->depth ||
-		     call->instruction.outline.flow != FLOW_CALL ||
-		     !graph_returns_soon(&flow->graph, call->instruction.outline.target)))
+	/*
+	 * Anything may follow a noreturn call, so the edge from a call is no evidence. The
+	 * exception is a call to a short assembly subroutine, which does return: it is direct, and
+	 * made with a misaligned stack.
+	 */
+	if (call &&
+	    (state->last_call || depth != node->depth || call->instruction.info.flow != FLOW_CALL ||
+	     !graph_returns_soon(&flow->graph, call->instruction.info.target)))
 		return;
 	flow->evidence.meets_settled_code = true;
 	if (depth == DEPTH_UNKNOWN || node->depth == DEPTH_UNKNOWN)
@@ -94,7 +112,7 @@ static void meet_settled(struct flow *flow, struct node *node, const struct stat
 		return;
 	}
 	contradict(flow, state);
-	if (!vector_push(&flow->disputed, node))
+	if (!vector_push(&flow->depth_conflicts, node))
 		flow->graph.out_of_memory = true;
 }
 
@@ -116,6 +134,7 @@ static void begin_block(struct flow *flow, struct node *node, const struct state
 	enqueue(flow, node);
 }
 
+/* Merges a state into a block that has several predecessors. */
 static void join_block(struct flow *flow, struct node *node, const struct state *state,
 		       struct node *call)
 {
@@ -123,8 +142,9 @@ static void join_block(struct flow *flow, struct node *node, const struct state 
 	struct node_visit *visit = &node->visit;
 	struct rule rule;
 
+	/* If the frames conflict and one of them came from a call, that call does not return. */
 	if (frames_differ(visit->state, state, arch) && (call || visit->call_before)) {
-		blame(flow, call ? call : visit->call_before);
+		mark_noreturn(flow, call ? call : visit->call_before);
 		return;
 	}
 	visit->is_join = true;
@@ -136,9 +156,9 @@ static void join_block(struct flow *flow, struct node *node, const struct state 
 	enqueue(flow, node);
 }
 
-/* `call` is set if the edge is the return from that call. */
-static void arrive(struct flow *flow, struct node *source, struct node *node,
-		   const struct state *state, struct node *call)
+/* Carries a state from `source` to `node`. `call` is set if the edge is the return from it. */
+static void follow_edge(struct flow *flow, struct node *source, struct node *node,
+			const struct state *state, struct node *call)
 {
 	struct node_visit *visit;
 
@@ -157,12 +177,12 @@ static void arrive(struct flow *flow, struct node *source, struct node *node,
 	} else if (memcmp(visit->state, state, offsetof(struct state, slots)) != 0 ||
 		   memcmp(visit->state->slots, state->slots,
 			  state->slot_count * sizeof(struct slot)) != 0) {
-		/* With one predecessor, its earlier states do not count. */
+		/* The only predecessor has a new state, which replaces its old one. */
 		*visit->state = *state;
 		visit->is_join = ++visit->replacements == MAX_REPLACEMENTS;
 		enqueue(flow, node);
 	}
-	if (call && call->blamed_in != flow->pass) {
+	if (call && call->noreturn_pass != flow->pass) {
 		visit->call_before = call;
 		call->visit.has_returned = true;
 	}
@@ -173,23 +193,29 @@ static bool is_frameless(const struct flow *flow, const struct state *state)
 	return state_depth(state, flow->graph.arch) == flow->graph.arch->call_push;
 }
 
+/*
+ * Whether a jump leaves the function, as opposed to entering one of its fragments. It does if it
+ * leads to the PLT or to a known entry point, or if it is frameless and leads to the start of a
+ * range. The wanted range is exempt from the last test, because it may be the fragment of a
+ * function that has no frame.
+ */
 static bool is_tail_call(struct flow *flow, const struct node *source, const struct node *target,
 			 const struct state *state)
 {
 	if (range_holds(&source->range, target->address))
 		return false;
-	if (target->range.holds_stubs)
+	if (target->range.is_plt)
 		return true;
 	if (is_frameless(flow, state) && target->address == target->range.start &&
-	    source->instruction.outline.flow != FLOW_NEXT &&
+	    source->instruction.info.flow != FLOW_NEXT &&
 	    !range_holds(&flow->wanted, target->address))
 		return true;
 	return target->address == target->range.start &&
 	       graph_is_entry(&flow->graph, target->address);
 }
 
-static void jump(struct flow *flow, struct node *source, uint64_t address,
-		 const struct state *state)
+static void follow_jump(struct flow *flow, struct node *source, uint64_t address,
+			const struct state *state)
 {
 	struct node *target = graph_node(&flow->graph, address);
 
@@ -199,14 +225,19 @@ static void jump(struct flow *flow, struct node *source, uint64_t address,
 		flow->evidence.tail_calls += is_frameless(flow, state);
 		return;
 	}
-	/* Unbounded code has tail calls too, to functions that nothing else calls. */
-	if (flow->is_settling && source->instruction.outline.flow == FLOW_JUMP &&
+	/*
+	 * In unbounded code, a function that is only ever tail-called is not in the code map. Take
+	 * a frameless jump to an aligned address to show one, if it follows an epilogue or leaves
+	 * its range.
+	 */
+	if (flow->is_settling && source->instruction.info.flow == FLOW_JUMP &&
 	    address % FUNCTION_ALIGNMENT == 0 && is_frameless(flow, state) &&
 	    (state->had_frame || !range_holds(&source->range, address)))
 		(void)vector_push(&flow->tail_callees, address);
-	arrive(flow, source, target, state, NULL);
+	follow_edge(flow, source, target, state, NULL);
 }
 
+/* Also true at different depths, if the same frame pointer locates the CFA in both. */
 static bool frames_can_merge(const struct state *a, const struct state *b,
 			     const struct unspool_arch *arch)
 {
@@ -215,32 +246,37 @@ static bool frames_can_merge(const struct state *a, const struct state *b,
 		value_equal(a->registers[arch->fp], b->registers[arch->fp]));
 }
 
-static void note_loose_end(struct flow *flow, const struct state *state, bool is_jump)
+/*
+ * Keeps one candidate for each distinct frame among the indirect jumps, and one for all the calls.
+ * When the list is full, the oldest is dropped.
+ */
+static void note_candidate_seed(struct flow *flow, const struct state *state, bool is_from_jump)
 {
 	const struct unspool_arch *arch = flow->graph.arch;
-	struct loose_end *end = flow->loose_ends;
+	struct candidate_seed *candidate = flow->candidates;
 
 	if (!flow->is_settling || state->is_root)
 		return;
-	while (end < flow->loose_ends + flow->loose_end_count &&
-	       (end->is_jump != is_jump ||
-		(is_jump && !frames_can_merge(&end->state, state, arch))))
-		end++;
-	if (end == flow->loose_ends + MAX_LOOSE_ENDS) {
-		memmove(flow->loose_ends, flow->loose_ends + 1,
-			--flow->loose_end_count * sizeof(*end));
-		end--;
+	while (candidate < flow->candidates + flow->candidate_count &&
+	       (candidate->is_from_jump != is_from_jump ||
+		(is_from_jump && !frames_can_merge(&candidate->state, state, arch))))
+		candidate++;
+	if (candidate == flow->candidates + MAX_CANDIDATE_SEEDS) {
+		memmove(flow->candidates, flow->candidates + 1,
+			--flow->candidate_count * sizeof(*candidate));
+		candidate--;
 	}
-	if (end == flow->loose_ends + flow->loose_end_count) {
-		flow->loose_end_count++;
-		*end = (struct loose_end){ *state, is_jump };
-	} else if (frames_can_merge(&end->state, state, arch)) {
-		state_meet(&end->state, state, arch, BASE_ANCHOR);
+	if (candidate == flow->candidates + flow->candidate_count) {
+		flow->candidate_count++;
+		*candidate = (struct candidate_seed){ *state, is_from_jump };
+	} else if (frames_can_merge(&candidate->state, state, arch)) {
+		state_meet(&candidate->state, state, arch, BASE_ANCHOR);
 	}
-	end->state.last_call = 0;
+	candidate->state.last_call = 0;
 }
 
-static void jump_indirect(struct flow *flow, struct node *node, const struct state *state)
+/* Follows a jump table if its length is known and all of its entries lead to code. */
+static void execute_indirect_jump(struct flow *flow, struct node *node, const struct state *state)
 {
 	struct value table = state->registers[SCRATCH_REGISTER];
 	size_t count = table.kind == VALUE_TABLE_ENTRY ? table.entry_count : 0;
@@ -251,36 +287,40 @@ static void jump_indirect(struct flow *flow, struct node *node, const struct sta
 			count = 0;
 	}
 	for (size_t i = 0; i < count && graph_table_target(&flow->graph, table, i, &target); i++)
-		jump(flow, node, target, state);
+		follow_jump(flow, node, target, state);
 	flow->steps_left -= MIN(flow->steps_left, count);
 	if (!count && is_frameless(flow, state) && state_is_restored(state, flow->graph.arch))
 		flow->evidence.tail_calls++;
-	flow->evidence.dispatches += !is_frameless(flow, state);
+	flow->evidence.jumps_in_frame += !is_frameless(flow, state);
 	if (!count)
-		note_loose_end(flow, state, true);
+		note_candidate_seed(flow, state, true);
 	if (!count && flow->is_settling && table.kind == VALUE_TABLE_ENTRY &&
-	    flow->open_tables.count < MAX_OPEN_TABLES)
+	    flow->unsized_tables.count < MAX_UNSIZED_TABLES)
 		(void)vector_push(
-			&flow->open_tables,
-			(struct open_table){ table, state_depth(state, flow->graph.arch) });
+			&flow->unsized_tables,
+			(struct unsized_table){ table, state_depth(state, flow->graph.arch) });
 }
 
-static void land(struct flow *flow, struct node *node, const struct state *state)
+static void follow_landing_pad(struct flow *flow, struct node *node, const struct state *state)
 {
 	struct state landing = *state;
 
-	landing.registers[flow->graph.arch->sp].offset += node->popped_on_landing;
+	landing.registers[flow->graph.arch->sp].offset += node->args_size;
 	landing.last_call = 0;
-	arrive(flow, node, graph_node(&flow->graph, node->landing_pad), &landing, NULL);
+	follow_edge(flow, node, graph_node(&flow->graph, node->landing_pad), &landing, NULL);
 }
 
 /* Returns whether the path goes on. */
-static bool call(struct flow *flow, struct node *node, struct path *path)
+static bool execute_call(struct flow *flow, struct node *node, struct path *path)
 {
 	int32_t depth = state_depth(&path->state, flow->graph.arch);
 	bool is_aligned = depth == DEPTH_UNKNOWN || depth % flow->graph.arch->stack_alignment == 0;
 
-	/* Running from one function into the next leaves the stack off by a return address. */
+	/*
+	 * A misaligned call after an aligned one: the earlier call did not return, and the path has
+	 * run into the next function. That one's prologue allows for a return address that was
+	 * never pushed.
+	 */
 	if (!is_aligned && path->state.last_call && node->range.kind == RANGE_UNBOUNDED) {
 		contradict(flow, &path->state);
 		return false;
@@ -288,15 +328,15 @@ static bool call(struct flow *flow, struct node *node, struct path *path)
 	flow->evidence.aligned_calls += is_aligned;
 	flow->evidence.misaligned_calls += !is_aligned;
 	if (node->landing_pad)
-		land(flow, node, &path->state);
+		follow_landing_pad(flow, node, &path->state);
 	if (is_aligned)
-		note_loose_end(flow, &path->state, false);
+		note_candidate_seed(flow, &path->state, false);
 	path->state.last_call = is_aligned ? node->address : 0;
 	path->call = node;
-	return node->blamed_in != flow->pass;
+	return node->noreturn_pass != flow->pass;
 }
 
-static void leave(struct flow *flow, const struct state *state)
+static void execute_return(struct flow *flow, const struct state *state)
 {
 	const struct unspool_arch *arch = flow->graph.arch;
 
@@ -307,24 +347,24 @@ static void leave(struct flow *flow, const struct state *state)
 		contradict(flow, state);
 }
 
-static void branch(struct flow *flow, struct node *node, struct path *path)
+static void execute_branch(struct flow *flow, struct node *node, struct path *path)
 {
-	const struct outline *outline = &node->instruction.outline;
+	const struct instruction_info *info = &node->instruction.info;
 	struct state taken = path->state;
 
-	state_assume(&taken, flow->graph.arch, &path->comparison, outline->condition, true);
-	jump(flow, node, outline->target, &taken);
-	state_assume(&path->state, flow->graph.arch, &path->comparison, outline->condition, false);
+	state_assume(&taken, flow->graph.arch, &path->comparison, info->condition, true);
+	follow_jump(flow, node, info->target, &taken);
+	state_assume(&path->state, flow->graph.arch, &path->comparison, info->condition, false);
 }
 
 /* Returns whether the path goes on to the next instruction. */
 static bool execute(struct flow *flow, struct node *node, struct path *path)
 {
 	const struct unspool_arch *arch = flow->graph.arch;
-	const struct outline *outline = &node->instruction.outline;
+	const struct instruction_info *info = &node->instruction.info;
 	int32_t depth;
 
-	if (path->call && !outline->is_padding) {
+	if (path->call && !info->is_padding) {
 		if (node->range.kind == RANGE_UNBOUNDED && node != path->call->next &&
 		    node->address % FUNCTION_ALIGNMENT == 0)
 			(void)vector_push(&flow->padded_calls,
@@ -340,26 +380,26 @@ static bool execute(struct flow *flow, struct node *node, struct path *path)
 		contradict(flow, &path->state);
 		return false;
 	}
-	switch (outline->flow) {
+	switch (info->flow) {
 	case FLOW_BRANCH:
-		branch(flow, node, path);
+		execute_branch(flow, node, path);
 		break;
 	case FLOW_JUMP:
-		jump(flow, node, outline->target, &path->state);
+		follow_jump(flow, node, info->target, &path->state);
 		break;
 	case FLOW_JUMP_INDIRECT:
-		jump_indirect(flow, node, &path->state);
+		execute_indirect_jump(flow, node, &path->state);
 		break;
 	case FLOW_CALL:
 	case FLOW_CALL_INDIRECT:
-		return call(flow, node, path);
+		return execute_call(flow, node, path);
 	case FLOW_RETURN:
-		leave(flow, &path->state);
+		execute_return(flow, &path->state);
 		break;
 	default:
 		break;
 	}
-	return runs_on(outline);
+	return falls_through(info);
 }
 
 static void settle(struct flow *flow, struct node *node, const struct state *state)
@@ -375,14 +415,16 @@ static void settle(struct flow *flow, struct node *node, const struct state *sta
 	flow->graph.out_of_memory |= !node->rule;
 }
 
-/* Whether what lies after a call belongs to some other function, so that it cannot return. */
-static bool is_foreign(struct flow *flow, const struct node *call, const struct node *next)
+/* Whether the code after a call belongs to another function, so that the call cannot return. */
+static bool is_in_other_function(struct flow *flow, const struct node *call,
+				 const struct node *next)
 {
 	if (!range_holds(&call->range, next->address))
 		return call->range.kind != RANGE_UNBOUNDED ||
 		       graph_is_entry(&flow->graph, next->address);
+	/* The cold fragments of many functions lie back to back, and a jump enters each. */
 	return call->range.kind == RANGE_UNBOUNDED && !range_holds(&call->range, flow->seed) &&
-	       graph_is_crossed_to(&flow->graph, next->address);
+	       graph_is_cross_jump_target(&flow->graph, next->address);
 }
 
 static void run_block(struct flow *flow, struct node *block)
@@ -397,14 +439,14 @@ static void run_block(struct flow *flow, struct node *block)
 		if (!execute(flow, node, &path))
 			return;
 		next = graph_next(&flow->graph, node);
-		if (!next || (path.call && is_foreign(flow, path.call, next)))
+		if (!next || (path.call && is_in_other_function(flow, path.call, next)))
 			return;
 		if (!range_holds(&node->range, next->address) && !path.call) {
-			jump(flow, node, next->address, &path.state);
+			follow_jump(flow, node, next->address, &path.state);
 			return;
 		}
 		if (next->is_settled || visit_of(flow, next)->state) {
-			arrive(flow, node, next, &path.state, path.call);
+			follow_edge(flow, node, next, &path.state, path.call);
 			return;
 		}
 	}
@@ -414,21 +456,28 @@ static void begin_attempt(struct flow *flow)
 {
 	for (size_t i = 0; i < flow->blocks.count; i++)
 		free(flow->blocks.items[i]->visit.state);
-	flow->blocks.count = flow->queue.count = flow->disputed.count = flow->padded_calls.count =
-		0;
+	flow->blocks.count = flow->queue.count = flow->depth_conflicts.count =
+		flow->padded_calls.count = 0;
 	flow->attempt++;
 	flow->must_restart = false;
 	flow->evidence = (struct evidence){ .overpopped = flow->evidence.overpopped };
 }
 
-/* Compilers align only what is jumped to or called. If nothing jumps there, a function begins. */
-static void blame_padded_calls(struct flow *flow)
+/*
+ * Compilers pad only before the target of a jump or a call. If no jump leads to the code after the
+ * padding, it begins another function:
+ *
+ *	call abort
+ *	nopw 0(%rax,%rax)
+ *	push %rbp
+ */
+static void mark_padded_calls_noreturn(struct flow *flow)
 {
 	for (size_t i = 0; i < flow->padded_calls.count; i++) {
 		struct padded_call padded = flow->padded_calls.items[i];
 
 		if (!padded.after->visit.state)
-			blame(flow, padded.call);
+			mark_noreturn(flow, padded.call);
 	}
 }
 
@@ -442,7 +491,7 @@ struct evidence flow_run(struct flow *flow, uint64_t address, const struct state
 	flow->is_guess = is_guess;
 	do {
 		begin_attempt(flow);
-		arrive(flow, NULL, graph_node(&flow->graph, address), seed, NULL);
+		follow_edge(flow, NULL, graph_node(&flow->graph, address), seed, NULL);
 		while (flow->queue.count && !has_ended(flow)) {
 			struct node *block = flow->queue.items[--flow->queue.count];
 
@@ -450,35 +499,38 @@ struct evidence flow_run(struct flow *flow, uint64_t address, const struct state
 			run_block(flow, block);
 		}
 		if (!has_ended(flow))
-			blame_padded_calls(flow);
+			mark_padded_calls_noreturn(flow);
 	} while (flow->must_restart);
 	flow->evidence.is_contradicted |= flow->steps_left == 0;
 	return flow->evidence;
 }
 
-/* Where two ways in disagree, the rules that lean on the stack pointer become unknown. */
-static void forget_disputed(struct flow *flow)
+/*
+ * Two passes reached these instructions at different depths. From there on, a rule whose CFA is
+ * based on the stack pointer cannot be trusted.
+ */
+static void drop_conflicting_rules(struct flow *flow)
 {
-	while (flow->disputed.count) {
-		struct node *node = flow->disputed.items[--flow->disputed.count];
+	while (flow->depth_conflicts.count) {
+		struct node *node = flow->depth_conflicts.items[--flow->depth_conflicts.count];
 
 		while (node && node->is_settled && node->depth != DEPTH_UNKNOWN) {
-			const struct outline *outline = &node->instruction.outline;
+			const struct instruction_info *info = &node->instruction.info;
 
 			node->depth = DEPTH_UNKNOWN;
 			if (node->rule && node->rule->cfa.base == flow->graph.arch->sp)
 				node->rule = NULL;
-			if (outline->flow == FLOW_BRANCH || outline->flow == FLOW_JUMP)
-				(void)vector_push(&flow->disputed,
-						  map_get(&flow->graph.nodes, outline->target));
-			node = runs_on(outline) || is_call(outline) ? node->next : NULL;
+			if (info->flow == FLOW_BRANCH || info->flow == FLOW_JUMP)
+				(void)vector_push(&flow->depth_conflicts,
+						  map_get(&flow->graph.nodes, info->target));
+			node = falls_through(info) || is_call(info) ? node->next : NULL;
 		}
 	}
 }
 
 void flow_accept(struct flow *flow)
 {
-	/* Short of its fixed point, a pass may hold states that a later edge would overturn. */
+	/* A pass that ran out of steps has not converged, so its states may be wrong. */
 	if (flow->steps_left == 0)
 		return;
 	flow->is_guess = false;
@@ -486,7 +538,7 @@ void flow_accept(struct flow *flow)
 	for (size_t i = 0; i < flow->blocks.count; i++)
 		run_block(flow, flow->blocks.items[i]);
 	flow->is_settling = false;
-	forget_disputed(flow);
+	drop_conflicting_rules(flow);
 }
 
 void flow_clear(struct flow *flow)
@@ -494,9 +546,9 @@ void flow_clear(struct flow *flow)
 	begin_attempt(flow);
 	free(flow->blocks.items);
 	free(flow->queue.items);
-	free(flow->disputed.items);
+	free(flow->depth_conflicts.items);
 	free(flow->padded_calls.items);
 	free(flow->tail_callees.items);
-	free(flow->open_tables.items);
+	free(flow->unsized_tables.items);
 	graph_clear(&flow->graph);
 }

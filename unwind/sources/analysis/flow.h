@@ -1,47 +1,64 @@
 /*
- * One data-flow pass: carries a state from a seed along every edge, to a fixed point.
+ * One data-flow pass. It starts from a seed, which is a state at one address, and carries that
+ * along every edge until it reaches a fixed point.
  *
  * A pass changes nothing until it is accepted, so a seed can be a guess: the evidence tells how
- * well the code bore it out.
+ * well the code agreed with it. Accepting a pass settles the instructions that it reached. They get
+ * their rules, and later passes stop at them.
+ *
+ * Calls are assumed to return until the code after one makes no sense. That call is then marked as
+ * noreturn, and the pass makes another attempt from its seed.
  */
 #pragma once
 
 #include "unwind/sources/analysis/graph.h"
 
+/* What a pass saw for and against its seed. */
 struct evidence {
-	/* Returns with the frame gone, and meetings with settled code at its own depth. */
+	/*
+	 * Frameless returns with every callee-saved register restored, and edges into settled code
+	 * at the depth that it already has. A wrong seed is unlikely to give either.
+	 */
 	unsigned proofs;
+	/* All return instructions. */
 	unsigned returns;
-	/* Jumps out of the function with the frame gone. */
+	/* Frameless jumps out of the function. */
 	unsigned tail_calls;
-	/* Indirect jumps with the frame still there. */
-	unsigned dispatches;
+	/* Indirect jumps with the frame still there, as in a switch. */
+	unsigned jumps_in_frame;
+	/* Calls with the stack aligned as the ABI requires, or at an unknown depth. */
 	unsigned aligned_calls;
 	unsigned misaligned_calls;
 	bool meets_settled_code;
 	/* The code cannot run from this seed. */
 	bool is_contradicted;
-	/* By how many bytes some path popped past the return address. */
+	/* If a path popped past the CFA: how far sp rose above its value at entry. */
 	int32_t overpopped;
 };
 
-/* A state in which the function may go on at a place that no edge leads to. */
-struct loose_end {
+/*
+ * A state to try as the seed for code that no known edge leads to, such as a case of a switch whose
+ * jump table was not understood.
+ */
+struct candidate_seed {
 	struct state state;
-	/* It is that of a jump to we know not where. Otherwise it is only the body's usual state.
+	/*
+	 * It is the state at an indirect jump with unknown targets. Otherwise it is the state at
+	 * the function's calls, which is usually that of its whole body.
 	 */
-	bool is_jump;
+	bool is_from_jump;
 };
 
-#define MAX_LOOSE_ENDS 6
-#define MAX_OPEN_TABLES 64
+#define MAX_CANDIDATE_SEEDS 6
+#define MAX_UNSIZED_TABLES 64
 
-/* A jump through a table whose length no check gave away. */
-struct open_table {
+/* A jump table whose length is unknown, as no bounds check was seen, and the depth at its jump. */
+struct unsized_table {
 	struct value table;
 	int32_t depth;
 };
 
+/* A call, and the first instruction after the padding that follows it. */
 struct padded_call {
 	struct node *call;
 	struct node *after;
@@ -53,19 +70,22 @@ struct flow {
 	struct code_range wanted;
 	uint64_t steps_left;
 
-	/* Filled in by accepted passes. Whoever starts on another function empties them. */
-	struct loose_end loose_ends[MAX_LOOSE_ENDS];
-	size_t loose_end_count;
+	/* Filled in by accepted passes. The solver drops the candidates at each new function. */
+	struct candidate_seed candidates[MAX_CANDIDATE_SEEDS];
+	size_t candidate_count;
+	/* Targets of jumps that look like tail calls, and so probably begin functions. */
 	VECTOR(uint64_t) tail_callees;
-	VECTOR(struct open_table) open_tables;
+	VECTOR(struct unsized_table) unsized_tables;
 
 	/* The pass under way. */
 	uint64_t seed;
 	const struct state *seed_state;
+	/* Serial numbers. Nodes are stamped with them, so none needs a reset between passes. */
 	uint32_t pass;
 	uint32_t attempt;
 	bool is_guess;
 	bool must_restart;
+	/* flow_accept is running each block once more, with its final state. */
 	bool is_settling;
 	struct evidence evidence;
 	VECTOR(struct node *) blocks;
@@ -73,10 +93,13 @@ struct flow {
 	/* Calls in unbounded code after which padding leads to an aligned instruction. */
 	VECTOR(struct padded_call) padded_calls;
 	/* Settled instructions that the pass reached at another depth. */
-	VECTOR(struct node *) disputed;
+	VECTOR(struct node *) depth_conflicts;
 };
 
-/* A guess ends at its first contradiction. Any other pass goes on around it. */
+/*
+ * Runs a pass from `address`. With `is_guess`, it ends at the first contradiction. Otherwise only
+ * the contradicted path ends.
+ */
 struct evidence flow_run(struct flow *flow, uint64_t address, const struct state *seed,
 			 bool is_guess);
 /* Settles every instruction that the last pass reached, and gives it its rule. */

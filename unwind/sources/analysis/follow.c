@@ -1,4 +1,8 @@
-/* Runs forward from an instruction to a return, and reads the frame off what it undoes. */
+/*
+ * Runs forward from an instruction to a return, and infers the frame from what the code pops on the
+ * way. Values are relative to the registers at the starting instruction, so the state at the return
+ * is that instruction's rule.
+ */
 #include "unwind/sources/analysis/analysis.h"
 #include "unwind/sources/analysis/state.h"
 
@@ -17,20 +21,27 @@ struct path {
 
 struct search {
 	const struct code_source *code;
+	/* The taken sides of branches, which are still to be followed. */
 	struct path waiting[MAX_WAITING_PATHS];
 	size_t waiting_count;
 	struct map visited;
 	unsigned steps;
 	unsigned returns;
-	bool is_disputed;
-	/* After a call, it reaches for a local through the frame pointer that it began with. */
+	bool returns_disagree;
+	/*
+	 * After a call, the code loads a local through its original frame pointer, so it has a
+	 * frame record. This is used if no return is found.
+	 */
 	bool uses_frame;
 	struct rule *rule;
+	/* The first indirect jump that may be a tail call. It stands in if no return is found. */
 	bool has_tail_call;
 	struct path tail_call;
-	/* To a known address. It is a last resort, as it may be a throw that leaves several frames.
+	/*
+	 * JIT code's movabs $TARGET, %r10; jmp *%r10. It is followed only if no return is found, as
+	 * it may be a throw that leaves several frames.
 	 */
-	struct path far_jump;
+	struct path absolute_jump;
 	uint64_t window_start;
 	size_t window_size;
 	uint8_t window[WINDOW_SIZE];
@@ -56,12 +67,13 @@ static bool is_generated(const struct search *search)
 	return search->code->is_prologue;
 }
 
+/* Whether the value is relative to a register at the starting instruction. */
 static bool is_initial(struct value value)
 {
 	return value.base >= BASE_INITIAL && value.base < BASE_ANCHOR;
 }
 
-/* Says where a value at the return is to be found at the start, given the CFA. */
+/* Expresses a value that is known at the return as a place in the starting instruction's rule. */
 static struct place place_of(struct value value, struct value cfa)
 {
 	struct place place = { .base = (uint8_t)(value.base - BASE_INITIAL),
@@ -75,7 +87,8 @@ static struct place place_of(struct value value, struct value cfa)
 	return place;
 }
 
-static bool has_unlinked_frame(const struct path *path, const struct unspool_arch *arch)
+/* Whether the frame pointer was reloaded from the slot that it pointed at, as by leave. */
+static bool has_popped_frame_record(const struct path *path, const struct unspool_arch *arch)
 {
 	return arch->call_push &&
 	       value_equal(path->state.registers[arch->fp],
@@ -89,12 +102,18 @@ static void note_return(struct search *search, const struct path *path)
 	struct rule rule;
 
 	cfa.offset += arch->call_push;
-	/* It drops its arguments as it returns, however many they are. */
-	if (!is_initial(cfa) && has_unlinked_frame(path, arch))
+	/*
+	 * An epilogue that pops a variable number of arguments, as V8's do, loses track of the
+	 * stack pointer. The frame record still gives the CFA.
+	 */
+	if (!is_initial(cfa) && has_popped_frame_record(path, arch))
 		cfa = value_relative(BASE_INITIAL + arch->fp, 2 * arch->word_size);
 	if (!is_initial(cfa))
 		return;
-	/* Past a call that never returns lies another function, which is out of alignment. */
+	/*
+	 * By this CFA, the call on the way had a misaligned stack. So that call does not return,
+	 * and the path has run into another function.
+	 */
 	if (value_is_from(path->call_sp, cfa.base) &&
 	    (cfa.offset - path->call_sp.offset) % arch->stack_alignment != 0)
 		return;
@@ -116,9 +135,10 @@ static void note_return(struct search *search, const struct path *path)
 	if (search->returns++ == 0)
 		*search->rule = rule;
 	else if (rule.cfa.base == search->rule->cfa.base)
-		search->is_disputed |= rule.cfa.offset != search->rule->cfa.offset;
+		search->returns_disagree |= rule.cfa.offset != search->rule->cfa.offset;
 }
 
+/* After a call, a prologue only shows that the call did not return, so it does not count. */
 static bool is_at_prologue(const struct search *search, const struct path *path)
 {
 	const struct code_source *code = search->code;
@@ -128,23 +148,27 @@ static bool is_at_prologue(const struct search *search, const struct path *path)
 	       code->is_prologue(code->arch, search->window + offset, search->window_size - offset);
 }
 
+/* Keeps an indirect jump as a fallback. One with an index register is a switch, not a tail call. */
 static void note_jump(struct search *search, const struct path *path,
 		      const struct instruction *jump)
 {
-	bool leaves = has_unlinked_frame(path, search->code->arch) ||
-		      (is_generated(search) && path->call_sp.kind == VALUE_UNKNOWN);
+	bool may_be_tail_call = has_popped_frame_record(path, search->code->arch) ||
+				(is_generated(search) && path->call_sp.kind == VALUE_UNKNOWN);
 	struct value target = path->state.registers[SCRATCH_REGISTER];
 
-	if (is_generated(search) && target.kind == VALUE_CONSTANT && !search->far_jump.address) {
-		search->far_jump = *path;
-		search->far_jump.address = (uint64_t)target.offset;
+	if (is_generated(search) && target.kind == VALUE_CONSTANT &&
+	    !search->absolute_jump.address) {
+		search->absolute_jump = *path;
+		search->absolute_jump.address = (uint64_t)target.offset;
 	}
-	if (leaves && !search->has_tail_call && jump->operations[0].index == NO_REGISTER) {
+	if (may_be_tail_call && !search->has_tail_call &&
+	    jump->operations[0].index == NO_REGISTER) {
 		search->has_tail_call = true;
 		search->tail_call = *path;
 	}
 }
 
+/* Whether it is a load such as mov -8(%rbp), %rax, after a call and with the original rbp. */
 static bool reads_local(const struct path *path, const struct instruction *instruction,
 			const struct unspool_arch *arch)
 {
@@ -162,7 +186,7 @@ static void follow(struct search *search, struct path *path)
 	const struct unspool_arch *arch = search->code->arch;
 	struct comparison comparison = NO_COMPARISON;
 	struct instruction instruction;
-	const struct outline *outline = &instruction.outline;
+	const struct instruction_info *info = &instruction.info;
 
 	while (search->steps < MAX_STEPS && !map_get(&search->visited, path->address) &&
 	       map_add(&search->visited, path->address, search) &&
@@ -175,27 +199,30 @@ static void follow(struct search *search, struct path *path)
 		search->uses_frame |= reads_local(path, &instruction, arch);
 		state_apply(&path->state, arch, &instruction,
 			    BASE_ANCHOR + (int32_t)search->steps++, &comparison);
-		path->address += outline->length;
-		if (outline->flow == FLOW_JUMP) {
-			path->address = outline->target;
-		} else if (outline->flow == FLOW_BRANCH) {
-			/* A loop may move the stack pointer, so its end says where that is. */
+		path->address += info->length;
+		if (info->flow == FLOW_JUMP) {
+			path->address = info->target;
+		} else if (info->flow == FLOW_BRANCH) {
+			/*
+			 * Both sides learn from the condition: that which ends a stack-probe loop
+			 * says where the stack pointer is.
+			 */
 			if (search->waiting_count < MAX_WAITING_PATHS) {
 				struct path *taken = &search->waiting[search->waiting_count++];
 
 				*taken = *path;
-				taken->address = outline->target;
-				state_assume(&taken->state, arch, &comparison, outline->condition,
+				taken->address = info->target;
+				state_assume(&taken->state, arch, &comparison, info->condition,
 					     true);
 			}
-			state_assume(&path->state, arch, &comparison, outline->condition, false);
-		} else if (is_call(outline)) {
+			state_assume(&path->state, arch, &comparison, info->condition, false);
+		} else if (is_call(info)) {
 			if (path->call_sp.kind == VALUE_UNKNOWN)
 				path->call_sp = path->state.registers[arch->sp];
-		} else if (outline->flow != FLOW_NEXT) {
-			if (outline->flow == FLOW_RETURN)
+		} else if (info->flow != FLOW_NEXT) {
+			if (info->flow == FLOW_RETURN)
 				note_return(search, path);
-			else if (outline->flow == FLOW_JUMP_INDIRECT)
+			else if (info->flow == FLOW_JUMP_INDIRECT)
 				note_jump(search, path, &instruction);
 			return;
 		}
@@ -208,8 +235,8 @@ static bool take_path(struct search *search, struct path *ret)
 		*ret = search->waiting[--search->waiting_count];
 		return true;
 	}
-	*ret = search->far_jump;
-	search->far_jump.address = 0;
+	*ret = search->absolute_jump;
+	search->absolute_jump.address = 0;
 	return ret->address && !search->returns;
 }
 
@@ -232,9 +259,9 @@ bool follow_to_return(const struct code_source *code, uint64_t address, bool is_
 		follow(search, &path);
 	if (!search->returns && search->has_tail_call)
 		note_return(search, &search->tail_call);
-	found = search->returns && !search->is_disputed;
+	found = search->returns && !search->returns_disagree;
 	if (!search->returns && search->uses_frame) {
-		rule_init_linked_frame(ret, code->arch);
+		rule_init_frame_record(ret, code->arch);
 		found = true;
 	}
 	map_clear(&search->visited);

@@ -4,7 +4,7 @@
 #define MAX_NODES 300000
 /* How much of a callee is looked at, to learn what a call does. */
 #define LONGEST_CALLEE 4096
-/* In instructions. */
+/* How many instructions graph_returns_soon looks at. */
 #define LONGEST_SUBROUTINE 1024
 
 void graph_clear(struct graph *graph)
@@ -13,6 +13,7 @@ void graph_clear(struct graph *graph)
 	landing_pads_clear(&graph->pads);
 }
 
+/* Makes `graph->range` and `graph->pads` those of the address. False outside the code. */
 static bool enter_range(struct graph *graph, uint64_t address)
 {
 	struct fde fde;
@@ -29,7 +30,7 @@ static bool enter_range(struct graph *graph, uint64_t address)
 
 static void refine_call(struct graph *graph, struct node *node)
 {
-	const struct outline *call = &node->instruction.outline;
+	const struct instruction_info *call = &node->instruction.info;
 	struct code_range callee;
 	const uint8_t *code;
 	size_t size;
@@ -53,12 +54,12 @@ static void decode(struct graph *graph, struct node *node)
 						     node->address, &node->instruction);
 	if (!node->is_valid)
 		node->instruction =
-			(struct instruction){ .outline = { .length = graph->arch->call_push ? 1 : 4,
-							   .flow = FLOW_TRAP } };
-	if (node->instruction.outline.flow == FLOW_CALL && graph->arch->refine_call)
+			(struct instruction){ .info = { .length = graph->arch->call_push ? 1 : 4,
+							.flow = FLOW_TRAP } };
+	if (node->instruction.info.flow == FLOW_CALL && graph->arch->refine_call)
 		refine_call(graph, node);
 	node->landing_pad = landing_pad_for(&graph->pads, node->address, &popped);
-	node->popped_on_landing = (uint32_t)popped;
+	node->args_size = (uint32_t)popped;
 }
 
 struct node *graph_node(struct graph *graph, uint64_t address)
@@ -83,7 +84,7 @@ struct node *graph_node(struct graph *graph, uint64_t address)
 struct node *graph_next(struct graph *graph, struct node *node)
 {
 	if (!node->next)
-		node->next = graph_node(graph, node->address + node->instruction.outline.length);
+		node->next = graph_node(graph, node->address + node->instruction.info.length);
 	return node->next;
 }
 
@@ -103,12 +104,12 @@ bool graph_is_entry(struct graph *graph, uint64_t address)
 	return code_map_is_callee(code_map_get(graph->analyser, graph->map_kind), address);
 }
 
-bool graph_is_crossed_to(struct graph *graph, uint64_t address)
+bool graph_is_cross_jump_target(struct graph *graph, uint64_t address)
 {
 	const struct code_map *map = code_map_get(graph->analyser, graph->map_kind);
-	size_t after = vector_count_up_to(&map->crossings, address);
+	size_t after = vector_count_up_to(&map->cross_jumps, address);
 
-	return after && map->crossings.items[after - 1].target == address;
+	return after && map->cross_jumps.items[after - 1].target == address;
 }
 
 bool graph_returns_soon(struct graph *graph, uint64_t address)
@@ -116,14 +117,14 @@ bool graph_returns_soon(struct graph *graph, uint64_t address)
 	struct node *node = graph_node(graph, address);
 
 	for (unsigned count = 0; node && count < LONGEST_SUBROUTINE; count++) {
-		const struct outline *outline = &node->instruction.outline;
+		const struct instruction_info *info = &node->instruction.info;
 
-		if (outline->flow == FLOW_JUMP)
-			node = graph_node(graph, outline->target);
-		else if (runs_on(outline))
+		if (info->flow == FLOW_JUMP)
+			node = graph_node(graph, info->target);
+		else if (falls_through(info))
 			node = graph_next(graph, node);
 		else
-			return outline->flow == FLOW_RETURN;
+			return info->flow == FLOW_RETURN;
 	}
 	return false;
 }

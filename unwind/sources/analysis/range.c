@@ -1,6 +1,10 @@
 /*
- * Decides where passes start in a range, and in what state: at its entry, from the functions that
- * jump into it, and last at whatever code those passes did not reach.
+ * Builds the profile of one range, by choosing where data-flow passes start and with what seed:
+ *
+ *	1. At the range's start, if a function is known to begin there.
+ *	2. In its predecessors, the ranges that jump or fall into it. This is how a fragment
+ *	   such as foo.cold gets the frame of foo.
+ *	3. At any code that is still unreached, with the guessed seed that fits it best.
  */
 #include "unwind/sources/analysis/analysis.h"
 #include "unwind/sources/analysis/flow.h"
@@ -8,14 +12,15 @@
 /* Instructions run for one range, over all its passes. */
 #define MAX_STEPS 8000000
 #define MAX_ANALYSED_RANGE (4 << 20)
-/* How many jumps back we look for the function that a piece belongs to. */
-#define MAX_ANCESTRY 3
+/* How many jumps back we look for the function that a fragment belongs to. */
+#define MAX_PREDECESSOR_LEVELS 3
 #define MAX_SOLVED_RANGES 256
-/* The loader's resolver is entered with two words pushed. */
+/* The PLT enters _dl_runtime_resolve with two words pushed below the return address. */
 #define MAX_PUSHED_AT_ENTRY 16
-/* Longer ranges are searched for a fall into the next one only if that is cheap. */
-#define MAX_FALLING_RANGE 4096
-#define LONGEST_OPEN_TABLE 64
+/* Finding a range's last instruction means scanning all of it, so longer ones are skipped. */
+#define MAX_FALL_THROUGH_SCAN 4096
+/* How many entries are read from a jump table whose length is unknown. */
+#define LONGEST_UNSIZED_TABLE 64
 
 struct solver {
 	struct flow flow;
@@ -26,6 +31,7 @@ struct solver {
 	struct state entry_state;
 };
 
+/* Records that a function or fragment begins here, to divide an unbounded range for naming. */
 static void note_entry(struct solver *solver, uint64_t address)
 {
 	const struct code_range *wanted = &solver->flow.wanted;
@@ -35,6 +41,7 @@ static void note_entry(struct solver *solver, uint64_t address)
 		solver->profile.out_of_memory = true;
 }
 
+/* Runs a pass that takes the code at `address` to have no caller. */
 static struct evidence try_root(struct solver *solver, uint64_t address)
 {
 	state_init_entry(&solver->entry_state, solver->flow.graph.arch, 0);
@@ -42,7 +49,10 @@ static struct evidence try_root(struct solver *solver, uint64_t address)
 	return flow_run(&solver->flow, address, &solver->entry_state, true);
 }
 
-/* Linkers give some libraries an entry point that is an ordinary function, which returns. */
+/*
+ * The ELF entry point is a root. But linkers give some libraries one that is an ordinary function,
+ * which shows by its returning.
+ */
 static bool solve_process_entry(struct solver *solver, uint64_t address)
 {
 	if (try_root(solver, address).returns &&
@@ -59,7 +69,11 @@ static struct evidence run_from_entry(struct solver *solver, uint64_t address, i
 	return flow_run(&solver->flow, address, &solver->entry_state, is_guess);
 }
 
-/* A function that drops more than it took, and then jumps on, was entered with that much pushed. */
+/*
+ * Runs a pass that takes `address` to be a function's entry. If the code pops more than it pushed
+ * and ends in a tail call, as _dl_runtime_resolve does, it was entered with that much extra on the
+ * stack, and the pass is run again to match.
+ */
 static struct evidence try_entry(struct solver *solver, uint64_t address)
 {
 	struct evidence evidence = run_from_entry(solver, address, 0, true);
@@ -81,7 +95,10 @@ static void solve_known_entry(struct solver *solver, uint64_t address)
 	    (address == graph->analyser->object->entry && solve_process_entry(solver, address)) ||
 	    !graph_is_entry(graph, address))
 		return;
-	/* A name can stand at any label, but what is called is an entry whatever follows. */
+	/*
+	 * A symbol may be only a label inside a function, so a contradiction rules it out. The
+	 * target of a call is an entry regardless.
+	 */
 	if (try_entry(solver, address).is_contradicted) {
 		if (!code_map_is_callee(code_map_get(graph->analyser, graph->map_kind), address))
 			return;
@@ -90,6 +107,7 @@ static void solve_known_entry(struct solver *solver, uint64_t address)
 	flow_accept(&solver->flow);
 }
 
+/* How well the code bears out a guessed seed, from worst to best. */
 enum verdict { VERDICT_FALSE, VERDICT_DOUBTFUL, VERDICT_POSSIBLE, VERDICT_LIKELY, VERDICT_PROVEN };
 
 static enum verdict judge(const struct evidence *evidence)
@@ -100,47 +118,51 @@ static enum verdict judge(const struct evidence *evidence)
 		return VERDICT_PROVEN;
 	if (evidence->misaligned_calls)
 		return VERDICT_DOUBTFUL;
-	return evidence->tail_calls || evidence->aligned_calls || evidence->dispatches
+	return evidence->tail_calls || evidence->aligned_calls || evidence->jumps_in_frame
 		       ? VERDICT_LIKELY
 		       : VERDICT_POSSIBLE;
 }
 
-/* Tables lie side by side, so an address belongs to the one that has it soonest. */
+/*
+ * The depth at the jump whose table leads to `address`. Jump tables lie side by side, so reading
+ * past the end of one runs into the next. The address belongs to the table that has it at the
+ * lowest index.
+ */
 static int32_t depth_by_tables(struct flow *flow, uint64_t address)
 {
 	int32_t depth = DEPTH_UNKNOWN;
-	size_t soonest = LONGEST_OPEN_TABLE;
+	size_t lowest_index = LONGEST_UNSIZED_TABLE;
 	uint64_t target;
 
-	for (size_t i = 0; i < flow->open_tables.count; i++) {
-		const struct open_table *open = &flow->open_tables.items[i];
+	for (size_t i = 0; i < flow->unsized_tables.count; i++) {
+		const struct unsized_table *unsized = &flow->unsized_tables.items[i];
 
-		for (size_t k = 0;
-		     k < soonest && graph_table_target(&flow->graph, open->table, k, &target);
+		for (size_t k = 0; k < lowest_index &&
+				   graph_table_target(&flow->graph, unsized->table, k, &target);
 		     k++) {
 			if (target == address) {
-				soonest = k;
-				depth = open->depth;
+				lowest_index = k;
+				depth = unsized->depth;
 			}
 		}
 	}
 	return depth;
 }
 
-/* Tries the loose ends of one kind. Returns the best, or NULL if two are equally good. */
-static const struct state *best_loose_end(struct solver *solver, uint64_t address, bool is_jump,
-					  enum verdict *verdict_ret)
+/* Tries each candidate of one kind at `address`. Returns the best, or NULL for none or a tie. */
+static const struct state *best_candidate_seed(struct solver *solver, uint64_t address,
+					       bool is_from_jump, enum verdict *verdict_ret)
 {
 	struct flow *flow = &solver->flow;
-	int32_t depth = is_jump ? depth_by_tables(flow, address) : DEPTH_UNKNOWN;
+	int32_t depth = is_from_jump ? depth_by_tables(flow, address) : DEPTH_UNKNOWN;
 	const struct state *best = NULL;
 
 	*verdict_ret = VERDICT_FALSE;
-	for (size_t i = 0; i < flow->loose_end_count && *verdict_ret != VERDICT_PROVEN; i++) {
-		const struct loose_end *end = &flow->loose_ends[i];
+	for (size_t i = 0; i < flow->candidate_count && *verdict_ret != VERDICT_PROVEN; i++) {
+		const struct candidate_seed *end = &flow->candidates[i];
 		struct evidence evidence;
 
-		if (end->is_jump != is_jump ||
+		if (end->is_from_jump != is_from_jump ||
 		    (depth != DEPTH_UNKNOWN && state_depth(&end->state, flow->graph.arch) != depth))
 			continue;
 		evidence = flow_run(flow, address, &end->state, true);
@@ -151,6 +173,7 @@ static const struct state *best_loose_end(struct solver *solver, uint64_t addres
 	return best;
 }
 
+/* Only the last pass can be accepted, so the seed is run again if another was tried since. */
 static void accept_guess(struct solver *solver, uint64_t address, const struct state *seed)
 {
 	if (solver->flow.seed_state != seed)
@@ -158,6 +181,7 @@ static void accept_guess(struct solver *solver, uint64_t address, const struct s
 	flow_accept(&solver->flow);
 }
 
+/* Accepts `address` as a function's entry if the verdict on that is at least `needed`. */
 static bool guess_entry(struct solver *solver, const struct code_range *range, uint64_t address,
 			enum verdict needed)
 {
@@ -168,36 +192,46 @@ static bool guess_entry(struct solver *solver, const struct code_range *range, u
 	if (range->kind == RANGE_UNBOUNDED &&
 	    (!evidence.meets_settled_code || address % FUNCTION_ALIGNMENT == 0)) {
 		note_entry(solver, address);
-		solver->flow.loose_end_count = 0;
+		solver->flow.candidate_count = 0;
 	}
 	flow_accept(&solver->flow);
 	return true;
 }
 
-/* Code that no edge leads to: a case of a switch, another function, or data. */
-static void guess(struct solver *solver, const struct code_range *range, uint64_t address)
+/*
+ * Finds a seed for code that no edge leads to, which may be a case of a switch, another function,
+ * or data. In order of preference, it takes:
+ *
+ *	1. The state at an indirect jump, if that is proven and an entry would not fit as well.
+ *	2. A function's entry.
+ *	3. The state at an indirect jump, on weaker evidence.
+ *	4. The state at the function's calls, if that is proven.
+ *
+ * If none fits, the code gets no rule.
+ */
+static void guess_seed(struct solver *solver, const struct code_range *range, uint64_t address)
 {
 	const struct unspool_arch *arch = solver->flow.graph.arch;
 	bool may_be_entry = range->kind == RANGE_UNBOUNDED || address == range->start;
 	enum verdict verdict;
-	const struct state *best = best_loose_end(solver, address, true, &verdict);
-	bool is_framed = best && state_depth(best, arch) != arch->call_push;
+	const struct state *best = best_candidate_seed(solver, address, true, &verdict);
+	bool has_frame = best && state_depth(best, arch) != arch->call_push;
 
-	if (range->holds_stubs) {
+	if (range->is_plt) {
 		note_entry(solver, address);
 		guess_entry(solver, range, address, VERDICT_DOUBTFUL);
 		return;
 	}
-	if (verdict == VERDICT_PROVEN && (is_framed || !may_be_entry)) {
+	if (verdict == VERDICT_PROVEN && (has_frame || !may_be_entry)) {
 		accept_guess(solver, address, best);
 		return;
 	}
 	if (guess_entry(solver, range, address,
-			may_be_entry && (verdict < VERDICT_LIKELY || !is_framed) ? VERDICT_LIKELY
+			may_be_entry && (verdict < VERDICT_LIKELY || !has_frame) ? VERDICT_LIKELY
 										 : VERDICT_PROVEN))
 		return;
 	if (!best || verdict < (may_be_entry ? VERDICT_LIKELY : VERDICT_POSSIBLE)) {
-		best = best_loose_end(solver, address, false, &verdict);
+		best = best_candidate_seed(solver, address, false, &verdict);
 		if (verdict != VERDICT_PROVEN)
 			return;
 	}
@@ -213,15 +247,18 @@ static struct node *next_unreached(struct graph *graph, uint64_t address, uint64
 
 		if (!node)
 			return NULL;
-		next = address + node->instruction.outline.length;
-		/* Read as code, data can run over the start of a real instruction. */
+		next = address + node->instruction.info.length;
+		/*
+		 * Data that is decoded as code can overlap a settled instruction. Resume at that
+		 * one.
+		 */
 		for (address++; !node->is_settled && address < next; address++) {
 			if (graph_is_settled(graph, address))
 				break;
 		}
 		if (node->is_settled)
 			address = next;
-		else if (address == next && node->is_valid && !node->instruction.outline.is_padding)
+		else if (address == next && node->is_valid && !node->instruction.info.is_padding)
 			return node;
 	}
 	return NULL;
@@ -230,14 +267,14 @@ static struct node *next_unreached(struct graph *graph, uint64_t address, uint64
 /* Where the straight run of code from `node` ends. */
 static uint64_t end_of_run(struct graph *graph, struct node *node, uint64_t end)
 {
-	while (runs_on(&node->instruction.outline) && !node->instruction.outline.is_padding) {
+	while (falls_through(&node->instruction.info) && !node->instruction.info.is_padding) {
 		struct node *next = graph_next(graph, node);
 
 		if (!next || next->is_settled || next->address >= end)
 			break;
 		node = next;
 	}
-	return node->address + node->instruction.outline.length;
+	return node->address + node->instruction.info.length;
 }
 
 static void solve_unreached(struct solver *solver, const struct code_range *range, uint64_t address)
@@ -246,31 +283,36 @@ static void solve_unreached(struct solver *solver, const struct code_range *rang
 	struct node *node;
 
 	while (solver->flow.steps_left && (node = next_unreached(graph, address, range->end))) {
-		guess(solver, range, node->address);
+		guess_seed(solver, range, node->address);
 		address = node->is_settled ? node->address : end_of_run(graph, node, range->end);
 	}
 }
 
-static bool ends_by_running_on(struct graph *graph, const struct code_range *range)
+/*
+ * Whether the range's last instruction goes on into the next range. A call at the end of a function
+ * with known bounds is noreturn, so it does not.
+ */
+static bool falls_off_end(struct graph *graph, const struct code_range *range)
 {
-	struct outline outline = { .flow = FLOW_TRAP };
+	struct instruction_info info = { .flow = FLOW_TRAP };
 	size_t size = range->end - range->start;
-	const uint8_t *code = size <= MAX_FALLING_RANGE
+	const uint8_t *code = size <= MAX_FALL_THROUGH_SCAN
 				      ? object_load(graph->analyser->object, range->start, &size)
 				      : NULL;
 
-	for (size_t at = 0; code && at < size; at += outline.length) {
-		if (!graph->arch->scan(code + at, size - at, range->start + at, &outline))
+	for (size_t at = 0; code && at < size; at += info.length) {
+		if (!graph->arch->scan(code + at, size - at, range->start + at, &info))
 			return false;
 	}
-	return is_call(&outline) ? range->kind == RANGE_UNBOUNDED
-				 : runs_on(&outline) && !outline.is_padding;
+	return is_call(&info) ? range->kind == RANGE_UNBOUNDED
+			      : falls_through(&info) && !info.is_padding;
 }
 
-static void solve(struct solver *solver, const struct code_range *range, unsigned ancestry);
+static void solve(struct solver *solver, const struct code_range *range, unsigned level);
 
-/* NOLINTNEXTLINE(misc-no-recursion): MAX_ANCESTRY bounds it. */
-static void solve_ways_in(struct solver *solver, const struct code_range *range, unsigned ancestry)
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_PREDECESSOR_LEVELS bounds it. */
+static void solve_predecessors(struct solver *solver, const struct code_range *range,
+			       unsigned level)
 {
 	struct graph *graph = &solver->flow.graph;
 	const struct code_map *map = code_map_get(graph->analyser, graph->map_kind);
@@ -278,26 +320,26 @@ static void solve_ways_in(struct solver *solver, const struct code_range *range,
 
 	if (!graph_is_settled(graph, range->start) &&
 	    find_code_range(graph->analyser, range->start - 1, &source) &&
-	    ends_by_running_on(graph, &source))
-		solve(solver, &source, ancestry + 1);
-	for (size_t i = vector_count_up_to(&map->crossings, range->start - 1);
-	     i < map->crossings.count && map->crossings.items[i].target < range->end; i++) {
-		struct crossing jump = map->crossings.items[i];
+	    falls_off_end(graph, &source))
+		solve(solver, &source, level + 1);
+	for (size_t i = vector_count_up_to(&map->cross_jumps, range->start - 1);
+	     i < map->cross_jumps.count && map->cross_jumps.items[i].target < range->end; i++) {
+		struct jump_edge jump = map->cross_jumps.items[i];
 		size_t solved_before = solver->solved_count;
 
 		if (graph_is_settled(graph, jump.target) ||
 		    !find_code_range(graph->analyser, jump.source, &source))
 			continue;
 		if (range->kind == RANGE_UNBOUNDED)
-			solver->flow.loose_end_count = 0;
-		solve(solver, &source, ancestry + 1);
+			solver->flow.candidate_count = 0;
+		solve(solver, &source, level + 1);
 		if (solver->solved_count != solved_before && graph_is_settled(graph, jump.target))
 			note_entry(solver, jump.target);
 	}
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): MAX_ANCESTRY bounds it. */
-static void solve(struct solver *solver, const struct code_range *range, unsigned ancestry)
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_PREDECESSOR_LEVELS bounds it. */
+static void solve(struct solver *solver, const struct code_range *range, unsigned level)
 {
 	struct graph *graph = &solver->flow.graph;
 	struct node *first;
@@ -310,15 +352,19 @@ static void solve(struct solver *solver, const struct code_range *range, unsigne
 		return;
 	solver->solved[solver->solved_count++] = range->start;
 
-	if (range->holds_stubs) {
-		/* The first stub may be the one that the others jump to, with a word pushed. */
+	if (range->is_plt) {
+		/*
+		 * The first stub may be PLT0, which the others jump to after pushing a relocation's
+		 * index. Solving them first gives it the right depth.
+		 */
 		first = graph_node(graph, range->start);
 		if (first)
 			solve_unreached(solver, range, end_of_run(graph, first, range->end));
 	} else {
 		solve_known_entry(solver, range->start);
-		if (ancestry < MAX_ANCESTRY && next_unreached(graph, range->start, range->end))
-			solve_ways_in(solver, range, ancestry);
+		if (level < MAX_PREDECESSOR_LEVELS &&
+		    next_unreached(graph, range->start, range->end))
+			solve_predecessors(solver, range, level);
 	}
 	solve_unreached(solver, range, range->start);
 }
@@ -330,10 +376,10 @@ static void add_rows(struct solver *solver, const struct code_range *range)
 	while (address < range->end) {
 		const struct node *node = map_get(&solver->flow.graph.nodes, address);
 		bool is_settled = node && node->is_settled;
-		uint64_t next = address + (is_settled ? node->instruction.outline.length : 1);
+		uint64_t next = address + (is_settled ? node->instruction.info.length : 1);
 
 		profile_add_row(&solver->profile, address, is_settled ? node->rule : NULL);
-		/* A jump may skip an instruction's prefix. */
+		/* An instruction can begin inside another, as when a jump skips a lock prefix. */
 		address++;
 		while (address < next && !graph_is_settled(&solver->flow.graph, address))
 			address++;
@@ -363,7 +409,7 @@ static void solver_destroy(struct solver *solver)
 	free(solver);
 }
 
-bool analyse_dead_end(struct analyser *analyser, uint64_t address)
+bool analyse_never_returns(struct analyser *analyser, uint64_t address)
 {
 	struct evidence evidence;
 	struct code_range range;

@@ -72,20 +72,24 @@ static struct value add(struct value a, struct value b)
 	return a.kind == VALUE_CONSTANT ? add_constant(b, a.offset) : unknown;
 }
 
+/* In a pass from mid-function, any register may point into the stack. */
 static bool is_stack_address(const struct state *state, struct value value)
 {
 	return value.kind == VALUE_RELATIVE &&
 	       (value.base == BASE_CFA || value.base >= BASE_ANCHOR || state->from_middle);
 }
 
-/* A value that the caller will want back. */
-static bool is_inherited(struct value value)
+/* Whether it is the return address, or what a register held at entry. */
+static bool is_callers_value(struct value value)
 {
 	return value.kind == VALUE_RELATIVE && value.base >= BASE_RETURN_ADDRESS &&
 	       value.base < BASE_ANCHOR && value.offset == 0;
 }
 
-/* On i386, jump tables count from an address that the function works out once, and may spill. */
+/*
+ * On i386, position-independent jump tables are relative to the GOT. A function computes that
+ * address once, and may spill it.
+ */
 static bool may_be_table_base(const struct unspool_arch *arch, struct value value)
 {
 	return arch->word_size == 4 && value.kind == VALUE_CONSTANT && value.offset > UINT16_MAX &&
@@ -108,6 +112,7 @@ static void drop_slots_between(struct state *state, int32_t base, int64_t low, i
 	}
 }
 
+/* Forgets the slots that are overwritten, and tracks the new one only if a rule may need it. */
 static void store(struct state *state, const struct unspool_arch *arch, struct value address,
 		  struct value content, size_t size)
 {
@@ -115,12 +120,15 @@ static void store(struct state *state, const struct unspool_arch *arch, struct v
 		return;
 	drop_slots_between(state, address.base, address.offset - arch->word_size + 1,
 			   address.offset + (int64_t)size);
-	if (!is_inherited(content) && !is_stack_address(state, content) &&
+	if (!is_callers_value(content) && !is_stack_address(state, content) &&
 	    content.kind != VALUE_LOADED && !may_be_table_base(arch, content))
 		return;
-	/* Spilled pointers to locals are many, and seldom matter: the newest makes room. */
+	/*
+	 * When full, drop the newest slot that holds nothing of the caller's. Most such slots are
+	 * spilled pointers to locals, which seldom matter.
+	 */
 	for (size_t i = state->slot_count; state->slot_count == MAX_SLOTS && i-- > 0;) {
-		if (!is_inherited(state->slots[i].content))
+		if (!is_callers_value(state->slots[i].content))
 			drop_slot(state, i);
 	}
 	if (state->slot_count < MAX_SLOTS)
@@ -132,6 +140,10 @@ static bool is_checked(const struct state *state, uint8_t number)
 	return number != NO_REGISTER && (state->checked_indexes & REGISTER_BIT(number));
 }
 
+/*
+ * Whether the result is still a bounds-checked index: a move or extension of one, or a load after
+ * the check was made in memory.
+ */
 static bool copies_checked_index(const struct state *state, const struct operation *operation)
 {
 	if (operation->index != NO_REGISTER)
@@ -142,6 +154,13 @@ static bool copies_checked_index(const struct state *state, const struct operati
 	       operation->constant == 0 && is_checked(state, operation->base);
 }
 
+/*
+ * An indexed load from a constant address may read a jump table:
+ *
+ *	jmp *TABLE(,%rax,8)
+ *	movslq (%rdx,%rax,4), %rax    with the table's address in rdx
+ *	mov (%rdx,%rax), %eax         unoptimised: one is the table, the other a scaled index
+ */
 static struct value load_from_table(const struct state *state, const struct operation *operation)
 {
 	struct value table = operand(state, operation->base);
@@ -242,7 +261,10 @@ static void apply_operation(struct state *state, const struct unspool_arch *arch
 		*comparison = NO_COMPARISON;
 }
 
-/* In a loop, what was counted from the last turn's anchor is no longer right. */
+/*
+ * Bases the stack pointer on `anchor`. In a loop, values that are relative to the same anchor are
+ * from the previous iteration, and must be forgotten.
+ */
 static void set_anchor(struct state *state, const struct unspool_arch *arch, int32_t anchor)
 {
 	for (uint8_t number = 0; number < arch->register_count; number++) {
@@ -257,16 +279,20 @@ static void set_anchor(struct state *state, const struct unspool_arch *arch, int
 	state->registers[arch->sp] = value_relative(anchor, 0);
 }
 
-static bool is_back_in_place(const struct state *state, const struct unspool_arch *arch,
-			     struct value content)
+static bool is_back_in_register(const struct state *state, const struct unspool_arch *arch,
+				struct value content)
 {
 	uint8_t home = content.base == BASE_RETURN_ADDRESS ? arch->link
 							   : (uint8_t)(content.base - BASE_INITIAL);
 
-	return is_inherited(content) && home != NO_REGISTER &&
+	return is_callers_value(content) && home != NO_REGISTER &&
 	       value_equal(state->registers[home], content);
 }
 
+/*
+ * Forgets saved registers that the epilogue has restored and popped. A slot whose value is not back
+ * in its register stays, as it may be the only copy.
+ */
 static void drop_popped_slots(struct state *state, const struct unspool_arch *arch,
 			      struct value old_sp, struct value new_sp)
 {
@@ -276,7 +302,7 @@ static void drop_popped_slots(struct state *state, const struct unspool_arch *ar
 					      ? slot->address.offset < new_sp.offset
 					      : slot->address.base == old_sp.base;
 
-		if (is_left_behind && is_back_in_place(state, arch, slot->content))
+		if (is_left_behind && is_back_in_register(state, arch, slot->content))
 			drop_slot(state, i);
 	}
 }
@@ -301,7 +327,8 @@ void state_apply(struct state *state, const struct unspool_arch *arch,
 	else if (sp->base != old_sp.base || sp->offset > old_sp.offset)
 		drop_popped_slots(state, arch, old_sp, *sp);
 	state->had_frame |= sp->base != BASE_CFA || sp->offset < -arch->call_push;
-	if (is_call(&instruction->outline))
+	/* The callee overwrites whatever is below the stack pointer. */
+	if (is_call(&instruction->info))
 		drop_slots_between(state, sp->base, INT64_MIN, sp->offset);
 }
 
@@ -310,7 +337,15 @@ static void assume_equal(struct state *state, const struct unspool_arch *arch,
 {
 	struct value other = unknown;
 
-	/* How a loop that probes the stack ends. */
+	/*
+	 * The end of a stack-probe loop makes the stack pointer known again:
+	 *
+	 *	    lea -SIZE(%rsp), %r11
+	 *	1:  sub $4096, %rsp
+	 *	    orq $0, (%rsp)
+	 *	    cmp %r11, %rsp
+	 *	    jne 1b
+	 */
 	if (comparison->left_register == arch->sp)
 		other = comparison->right;
 	else if (comparison->right_register == arch->sp)

@@ -1,4 +1,7 @@
-/* What is known about registers and stack slots before one instruction. */
+/*
+ * The abstract state of the data-flow analysis: what is known about the registers and the stack
+ * slots before one instruction.
+ */
 #pragma once
 
 #include "unwind/arch/arch.h"
@@ -8,25 +11,33 @@
 
 enum value_kind {
 	VALUE_UNKNOWN,
-	/* offset */
+	/* The number `offset`. */
 	VALUE_CONSTANT,
 	/* base + offset */
 	VALUE_RELATIVE,
 	/* What memory held at base + offset when the pass began. */
 	VALUE_LOADED,
-	/* Some entry of the table at `offset`, added to the address offset + base. */
+	/*
+	 * An entry, at an unknown index, of the jump table at address `offset`, plus an addend of
+	 * offset + base. The addend is 0 when the entry is loaded. For a table of relative entries,
+	 * the code then adds the table's address.
+	 */
 	VALUE_TABLE_ENTRY,
-	/* 0 in the new thread. */
+	/* The result of a clone system call, which is 0 in the new thread. */
 	VALUE_CLONE_RESULT,
 };
 
-/* The unknowns that relative values are counted from. */
+/* Symbolic bases: values that are not known, but that others are known relative to. */
 enum {
 	BASE_CFA,
 	BASE_RETURN_ADDRESS,
 	/* Plus a register's number: what it held when the pass began. */
 	BASE_INITIAL,
-	/* And above: a stack pointer that took an unknown value at some place in the code. */
+	/*
+	 * This and higher numbers are anchors. Each names the stack pointer at one instruction that
+	 * gives it an unknown value, such as and $-32, %rsp or an alloca, so that slots can still
+	 * be tracked relative to it.
+	 */
 	BASE_ANCHOR = BASE_INITIAL + MAX_REGISTERS,
 };
 
@@ -34,7 +45,7 @@ enum {
 struct value {
 	int64_t offset;
 	int32_t base;
-	/* Of a table. 0 if no check of the index was seen. */
+	/* For a jump table. 0 if no bounds check of the index was seen. */
 	uint16_t entry_count;
 	uint8_t entry_size;
 	uint8_t kind;
@@ -47,18 +58,26 @@ struct slot {
 
 struct state {
 	struct value registers[MAX_REGISTERS + 1];
-	/* The last branch found these registers below the limit. The scratch one stands for memory.
+	/*
+	 * The registers that the last branch showed to be below `index_limit`, as in a switch's cmp
+	 * $7, %eax; ja default. SCRATCH_REGISTER's bit means that the compared value was in memory.
 	 */
 	uint64_t checked_indexes;
 	uint16_t index_limit;
 	uint8_t slot_count;
 	/* This code has no caller. */
 	bool is_root;
-	/* The stack pointer has been below its value at entry. */
+	/*
+	 * The stack pointer has been below its value at entry, so a frameless jump follows an
+	 * epilogue.
+	 */
 	bool had_frame;
-	/* The pass began in mid-function, so slots that it has not seen are worth naming. */
+	/* The pass began in mid-function, so a load from an unknown slot gives VALUE_LOADED. */
 	bool from_middle;
-	/* The address of the last call on the way here, if it was made with an aligned stack. */
+	/*
+	 * The address of the last call on the way here, if its stack was aligned, or else 0. This
+	 * is the call that is suspected of not returning if the path is contradicted.
+	 */
 	uint64_t last_call;
 	struct slot slots[MAX_SLOTS];
 };
@@ -91,17 +110,20 @@ static inline bool value_is_from(struct value value, int32_t base)
 
 /* At a function's first instruction, with `extra` bytes pushed beyond the return address. */
 void state_init_entry(struct state *state, const struct unspool_arch *arch, int32_t extra);
-/* Anywhere in a function, with every register an unknown of its own. */
+/* Anywhere in a function: each register holds its own BASE_INITIAL. */
 void state_init_middle(struct state *state, const struct unspool_arch *arch);
 
-/* `anchor` names the stack pointer if this instruction gives it an unknown value. */
+/* Executes an instruction. `anchor` is the new base if it makes the stack pointer unknown. */
 void state_apply(struct state *state, const struct unspool_arch *arch,
 		 const struct instruction *instruction, int32_t anchor,
 		 struct comparison *comparison);
-/* Adds what follows from a branch going one way. */
+/* Adds what the comparison implies, given that the branch was or was not taken. */
 void state_assume(struct state *state, const struct unspool_arch *arch,
 		  const struct comparison *comparison, enum condition condition, bool taken);
-/* Keeps in `state` only what `other` agrees with. Returns whether that changed it. */
+/*
+ * Keeps in `state` only what `other` agrees with. If their stack pointers differ, the new one is
+ * based on `anchor`. Returns whether `state` changed.
+ */
 bool state_meet(struct state *state, const struct state *other, const struct unspool_arch *arch,
 		int32_t anchor);
 

@@ -1,6 +1,10 @@
-/* Chooses, among all that a state knows, the rule that holds up best in a walk. */
+/*
+ * Turns a state into a rule. A state often knows several places for one value, and this picks the
+ * one that a walk is most likely to be able to read.
+ */
 #include "unwind/sources/analysis/state.h"
 
+/* Whether the frame pointer points at the slot where the caller's is saved. */
 static bool is_frame_pointer_set(const struct state *state, const struct unspool_arch *arch)
 {
 	for (size_t i = 0; i < state->slot_count; i++) {
@@ -11,9 +15,12 @@ static bool is_frame_pointer_set(const struct state *state, const struct unspool
 	return false;
 }
 
-/* A register, among `allowed`, at a known distance from `base`. Those that outlive calls first. */
-static uint8_t register_from(const struct state *state, const struct unspool_arch *arch,
-			     int32_t base, uint64_t allowed)
+/*
+ * A register at a known distance from `base`. The frame and stack pointers come first, as a walk
+ * knows them in every frame, and then those in `allowed`.
+ */
+static uint8_t register_based_on(const struct state *state, const struct unspool_arch *arch,
+				 int32_t base, uint64_t allowed)
 {
 	bool fp_fits = value_is_from(state->registers[arch->fp], base);
 
@@ -48,7 +55,7 @@ static bool place_of_slot(const struct state *state, const struct unspool_arch *
 		*ret = (struct place){ .kind = PLACE_AT_CFA, .offset = slot->address.offset };
 		return true;
 	}
-	base = register_from(state, arch, slot->address.base, UINT64_MAX);
+	base = register_based_on(state, arch, slot->address.base, UINT64_MAX);
 	if (base == NO_REGISTER)
 		return false;
 	*ret = (struct place){ .kind = PLACE_AT_REGISTER,
@@ -60,7 +67,7 @@ static bool place_of_slot(const struct state *state, const struct unspool_arch *
 static bool cfa_in_register(const struct state *state, const struct unspool_arch *arch,
 			    uint64_t allowed, struct place *ret)
 {
-	uint8_t base = register_from(state, arch, BASE_CFA, allowed);
+	uint8_t base = register_based_on(state, arch, BASE_CFA, allowed);
 
 	if (base != NO_REGISTER)
 		*ret = (struct place){ .kind = PLACE_REGISTER,
@@ -69,6 +76,7 @@ static bool cfa_in_register(const struct state *state, const struct unspool_arch
 	return base != NO_REGISTER;
 }
 
+/* A function that realigns its stack may keep its old stack pointer only in a slot. */
 static bool cfa_in_memory(const struct state *state, const struct unspool_arch *arch,
 			  struct place *ret)
 {
@@ -85,9 +93,12 @@ static bool cfa_in_memory(const struct state *state, const struct unspool_arch *
 	return false;
 }
 
-/* Where an inherited value is. `home` is the register that it came in, or NO_REGISTER. */
-static struct place find_inherited(const struct state *state, const struct unspool_arch *arch,
-				   struct value wanted, uint8_t home)
+/*
+ * Finds one of the caller's values. `home` is the register that it came in, or NO_REGISTER. It
+ * prefers a slot in the frame, then a register, then a slot in the red zone.
+ */
+static struct place find_callers_value(const struct state *state, const struct unspool_arch *arch,
+				       struct value wanted, uint8_t home)
 {
 	bool is_live = home != NO_REGISTER && value_equal(state->registers[home], wanted);
 	struct place place, in_red_zone = { .kind = PLACE_UNDEFINED };
@@ -133,13 +144,13 @@ bool state_rule(const struct state *state, const struct unspool_arch *arch, stru
 
 	for (uint64_t left = arch->callee_saved; left; left &= left - 1) {
 		uint8_t number = (uint8_t)__builtin_ctzll(left);
-		struct place place = find_inherited(
+		struct place place = find_callers_value(
 			state, arch, value_relative(BASE_INITIAL + number, 0), number);
 
 		if (place.kind != PLACE_REGISTER || place.base != number)
 			rule_save(ret, number, place);
 	}
 	ret->return_address =
-		find_inherited(state, arch, value_relative(BASE_RETURN_ADDRESS, 0), arch->link);
+		find_callers_value(state, arch, value_relative(BASE_RETURN_ADDRESS, 0), arch->link);
 	return ret->return_address.kind != PLACE_UNDEFINED;
 }

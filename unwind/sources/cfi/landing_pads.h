@@ -1,4 +1,7 @@
-/* Where exceptions enter a function, from its language-specific data area. */
+/*
+ * A function's landing pads, where exceptions enter it, from the call-site table of its LSDA
+ * (language-specific data area). No jump leads to them, so analysis would not find them otherwise.
+ */
 #pragma once
 
 #include "unwind/sources/cfi/program.h"
@@ -17,5 +20,8 @@ struct landing_pads {
 /* Replaces what `pads` held. A damaged table gives the sites before the damage. */
 void landing_pads_read(struct landing_pads *pads, const struct fde *fde);
 void landing_pads_clear(struct landing_pads *pads);
-/* The pad for an exception at `address`, or 0, and how many pushed bytes are gone by then. */
+/*
+ * The landing pad for a call at `address`, or 0. Also gives the bytes of pushed arguments that the
+ * unwinder pops before it jumps there.
+ */
 uint64_t landing_pad_for(const struct landing_pads *pads, uint64_t address, uint64_t *popped_ret);

@@ -6,6 +6,7 @@
 
 #define MAX_REMEMBERED 16
 
+/* One row of DWARF's table. */
 struct columns {
 	struct place cfa;
 	struct place return_address;
@@ -21,12 +22,13 @@ struct machine {
 	struct cfi_reader program;
 	uint64_t address;
 	struct columns now;
+	/* The row after the CIE's instructions, which DW_CFA_restore goes back to. */
 	struct columns initial;
 	struct columns remembered[MAX_REMEMBERED];
 	size_t remembered_count;
 	/* Some row so far saved the exception registers. */
 	bool saves_exception_registers;
-	/* The outputs. Either the first two or the third are NULL. */
+	/* The outputs: either `profile` and `rules`, or `arguments`. The others are NULL. */
 	struct profile_builder *profile;
 	struct rule_set *rules;
 	struct argument_rows *arguments;
@@ -48,7 +50,7 @@ static bool make_rule(struct machine *machine, struct rule *rule)
 	rule_init(rule, machine->fde->program.table->source);
 	if (!now->has_return_address)
 		return false;
-	/* A program's first function, if it is written in C, is described as if it had a caller. */
+	/* A root. If _start is written in C, its CFI describes a caller that does not exist. */
 	if (now->return_address.kind == PLACE_UNDEFINED ||
 	    object_starts_program_at(machine->fde->program.table->object, machine->fde->start))
 		return true;
@@ -65,7 +67,10 @@ static bool make_rule(struct machine *machine, struct rule *rule)
 		uint8_t number = (uint8_t)__builtin_ctzll(left);
 		const struct place *place = &now->registers[number];
 
-		/* Compilers go on naming a slot after it is popped. */
+		/*
+		 * Compilers often emit no DW_CFA_restore after a pop. The register is already
+		 * restored then, and its old slot is below the stack pointer.
+		 */
 		if (!is_below_stack_pointer(machine, place) || (place->flags & PLACE_RED_ZONE))
 			rule_save(rule, number, *place);
 	}
@@ -122,6 +127,7 @@ static void set_offset(struct machine *machine, uint64_t column, enum place_kind
 	set_column(machine, column, (struct place){ .kind = kind, .offset = offset });
 }
 
+/* DW_CFA_same_value. A return address then stays in its own register, the link register. */
 static void keep_column(struct machine *machine, uint64_t column)
 {
 	uint8_t number = arch_register(machine->arch, column);
@@ -148,6 +154,7 @@ static void restore_column(struct machine *machine, uint64_t column)
 		keep_column(machine, column);
 }
 
+/* DW_CFA_register */
 static void copy_column(struct machine *machine, uint64_t column, uint64_t from)
 {
 	uint8_t base = arch_register(machine->arch, from);
@@ -155,7 +162,10 @@ static void copy_column(struct machine *machine, uint64_t column, uint64_t from)
 	set_column(machine, column,
 		   base < MAX_REGISTERS ? (struct place){ .kind = PLACE_REGISTER, .base = base }
 					: (struct place){ .kind = PLACE_UNDEFINED });
-	/* A register that we do not track. For the return address, that must not read as a root. */
+	/*
+	 * The return address is in a register that we do not track. That gives no rule, whereas
+	 * PLACE_UNDEFINED would mark a root.
+	 */
 	if (base >= MAX_REGISTERS && column == machine->fde->return_column)
 		machine->now.has_return_address = false;
 }
@@ -220,7 +230,10 @@ static void run_column_instruction(struct machine *machine, uint8_t opcode)
 	}
 }
 
-/* An expression hides the CFA's register and offset, but a later instruction may revive them. */
+/*
+ * The CFA's last register and offset. After DW_CFA_def_cfa_expression, DW_CFA_def_cfa_register or
+ * DW_CFA_def_cfa_offset may set one of them and rely on the other's old value.
+ */
 struct cfa_operands {
 	uint64_t base;
 	uint64_t offset;

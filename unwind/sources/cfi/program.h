@@ -7,7 +7,10 @@
 /* From a damaged instruction on, the rows have no rule. NULL if memory ran out. */
 struct profile *cfi_build_profile(const struct fde *fde, struct rule_set *rules);
 
-/* The bytes of pushed arguments, from `start` on, that a landing pad expects to be gone. */
+/*
+ * From DW_CFA_GNU_args_size: from `start` on, `size` bytes of arguments are pushed, which a landing
+ * pad expects to be gone.
+ */
 struct argument_row {
 	uint64_t start;
 	uint64_t size;

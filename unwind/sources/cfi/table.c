@@ -105,37 +105,38 @@ uint64_t cfi_read_pointer(struct cfi_reader *reader, uint8_t encoding)
 	return value;
 }
 
+/* A CIE or an FDE. */
 struct entry {
-	/* What follows the id. */
+	/* What follows the CIE id or CIE pointer. */
 	struct cfi_reader body;
 	uint64_t next_offset;
-	uint64_t common_offset;
-	bool is_common;
+	uint64_t cie_offset;
+	bool is_cie;
 };
 
 static bool read_entry(const struct cfi_table *table, uint64_t offset, struct entry *ret)
 {
 	struct cfi_reader head = reader_in_table(table, offset, LONGEST_LENGTH_FIELD);
 	uint64_t length = reader_unsigned(&head.bytes, 4), id;
-	bool is_wide = length == UINT32_MAX;
+	bool is_dwarf64 = length == UINT32_MAX;
 
-	if (is_wide)
+	if (is_dwarf64)
 		length = reader_unsigned(&head.bytes, 8);
 	if (head.bytes.failed || length > MAX_ENTRY_SIZE)
 		return false;
-	offset += is_wide ? LONGEST_LENGTH_FIELD : 4;
+	offset += is_dwarf64 ? LONGEST_LENGTH_FIELD : 4;
 	ret->next_offset = offset + length;
 	ret->body = reader_in_table(table, offset, length);
 	if (reader_left(&ret->body.bytes) != length)
 		return false;
 	if (table->source == SOURCE_DEBUG_FRAME) {
-		id = reader_unsigned(&ret->body.bytes, is_wide ? 8 : 4);
-		ret->is_common = id == (is_wide ? UINT64_MAX : UINT32_MAX);
-		ret->common_offset = id;
+		id = reader_unsigned(&ret->body.bytes, is_dwarf64 ? 8 : 4);
+		ret->is_cie = id == (is_dwarf64 ? UINT64_MAX : UINT32_MAX);
+		ret->cie_offset = id;
 	} else {
 		id = reader_unsigned(&ret->body.bytes, 4);
-		ret->is_common = id == 0;
-		ret->common_offset = offset - id;
+		ret->is_cie = id == 0;
+		ret->cie_offset = offset - id;
 	}
 	return true;
 }
@@ -185,19 +186,20 @@ static bool read_augmentation(struct cfi_reader *reader, const char *letters, st
 	return !data.bytes.failed;
 }
 
-static bool read_common_entry(const struct cfi_table *table, uint64_t offset, struct fde *fde)
+static bool read_cie(const struct cfi_table *table, uint64_t offset, struct fde *fde)
 {
 	uint8_t word_size = table->object->arch->word_size, version;
 	struct entry entry;
 	struct reader *bytes = &entry.body.bytes;
 	const char *augmentation;
 
-	if (!read_entry(table, offset, &entry) || !entry.is_common)
+	if (!read_entry(table, offset, &entry) || !entry.is_cie)
 		return false;
 	version = reader_byte(bytes);
 	augmentation = reader_string(bytes);
 	if (!augmentation || (version != 1 && version != 3 && version != 4))
 		return false;
+	/* Old gcc's "eh" augmentation adds a pointer. */
 	if (strncmp(augmentation, "eh", 2) == 0) {
 		reader_take(bytes, word_size);
 		augmentation += 2;
@@ -219,7 +221,7 @@ static bool read_fde(const struct cfi_table *table, struct entry *entry, struct 
 	struct cfi_reader *body = &entry->body;
 
 	*ret = (struct fde){ .lsda_encoding = DW_EH_PE_omit };
-	if (entry->is_common || !read_common_entry(table, entry->common_offset, ret))
+	if (entry->is_cie || !read_cie(table, entry->cie_offset, ret))
 		return false;
 	ret->start = cfi_read_pointer(body, ret->pointer_encoding) &
 		     ~(uint64_t)table->object->arch->mode_bits;
@@ -259,7 +261,7 @@ static void index_by_scanning(struct cfi_table *table)
 	vector_sort(&table->index, compare_keys);
 }
 
-/* The linker's sorted table spares us reading all of .eh_frame. */
+/* Uses the sorted table in .eh_frame_hdr, which spares reading all of .eh_frame. */
 static bool index_from_header(struct cfi_table *table)
 {
 	uint64_t header_address = table->object->sections.eh_frame_hdr;

@@ -15,7 +15,7 @@ struct cfi_table {
 	/* The rest is filled in on first use. */
 	uint64_t address;
 	uint64_t size;
-	/* .debug_frame, which is in no segment. */
+	/* The contents of .debug_frame, which is in no segment. NULL for .eh_frame. */
 	const uint8_t *bytes;
 
 	bool indexed;
@@ -28,15 +28,16 @@ struct cfi_reader {
 	const struct cfi_table *table;
 	/* The ELF address at which `bytes` end. */
 	uint64_t end_address;
+	/* The bases of DW_EH_PE_datarel and DW_EH_PE_funcrel. */
 	uint64_t data_base;
 	uint64_t function_base;
 };
 
-/* The description of one function, with what it inherits from its common entry. */
+/* A frame description entry (FDE), with what it inherits from its CIE. */
 struct fde {
 	uint64_t start;
 	uint64_t end;
-	/* The language's table of landing pads, or 0. */
+	/* The address of the language-specific data area, or 0. */
 	uint64_t lsda;
 	uint64_t personality;
 	uint64_t code_alignment;
@@ -45,9 +46,10 @@ struct fde {
 	uint8_t pointer_encoding;
 	uint8_t lsda_encoding;
 	bool has_augmentation_data;
-	/* `personality` is the address of a pointer to it. */
+	/* `personality` is the address of a pointer to the routine, as with DW_EH_PE_indirect. */
 	bool is_personality_indirect;
 	bool is_signal_frame;
+	/* The CIE's initial instructions, and then the FDE's own. */
 	struct cfi_reader initial_program;
 	struct cfi_reader program;
 };
@@ -59,7 +61,7 @@ uint64_t cfi_read_pointer(struct cfi_reader *reader, uint8_t encoding);
 
 /* How many entries start at or before `address`. Builds the index on first use. */
 size_t cfi_count_up_to(struct cfi_table *table, uint64_t address);
-/* False if the entry is damaged. */
+/* Parses the FDE at a position in the index. False if it is damaged. */
 bool cfi_entry(const struct cfi_table *table, size_t position, struct fde *ret);
 bool cfi_find(struct cfi_table *table, uint64_t address, struct fde *ret);
 /* The same, and narrows the span to the FDE, or else to the gap between two. */

@@ -1,7 +1,7 @@
 /* Inlined calls, files and lines from Go's table. */
 #include "unwind/sources/go/table.h"
 
-/* The words of the module's record where the base of functions' data has been, by version. */
+/* The position of gofunc in moduledata varies with Go's version, between these words. */
 #define FIRST_BASE_WORD 38
 #define LAST_BASE_WORD 48
 #define FUNCTIONS_TRIED 16
@@ -9,7 +9,7 @@
 
 struct inlined_call {
 	uint32_t name;
-	/* An instruction that has the call's own source position. */
+	/* parentPc: an instruction whose source position is that of the call. */
 	uint64_t address;
 };
 
@@ -25,6 +25,7 @@ static int32_t value_at(struct go_table *table, const struct go_function *functi
 	return -1;
 }
 
+/* Reads an inlinedCall from the function's inline tree. `base` is gofunc. */
 static bool read_call(struct go_table *table, uint64_t base, const struct go_function *function,
 		      uint32_t index, struct inlined_call *ret)
 {
@@ -45,7 +46,8 @@ static bool is_start_of_name(struct go_table *table, uint32_t offset)
 	return before && !before[0] && offset < table->parts[GO_UNITS] - table->parts[GO_NAMES];
 }
 
-static bool is_base(struct go_table *table, uint64_t base)
+/* Tests a candidate for gofunc: the inline trees that it leads to must hold valid name offsets. */
+static bool is_function_data_base(struct go_table *table, uint64_t base)
 {
 	struct go_function function;
 	struct inlined_call call;
@@ -66,14 +68,13 @@ static bool is_base(struct go_table *table, uint64_t base)
 
 static uint64_t function_data(struct go_table *table)
 {
-
 	for (unsigned word = FIRST_BASE_WORD; !table->function_data; word++) {
 		uint64_t base = object_pointer(
 			table->object, table->module + word * table->object->arch->word_size);
 
 		if (!table->module || word > LAST_BASE_WORD)
 			table->function_data = NO_BASE;
-		else if (is_base(table, base))
+		else if (is_function_data_base(table, base))
 			table->function_data = base;
 	}
 	return table->function_data;

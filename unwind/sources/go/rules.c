@@ -20,12 +20,22 @@ static uint16_t flags_of(const struct go_function *function, const char *name)
 }
 
 /* Go has no callee-saved registers, but for the frame pointer and the current goroutine. */
-static uint64_t kept_registers(const struct unspool_arch *arch)
+static uint64_t preserved_registers(const struct unspool_arch *arch)
 {
 	return REGISTER_BIT(arch->fp) |
 	       (arch->elf_machine == EM_X86_64 ? REGISTER_BIT(X86_64_GOROUTINE_REGISTER) : 0);
 }
 
+/*
+ * `frame_size` is how far the function has lowered the stack pointer. The frames are:
+ *
+ *	x86-64                              AArch64
+ *	cfa - 8    return address           sp        return address
+ *	cfa - 16   caller's frame pointer   sp - 8    caller's frame pointer
+ *
+ * With a size of 0, no frame pointer is saved, and AArch64's return address is in the link
+ * register.
+ */
 static void make_rule(const struct unspool_arch *arch, int32_t frame_size, struct rule *rule)
 {
 	int64_t word = arch->word_size, size = (int64_t)frame_size + arch->call_push;
@@ -36,7 +46,7 @@ static void make_rule(const struct unspool_arch *arch, int32_t frame_size, struc
 						       .offset = arch->call_push ? -word : -size };
 	else
 		rule->return_address = (struct place){ .kind = PLACE_REGISTER, .base = arch->link };
-	rule_lose(rule, arch->callee_saved & ~kept_registers(arch));
+	rule_lose(rule, arch->callee_saved & ~preserved_registers(arch));
 	if (frame_size && word == 8)
 		rule_save(rule, arch->fp,
 			  (struct place){ .kind = PLACE_AT_CFA,
@@ -48,7 +58,10 @@ struct profile *go_build_profile(struct go_table *table, const struct go_functio
 {
 	struct go_values sizes = go_values_of(table, function, function->frame_sizes);
 	const char *name = go_string(table, GO_NAMES, function->name) ?: "";
-	/* Go's own tracebacks end at a signal, but the kernel's frame leads on. */
+	/*
+	 * sigtramp and cgoSigtramp are marked as top frames, because Go's own tracebacks end there.
+	 * We can go on through the kernel's signal frame.
+	 */
 	bool is_root = (function->flags & GO_TOP_FRAME) && !strstr(name, "igtramp");
 	struct profile_builder builder = { 0 };
 

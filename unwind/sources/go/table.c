@@ -5,12 +5,14 @@
 #define LONGEST_STRING 8192
 #define LONGEST_RECORD 256
 #define LONGEST_VALUES (256 << 10)
-/* In words, from the start of the runtime's record of a module. */
+/* The positions of funcnametab and text in moduledata, in words. */
 #define MODULE_NAMES 1
 #define MODULE_TEXT 22
+/* PCDATA_InlTreeIndex and FUNCDATA_InlTree. */
 #define INLINED_INDEX_TABLE 2
 #define INLINED_CALLS_DATA 3
 
+/* Parses a pcHeader. False if the bytes at `address` cannot be one. */
 static bool read_header(struct go_table *table, uint64_t address)
 {
 	uint8_t word = table->object->arch->word_size, bytes[72];
@@ -42,7 +44,10 @@ static bool read_header(struct go_table *table, uint64_t address)
 	return true;
 }
 
-/* Passes the address of each word that may hold `value` to `accept`, until that returns true. */
+/*
+ * Calls `accept` with the address of each word that equals `value` under `mask`, until it returns
+ * true. With `is_data`, only writable segments are searched.
+ */
 static bool search_words(struct go_table *table, uint64_t value, uint64_t mask, bool is_data,
 			 bool (*accept)(struct go_table *table, uint64_t address))
 {
@@ -74,6 +79,7 @@ static bool accept_header(struct go_table *table, uint64_t address)
 	return read_header(table, address);
 }
 
+/* moduledata begins with a pointer to the pcHeader, and then one to funcnametab. */
 static bool accept_module(struct go_table *table, uint64_t address)
 {
 	uint8_t word = table->object->arch->word_size;
@@ -91,11 +97,15 @@ static bool find_header(struct go_table *table)
 	if (elf_section_by_name(table->object->elf, ".gopclntab", &header) ||
 	    elf_section_by_name(table->object->elf, ".data.rel.ro.gopclntab", &header))
 		return accept_header(table, header.sh_addr);
-	/* Another linker has merged it into some section, or the sections are stripped. */
+	/*
+	 * An external linker has merged it into another section, or the section headers are
+	 * stripped. Search for either version's magic number.
+	 */
 	return table->object->has_go_note &&
 	       search_words(table, MAGIC_1_18, 0xfffffffe, false, accept_header);
 }
 
+/* On first use, finds the table and moduledata. */
 static uint32_t count_functions(struct go_table *table)
 {
 	uint64_t pointer;
@@ -115,13 +125,17 @@ static uint32_t count_functions(struct go_table *table)
 	return table->function_count;
 }
 
+/*
+ * An entry of functab, which is the offsets of a function's code and of its _func. The next entry's
+ * first field is included, as it gives the function's end.
+ */
 static struct reader index_at(struct go_table *table, uint32_t position)
 {
 	return object_reader(table->object, table->parts[GO_FUNCTIONS] + UINT64_C(8) * position,
 			     12);
 }
 
-/* One of `count` offsets. `absent` if there are too few. */
+/* Skips an array of `count` offsets, and returns the one at `index`, or `absent` if it has none. */
 static uint32_t take_offset(struct reader *record, uint32_t count, uint32_t index, uint32_t absent)
 {
 	struct reader offsets = *record;
@@ -142,14 +156,17 @@ bool go_function_at(struct go_table *table, uint32_t position, struct go_functio
 			       table->parts[GO_FUNCTIONS] + reader_unsigned(&index, 4),
 			       LONGEST_RECORD);
 	ret->end = table->text + reader_unsigned(&index, 4);
+	/* entryOff */
 	reader_take(&record, 4);
 	ret->name = (uint32_t)reader_unsigned(&record, 4);
+	/* args and deferreturn */
 	reader_take(&record, 8);
 	ret->frame_sizes = (uint32_t)reader_unsigned(&record, 4);
 	ret->files = (uint32_t)reader_unsigned(&record, 4);
 	ret->lines = (uint32_t)reader_unsigned(&record, 4);
 	table_count = (uint32_t)reader_unsigned(&record, 4);
 	ret->unit = (uint32_t)reader_unsigned(&record, 4);
+	/* startLine, since Go 1.20, and funcID */
 	reader_take(&record, table->is_before_1_20 ? 1 : 5);
 	ret->flags = reader_byte(&record);
 	reader_take(&record, 1);
@@ -190,8 +207,7 @@ void go_add_symbols(struct go_table *table)
 		struct go_function function;
 		const char *name;
 
-		/* The symbol table's name for the same function may end in an ABI, such as ".abi0".
-		 */
+		/* Preferred, because the ELF symbol may have a suffix such as ".abi0". */
 		if (go_function_at(table, i, &function) && function.frame_sizes &&
 		    (name = go_string(table, GO_NAMES, function.name)) &&
 		    !vector_push(&table->object->symbols.sorted,
@@ -225,6 +241,7 @@ struct go_values go_values_of(struct go_table *table, const struct go_function *
 				   .instruction_size = table->instruction_size };
 }
 
+/* Each entry is two varints: the change of value, zigzag-encoded, and the advance of the pc. */
 bool go_values_next(struct go_values *values)
 {
 	uint32_t change = (uint32_t)reader_uleb(&values->bytes);

@@ -1,10 +1,13 @@
-/* Go's table of functions (.gopclntab), as Go 1.18 and later lay it out. */
+/*
+ * Go's table of functions (.gopclntab), as Go 1.18 and later lay it out. Comments give the names
+ * that Go's runtime uses, in symtab.go and runtime2.go.
+ */
 #pragma once
 
 #include "unwind/object/object.h"
 #include "unwind/rules/profile.h"
 
-/* The parts of the table, in the order of its header. */
+/* The parts, in the header's order: funcnametab, cutab, filetab, pctab and pclntable. */
 enum go_part { GO_NAMES, GO_UNITS, GO_FILES, GO_VALUES, GO_FUNCTIONS, GO_PART_COUNT };
 
 struct go_table {
@@ -19,25 +22,29 @@ struct go_table {
 	uint64_t address;
 	uint64_t parts[GO_PART_COUNT];
 	uint64_t text;
-	/* The runtime's record of the module, or 0. */
+	/* The address of the runtime's moduledata, or 0. */
 	uint64_t module;
-	/* What offsets of functions' data count from: 0 until it is sought. */
+	/* moduledata.gofunc, which funcdata offsets count from. 0 until it is sought. */
 	uint64_t function_data;
 };
 
+/* FuncFlagTopFrame and FuncFlagSPWrite. */
 enum go_function_flag { GO_TOP_FRAME = 1, GO_WRITES_SP = 2 };
 
+/* From the runtime's _func. */
 struct go_function {
 	uint64_t start;
 	uint64_t end;
+	/* An offset in GO_NAMES. */
 	uint32_t name;
+	/* The index in GO_UNITS of its compilation unit's first file. */
 	uint32_t unit;
-	/* Offsets of tables from pc to value. 0 for none. */
+	/* Offsets in GO_VALUES of pcsp, pcfile, pcln and PCDATA_InlTreeIndex. 0 for none. */
 	uint32_t frame_sizes;
 	uint32_t files;
 	uint32_t lines;
 	uint32_t inlined_indexes;
-	/* UINT32_MAX for none. */
+	/* The offset of FUNCDATA_InlTree from `function_data`. UINT32_MAX for none. */
 	uint32_t inlined_calls;
 	uint8_t flags;
 };
@@ -51,7 +58,7 @@ void go_add_symbols(struct go_table *table);
 /* A string in one of the parts, or NULL. */
 const char *go_string(struct go_table *table, enum go_part part, uint32_t offset);
 
-/* Runs through a table from pc to value. `value` holds from `start` to `end`. */
+/* An iterator over a pc-value table. `value` holds from `start` to `end`. */
 struct go_values {
 	struct reader bytes;
 	uint64_t start;

@@ -2,6 +2,7 @@
 
 #define MAGIC 0xdee2
 #define HEADER_SIZE 28
+/* SFRAME_F_FDE_FUNC_START_PCREL */
 #define STARTS_ARE_SELF_RELATIVE 4
 #define VERSION_1_PERIOD 16
 #define LARGEST_ROW (4 + 1 + 15 * 4)
@@ -31,14 +32,15 @@ static void build_index(struct sframe_table *table)
 			(flags & STARTS_ARE_SELF_RELATIVE ? at : object->sections.sframe) +
 			(uint64_t)reader_signed(&entry, 4)
 		};
-		uint8_t kind;
+		uint8_t func_info;
 
 		function.end = function.start + reader_unsigned(&entry, 4);
 		function.rows = rows + reader_unsigned(&entry, 4);
 		function.row_count = (uint32_t)reader_unsigned(&entry, 4);
-		kind = reader_byte(&entry);
-		function.row_start_size = (uint8_t)(1 << (kind & 3));
-		if (kind & 16)
+		func_info = reader_byte(&entry);
+		function.row_start_size = (uint8_t)(1 << (func_info & 3));
+		/* SFRAME_FDE_TYPE_PCMASK */
+		if (func_info & 16)
 			function.period = version == 1 ? VERSION_1_PERIOD : reader_byte(&entry);
 		if (entry.failed || (function.row_count <= MAX_ROWS &&
 				     object_code_section(object, function.end - 1) &&
@@ -65,12 +67,19 @@ const struct sframe_function *sframe_find(struct sframe_table *table, uint64_t a
 	return address < function->end ? function : NULL;
 }
 
+/*
+ * Reads an FRE after its start address. Its info byte has the CFA's base register in bit 0, the
+ * number of offsets in bits 1 to 4, and their size in bits 5 and 6. No offsets mark a root.
+ */
 static void read_rule(const struct sframe_table *table, struct reader *row, struct rule *rule)
 {
 	const struct unspool_arch *arch = table->object->arch;
-	uint8_t shape = reader_byte(row), count = shape >> 1 & 15,
-		size = (uint8_t)(1 << (shape >> 5 & 3));
-	/* The CFA, then those of the return address and the frame pointer that are not fixed. */
+	uint8_t fre_info = reader_byte(row), count = fre_info >> 1 & 15,
+		size = (uint8_t)(1 << (fre_info >> 5 & 3));
+	/*
+	 * The CFA's offset, then the return address's and the frame pointer's unless they are
+	 * fixed.
+	 */
 	int64_t offsets[16] = { 0 }, *next = offsets + 1, return_offset, fp_offset;
 
 	row->failed |= size > 4;
@@ -82,7 +91,7 @@ static void read_rule(const struct sframe_table *table, struct reader *row, stru
 	return_offset = table->return_offset ?: *next++;
 	fp_offset = table->fp_offset ?: *next;
 	rule->cfa = (struct place){ .kind = PLACE_REGISTER,
-				    .base = shape & 1 ? arch->sp : arch->fp,
+				    .base = fre_info & 1 ? arch->sp : arch->fp,
 				    .offset = offsets[0] };
 	if (return_offset || arch->link == NO_REGISTER)
 		rule->return_address =

@@ -1,4 +1,4 @@
-/* SFrame, versions 1 and 2. */
+/* Rules from .sframe, versions 1 and 2. It gives the CFA, return address and frame pointer only. */
 #pragma once
 
 #include "unwind/object/object.h"
@@ -7,7 +7,7 @@
 struct sframe_function {
 	uint64_t start;
 	uint64_t end;
-	/* The ELF address of its rows. */
+	/* The ELF address of its frame row entries (FREs). */
 	uint64_t rows;
 	uint32_t row_count;
 	uint8_t row_start_size;
@@ -19,14 +19,13 @@ struct sframe_table {
 	struct object *object;
 	/* The rest is filled in on first use. */
 	bool is_indexed;
-	/* From the CFA. 0 where each row says it. */
+	/* The header's fixed offsets from the CFA. 0 if each row gives its own. */
 	int8_t fp_offset;
 	int8_t return_offset;
 	VECTOR(struct sframe_function) functions;
 };
 
-/* Narrows the span to the function that holds the address, or returns NULL and narrows to the gap.
- */
+/* The function that holds the address, or NULL. Narrows the span to it, or else to the gap. */
 const struct sframe_function *sframe_find(struct sframe_table *table, uint64_t address,
 					  struct span *span);
 /* NULL if memory ran out. */
