@@ -20,7 +20,10 @@ struct chunk_header {
 	uint32_t packed_size;
 	uint32_t size;
 	uint32_t packed_checksum;
-	/* Of the members above, so that a search for the next chunk reads no false one's body. */
+	/*
+	 * Of the members above. After damage, the reader searches byte by byte for a header, and
+	 * this rejects a chance match of the marker without reading a body.
+	 */
 	uint32_t checksum;
 };
 

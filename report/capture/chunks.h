@@ -9,10 +9,10 @@
 
 #define CAPTURE_MAJOR_VERSION 1
 #define CAPTURE_MINOR_VERSION 1
-/* Before and after compression. */
+/* The limit applies to both the compressed and the uncompressed size. */
 #define MAX_CHUNK_SIZE (UINT32_C(32) << 20)
 
-/* These numbers are in files. */
+/* These values are stored in files: do not renumber them. */
 enum record_kind {
 	RECORD_INFO = 1,
 	RECORD_STRINGS,
@@ -43,10 +43,11 @@ void chunks_write(FILE *out, ZSTD_CCtx *compressor, const GByteArray *records);
 
 struct chunk_reader {
 	FILE *in;
-	/* Read from the file. The bytes before `start` have been dealt with. */
+	/* The read-ahead buffer. The bytes before `start` have been consumed. */
 	GByteArray *ahead;
 	size_t start;
 	GByteArray *records;
+	/* Bytes that were in no intact chunk. */
 	uint64_t skipped_bytes;
 };
 

@@ -7,9 +7,9 @@
 #include "report/model/values.h"
 #include "report/model/varint.h"
 
-/* Stands for whatever a lost chunk defined. */
+/* The name of any string, frame or thread that was defined in a damaged chunk. */
 #define DAMAGED "[damaged]"
-/* A small file can unpack to any size. */
+/* Bounds memory use, since a small file can decompress to any size. */
 #define MAX_DEFINITIONS 100000000
 
 struct capture_reader {
@@ -18,13 +18,16 @@ struct capture_reader {
 	GHashTable *ids[RECORD_END];
 	GPtrArray *strings;
 	GArray *lines;
+	/* The current record's body. Setting `overrun` rejects the rest of it as malformed. */
 	struct number_reader in;
-	/* From the file's value types to the profile's, and the types of the next record's samples.
-	 */
+	/* From the file's value type ids to the profile's. */
 	uint32_t value_ids[MAX_VALUE_TYPES];
 	uint32_t value_count;
+	/*
+	 * The value type of each sample in this record, from the RECORD_VALUES_OF_NEXT before it.
+	 */
 	struct number_reader values;
-	/* What the next item of the record is counted from. */
+	/* For delta coding: the previous address, id or time, and the previous interval in time. */
 	uint64_t previous;
 	uint64_t step;
 	uint64_t definitions;
@@ -34,16 +37,17 @@ struct capture_reader {
 	bool has_ended;
 };
 
-static bool find(const struct capture_reader *reader, enum record_kind kind, uint64_t id,
-		 uint32_t *ret)
+static bool find_id(const struct capture_reader *reader, enum record_kind kind, uint64_t id,
+		    uint32_t *ret)
 {
 	return pair_table_find(reader->ids[kind], id, ret);
 }
 
-static void define(struct capture_reader *reader, enum record_kind kind, uint64_t id, uint32_t ours)
+static void define_id(struct capture_reader *reader, enum record_kind kind, uint64_t id,
+		      uint32_t profile_id)
 {
 	if (!reader->in.overrun)
-		pair_table_add(reader->ids[kind], id, ours);
+		pair_table_add(reader->ids[kind], id, profile_id);
 	reader->definitions++;
 }
 
@@ -55,11 +59,12 @@ static const char *take_text(struct capture_reader *reader)
 	return profile_string(reader->profile, text);
 }
 
+/* Reads a string id. take_text, in contrast, reads a length and the bytes themselves. */
 static const char *take_string(struct capture_reader *reader, const char *if_lost)
 {
 	uint32_t index;
 
-	return find(reader, RECORD_STRINGS, take_number(&reader->in), &index)
+	return find_id(reader, RECORD_STRINGS, take_number(&reader->in), &index)
 		       ? reader->strings->pdata[index]
 		       : if_lost;
 }
@@ -68,7 +73,7 @@ static uint32_t stack_of(struct capture_reader *reader, uint64_t id)
 {
 	uint32_t stack = EMPTY_STACK;
 
-	if (id == EMPTY_STACK || find(reader, RECORD_STACKS, id, &stack))
+	if (id == EMPTY_STACK || find_id(reader, RECORD_STACKS, id, &stack))
 		return stack;
 	return profile_push_frame(reader->profile, EMPTY_STACK,
 				  profile_remark(reader->profile, DAMAGED));
@@ -77,7 +82,7 @@ static uint32_t stack_of(struct capture_reader *reader, uint64_t id)
 static void read_string(struct capture_reader *reader, uint64_t id)
 {
 	g_ptr_array_add(reader->strings, (gpointer)take_text(reader));
-	define(reader, RECORD_STRINGS, id, reader->strings->len - 1);
+	define_id(reader, RECORD_STRINGS, id, reader->strings->len - 1);
 }
 
 static void read_binary(struct capture_reader *reader, uint64_t id)
@@ -88,7 +93,7 @@ static void read_binary(struct capture_reader *reader, uint64_t id)
 	binary.text_start = take_number(&reader->in);
 	binary.text_end = take_number(&reader->in);
 	binary.text_offset = take_number(&reader->in);
-	define(reader, RECORD_BINARIES, id, profile_add_binary(reader->profile, &binary));
+	define_id(reader, RECORD_BINARIES, id, profile_add_binary(reader->profile, &binary));
 }
 
 static void read_location(struct capture_reader *reader, uint64_t id)
@@ -96,13 +101,13 @@ static void read_location(struct capture_reader *reader, uint64_t id)
 	uint64_t kind = take_number(&reader->in);
 	uint32_t binary;
 
-	if (!find(reader, RECORD_BINARIES, take_number(&reader->in), &binary))
+	if (!find_id(reader, RECORD_BINARIES, take_number(&reader->in), &binary))
 		binary = 0;
 	reader->previous = take_difference(&reader->in, reader->previous);
-	define(reader, RECORD_LOCATIONS, id,
-	       profile_add_location(reader->profile,
-				    kind < LOCATION_KIND_COUNT ? kind : LOCATION_NATIVE, binary,
-				    reader->previous));
+	define_id(reader, RECORD_LOCATIONS, id,
+		  profile_add_location(reader->profile,
+				       kind < LOCATION_KIND_COUNT ? kind : LOCATION_NATIVE, binary,
+				       reader->previous));
 }
 
 static void read_names(struct capture_reader *reader, uint64_t unused G_GNUC_UNUSED)
@@ -121,7 +126,7 @@ static void read_names(struct capture_reader *reader, uint64_t unused G_GNUC_UNU
 		line.number = (uint32_t)take_number(&reader->in);
 		g_array_append_val(reader->lines, line);
 	}
-	if (!reader->in.overrun && find(reader, RECORD_LOCATIONS, reader->previous, &location))
+	if (!reader->in.overrun && find_id(reader, RECORD_LOCATIONS, reader->previous, &location))
 		profile_name_location(reader->profile, location, (const void *)reader->lines->data,
 				      count);
 }
@@ -130,9 +135,10 @@ static void read_stack(struct capture_reader *reader, uint64_t id)
 {
 	uint32_t callers = stack_of(reader, id - take_number(&reader->in)), location;
 
-	if (!find(reader, RECORD_LOCATIONS, take_number(&reader->in), &location))
+	if (!find_id(reader, RECORD_LOCATIONS, take_number(&reader->in), &location))
 		location = profile_remark(reader->profile, DAMAGED);
-	define(reader, RECORD_STACKS, id, profile_push_frame(reader->profile, callers, location));
+	define_id(reader, RECORD_STACKS, id,
+		  profile_push_frame(reader->profile, callers, location));
 }
 
 static void read_thread(struct capture_reader *reader, uint64_t id)
@@ -142,10 +148,11 @@ static void read_thread(struct capture_reader *reader, uint64_t id)
 	thread.tid = (uint32_t)take_number(&reader->in);
 	thread.process_name = take_string(reader, DAMAGED);
 	thread.name = take_string(reader, DAMAGED);
-	define(reader, RECORD_THREADS, id, profile_add_thread(reader->profile, &thread));
+	define_id(reader, RECORD_THREADS, id, profile_add_thread(reader->profile, &thread));
 }
 
-static bool take_value(struct capture_reader *reader, uint32_t *ret)
+/* False if the sample's type is unknown, or is in the wrong kind of record (shown or hidden). */
+static bool take_value_type(struct capture_reader *reader, uint32_t *ret)
 {
 	uint64_t value = take_number(&reader->values);
 
@@ -157,16 +164,17 @@ static bool take_value(struct capture_reader *reader, uint32_t *ret)
 	return profile_shows(reader->profile, *ret) != reader->is_hidden;
 }
 
+/* Reads the fields that samples and totals share, and adds the sample. */
 static void finish_sample(struct capture_reader *reader, struct profile_sample sample)
 {
 	struct profile *profile = reader->profile;
 
-	if (!find(reader, RECORD_THREADS, take_number(&reader->in), &sample.thread))
+	if (!find_id(reader, RECORD_THREADS, take_number(&reader->in), &sample.thread))
 		sample.thread = profile_add_thread(
 			profile, &(struct profile_thread){ .process_name = DAMAGED });
 	sample.stack = stack_of(reader, take_number(&reader->in));
 	sample.weight = take_number(&reader->in);
-	reader->in.overrun |= !take_value(reader, &sample.value) ||
+	reader->in.overrun |= !take_value_type(reader, &sample.value) ||
 			      sample.weight > profile_weight_left(profile) ||
 			      sample.time > MAX_TOTAL_WEIGHT;
 	if (reader->in.overrun)
@@ -203,7 +211,7 @@ static void read_value_types(struct capture_reader *reader)
 {
 	struct number_reader *in = &reader->in;
 
-	/* Samples that came without types would take the meaning of the first. */
+	/* Earlier samples had the implicit type 0, which this record would redefine. */
 	in->overrun |= !reader->profile->values->len && reader->profile->totals->len;
 	for (reader->value_count = 0; in->at < in->end && !in->overrun;) {
 		struct value_type type = { .name = take_text(reader) };
@@ -225,12 +233,12 @@ static void read_attribute(struct capture_reader *reader, uint64_t unused G_GNUC
 	uint64_t subject = take_number(&reader->in), id = take_number(&reader->in);
 	const char *key = take_text(reader), *text = take_text(reader);
 	struct profile_binary *binary;
-	uint32_t ours;
+	uint32_t profile_id;
 
 	reader->definitions++;
-	if (subject != RECORD_BINARIES || !find(reader, RECORD_BINARIES, id, &ours))
+	if (subject != RECORD_BINARIES || !find_id(reader, RECORD_BINARIES, id, &profile_id))
 		return;
-	binary = profile_binary(reader->profile, ours);
+	binary = profile_binary(reader->profile, profile_id);
 	if (strcmp(key, ATTRIBUTE_DEBUG_LINK) == 0)
 		binary->debug_link = text;
 	else if (strcmp(key, ATTRIBUTE_DEBUG_LINK_CRC) == 0)

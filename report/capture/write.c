@@ -5,9 +5,9 @@
 #include "report/model/pair_table.h"
 #include "report/model/varint.h"
 
-/* A damaged chunk should cost little, so a large update is split. */
-#define USUAL_CHUNK_SIZE (256 << 10)
-#define LONGEST_STRING (1 << 20)
+/* A large update is split into chunks of about this size, so that damage to one loses little. */
+#define TARGET_CHUNK_SIZE (256 << 10)
+#define MAX_STRING_LENGTH (1 << 20)
 
 struct capture_writer {
 	const struct profile *profile;
@@ -17,14 +17,14 @@ struct capture_writer {
 	/* The record being built, and the strings that it is the first to use. */
 	GByteArray *record;
 	GByteArray *strings;
-	/* The type of each sample in that record, if the profile lists types. */
+	/* The value type of each sample in that record, if the profile lists types. */
 	GByteArray *values;
 	GHashTable *string_ids;
-	/* How many of each kind are in the file. */
+	/* For each kind of record, the id of the next item to write. */
 	size_t written[RECORD_KIND_COUNT];
 	/* Locations that were written before they had names. */
 	GArray *unnamed;
-	/* What the next item of the record is counted from. */
+	/* For delta coding: the previous address, id or time, and the previous interval in time. */
 	struct {
 		uint64_t value;
 		uint64_t step;
@@ -62,13 +62,13 @@ void capture_writer_free(struct capture_writer *writer)
 
 static void put_text(GByteArray *out, const char *text)
 {
-	size_t length = strnlen(text, LONGEST_STRING);
+	size_t length = strnlen(text, MAX_STRING_LENGTH);
 
 	put_number(out, length);
 	g_byte_array_append(out, (const uint8_t *)text, (guint)length);
 }
 
-/* The profile holds each string once, so its address tells it. */
+/* Writes a string's id, and defines it on first use. Interned strings are keyed by address. */
 static void put_string(struct capture_writer *writer, const char *text)
 {
 	uint32_t id;
@@ -118,19 +118,19 @@ static void add_value_types(struct capture_writer *writer)
 static void end_record(struct capture_writer *writer, enum record_kind kind)
 {
 	move_to_chunk(writer, RECORD_STRINGS, writer->strings);
-	/* Repeated, so that samples keep their meaning if another chunk is damaged. */
+	/* Repeated before each record of samples, in case the chunk that first had them is lost. */
 	if (writer->values->len || kind == RECORD_INFO)
 		add_value_types(writer);
 	move_to_chunk(writer, RECORD_VALUES_OF_NEXT, writer->values);
 	move_to_chunk(writer, kind, writer->record);
 	writer->previous.value = writer->previous.step = 0;
-	if (writer->chunk->len >= USUAL_CHUNK_SIZE)
+	if (writer->chunk->len >= TARGET_CHUNK_SIZE)
 		end_chunk(writer);
 }
 
 static void end_record_if_full(struct capture_writer *writer, enum record_kind kind)
 {
-	if (writer->record->len + writer->strings->len >= USUAL_CHUNK_SIZE)
+	if (writer->record->len + writer->strings->len >= TARGET_CHUNK_SIZE)
 		end_record(writer, kind);
 }
 
@@ -189,7 +189,7 @@ static void put_sample(struct capture_writer *writer, size_t id)
 {
 	const struct profile_sample *sample = profile_sample(writer->profile, id);
 
-	/* Samples come at a steady pace, so only the change of pace is written. */
+	/* The interval between samples is nearly constant, so only its change is written. */
 	put_difference(writer->record, sample->time,
 		       writer->previous.value + writer->previous.step);
 	writer->previous.step = sample->time - writer->previous.value;
@@ -198,8 +198,8 @@ static void put_sample(struct capture_writer *writer, size_t id)
 	put_total(writer, id);
 }
 
-static void put_new(struct capture_writer *writer, enum record_kind kind, size_t count,
-		    void (*put)(struct capture_writer *writer, size_t id))
+static void put_new_items(struct capture_writer *writer, enum record_kind kind, size_t count,
+			  void (*put)(struct capture_writer *writer, size_t id))
 {
 	for (size_t *id = &writer->written[kind]; *id < count; ++*id) {
 		if (!writer->record->len)
@@ -211,8 +211,8 @@ static void put_new(struct capture_writer *writer, enum record_kind kind, size_t
 }
 
 /*
- * Samples of the values that are not shown have record kinds of their own. A reader of version 1.0
- * skips those, and so adds up just what a later one shows.
+ * Samples of hidden value types go in record kinds of their own. A reader of version 1.0 skips
+ * those kinds, and so gets the same totals as a later reader shows.
  */
 static void put_new_samples(struct capture_writer *writer, bool are_shown)
 {
@@ -250,7 +250,7 @@ static void put_new_binaries(struct capture_writer *writer)
 	const struct profile *profile = writer->profile;
 	size_t first = writer->written[RECORD_BINARIES];
 
-	put_new(writer, RECORD_BINARIES, profile->binaries->len, put_binary);
+	put_new_items(writer, RECORD_BINARIES, profile->binaries->len, put_binary);
 	for (size_t id = first; id < profile->binaries->len; id++) {
 		const struct profile_binary *binary = profile_binary(profile, id);
 		g_autofree char *crc = g_strdup_printf("%08x", binary->debug_link_crc);
@@ -311,13 +311,14 @@ static void put_updates(struct capture_writer *writer)
 
 	if (!writer->written[RECORD_INFO]++) {
 		put_info(writer);
+		/* Binary 0 (none) and stack 0 (empty) are implicit. */
 		writer->written[RECORD_BINARIES] = writer->written[RECORD_STACKS] = 1;
 	}
 	put_new_binaries(writer);
-	put_new(writer, RECORD_LOCATIONS, profile->locations->len, put_location);
+	put_new_items(writer, RECORD_LOCATIONS, profile->locations->len, put_location);
 	put_new_names(writer);
-	put_new(writer, RECORD_STACKS, profile->stacks->len, put_stack);
-	put_new(writer, RECORD_THREADS, profile->threads->len, put_thread);
+	put_new_items(writer, RECORD_STACKS, profile->stacks->len, put_stack);
+	put_new_items(writer, RECORD_THREADS, profile->threads->len, put_thread);
 	if (profile_has_timeline(profile)) {
 		put_new_samples(writer, true);
 		put_new_samples(writer, false);

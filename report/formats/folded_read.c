@@ -4,17 +4,17 @@
 #include "report/formats/folded.h"
 #include "report/model/text.h"
 
-#define LONGEST_LINE ((size_t)16 << 20)
+#define MAX_LINE_LENGTH ((size_t)16 << 20)
 
 struct folded_reader {
 	struct profile *profile;
-	/* From a frame as the file writes it to its location plus one. */
+	/* From the text of a frame, with those inlined into it, to its location id plus one. */
 	GHashTable *locations;
-	/* Inlined frames, innermost first, are joined to the frame that holds them. */
+	/* Scratch space for one location's lines, innermost first. */
 	GArray *lines;
 };
 
-/* The letter of a closing _[k], _[i] or _[j], or 0. */
+/* The letter in a name's _[k], _[i] or _[j] suffix, or 0 if it has none. */
 static char annotation(const char *start, const char *end)
 {
 	return (char)(end - start > 4 && memcmp(end - 4, "_[", 2) == 0 && end[-1] == ']' &&
@@ -32,7 +32,7 @@ static enum location_kind kind_of(const char *name, char letter)
 		       : LOCATION_NATIVE;
 }
 
-/* `frames` is one frame, and those inlined into it. It is cut up. */
+/* `frames` is a function and those inlined into it, as in "f;g_[i];h_[i]". It is overwritten. */
 static uint32_t location_of(struct folded_reader *reader, char *frames)
 {
 	uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(reader->locations, frames));
@@ -91,7 +91,7 @@ static const char *read_line(struct folded_reader *reader, char *line, size_t le
 		return g_str_has_prefix(line, "\xff\xfe") || g_str_has_prefix(line, "\xfe\xff")
 			       ? "the text is UTF-16. Save it as UTF-8"
 			       : "this is not a .unspool file, a perf.data file or folded stacks";
-	/* Also where files have been joined. */
+	/* On every line, because concatenated files can have a mark in the middle. */
 	line = after_byte_order_mark(line);
 	if (!*g_strchomp(line))
 		return NULL;
@@ -100,6 +100,7 @@ static const char *read_line(struct folded_reader *reader, char *line, size_t le
 	count = line + strlen(line);
 	while (count > line && !g_ascii_isspace(count[-1]))
 		count--;
+	/* A count such as "12.0" is a whole number too. */
 	fraction = strchr(count, '.');
 	if (fraction && !fraction[1 + strspn(fraction + 1, "0")])
 		*fraction = '\0';
@@ -116,13 +117,16 @@ static const char *read_line(struct folded_reader *reader, char *line, size_t le
 	return NULL;
 }
 
-/* As getline, but it gives up on a line that has no end. */
+/*
+ * Like getline, but it stops at a NUL or past MAX_LINE_LENGTH, so that binary or endless input
+ * cannot use up memory.
+ */
 static bool next_line(FILE *in, GString *line)
 {
 	int byte = 0;
 
 	g_string_truncate(line, 0);
-	while (line->len <= LONGEST_LINE && (byte = getc_unlocked(in)) != EOF && byte != '\n') {
+	while (line->len <= MAX_LINE_LENGTH && (byte = getc_unlocked(in)) != EOF && byte != '\n') {
 		g_string_append_c(line, (char)byte);
 		if (!byte)
 			break;
@@ -142,8 +146,8 @@ bool folded_read(FILE *in, const char *path, struct profile *profile, GError **e
 
 	profile->lacks_times = true;
 	for (; !fault && next_line(in, line); number++)
-		fault = line->len > LONGEST_LINE ? "the line is longer than 16 MiB"
-						 : read_line(&reader, line->str, line->len);
+		fault = line->len > MAX_LINE_LENGTH ? "the line is longer than 16 MiB"
+						    : read_line(&reader, line->str, line->len);
 	if (!fault && ferror(in))
 		fault = g_strerror(errno);
 	if (fault)

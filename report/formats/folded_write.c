@@ -3,7 +3,14 @@
 
 #include "report/formats/folded.h"
 
-/* Rewrites what flamegraph.pl would take for something other than a name. */
+/*
+ * Rewrites names that flamegraph.pl would misread:
+ *
+ *   "a;b"     -> "a:b"      ';' separates frames
+ *   "pool 2"  -> "pool_2"   a final number is taken for a count
+ *   "-", "--" -> "-_", ...  these are drawn as separators
+ *   "f_[k]"   -> "f_[k]_"   the suffix is taken for an annotation
+ */
 static void escape(GString *name)
 {
 	char *number = name->str + name->len;
@@ -20,15 +27,20 @@ static void escape(GString *name)
 		g_string_append_c(name, '_');
 }
 
-/* A line, or all the lines under a node. Sorting siblings' pieces sorts the whole output. */
+/*
+ * Output still to be written: the end of one line, or the prefix of all the lines below a node.
+ * Sorting the pieces of each node's children sorts the whole output, without holding it in memory.
+ */
 struct piece {
 	/* "name COUNT" or "name;" */
 	char *text;
 	/* The node whose children follow, or TREE_ROOT for a finished line. */
 	uint32_t node;
+	/* The length of the callers' text, which comes before `text` on the line. */
 	size_t prefix_length;
 };
 
+/* Descending, because pieces are popped from the end of the array. */
 static int compare_descending(const void *a, const void *b)
 {
 	return strcmp(((const struct piece *)b)->text, ((const struct piece *)a)->text);

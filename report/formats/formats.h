@@ -8,10 +8,11 @@
 struct format {
 	const char *name;
 	const char *ending;
-	/* It shows samples in time order, so the profile must keep each one. */
+	/* The format has samples in time order, so the profile must keep each one. */
 	bool needs_timeline;
-	/* It holds source lines whether or not --lines was given. */
+	/* The format has source lines whether or not --lines was given. */
 	bool holds_lines;
+	/* The format can show a profile against a baseline, for `unspool diff`. */
 	bool shows_changes;
 	/* The caller checks the stream for errors. */
 	void (*write)(const struct profile *profile, const struct view_options *options, FILE *out);
@@ -20,5 +21,5 @@ struct format {
 /* Each returns NULL if there is no such format. */
 const struct format *format_by_name(const char *name);
 const struct format *format_by_ending(const char *path);
-/* Names or endings, as a list for a message. Free it with g_free. */
+/* The formats' names or file endings, with commas, for a message. Free it with g_free. */
 char *format_list(bool endings);

@@ -1,6 +1,7 @@
 /*
- * Messages that follow one another merge into one, with their lists joined. So each item is packed
- * as a profile of its own, and nothing but the bytes is kept.
+ * In protocol buffers, concatenated messages parse as one, with their repeated fields joined. So
+ * each string, mapping, function, location and sample is packed at once as a Profile message of its
+ * own, and no tree of messages is kept in memory.
  */
 #include "report/formats/pprof.h"
 
@@ -19,11 +20,11 @@ struct encoder {
 	GByteArray *out;
 	GHashTable *string_ids;
 	GHashTable *function_ids;
-	/* Ids in the output, by ours. 0 until it is written. */
+	/* pprof's ids, indexed by the profile's binary and location ids. 0 until written. */
 	uint64_t *mapping_ids;
 	uint64_t *location_ids;
 	uint64_t next_id;
-	uint64_t cut_location;
+	uint64_t too_deep_location;
 };
 
 static void emit(struct encoder *encoder, Pprof__Profile message)
@@ -60,7 +61,9 @@ static uint64_t mapping_id(struct encoder *encoder, uint32_t id)
 	mapping.offset = binary->text_offset;
 	mapping.path = string_id(encoder, binary->path);
 	mapping.build_id = string_id(encoder, binary->build_id);
-	/* Or pprof would look for the binary, and name its addresses again. */
+	/*
+	 * Without these flags, pprof would look for the binary and symbolize the addresses again.
+	 */
 	mapping.has_functions = mapping.has_files = mapping.has_line_numbers =
 		mapping.has_inlined_frames = true;
 	emit(encoder, (Pprof__Profile){ .n_mappings = 1, .mappings = &list });
@@ -73,7 +76,9 @@ static uint64_t function_id(struct encoder *encoder, const struct profile_line *
 	uint64_t key;
 	uint32_t id;
 
-	/* Given a system name equal to the name, pprof would strip templates and parameters. */
+	/*
+	 * system_name stays empty: if it equalled name, pprof would strip templates and parameters.
+	 */
 	function.name = string_id(encoder, line->function);
 	function.file = string_id(encoder, line->file);
 	key = pair_key((uint32_t)function.name, (uint32_t)function.file);
@@ -116,18 +121,18 @@ static uint64_t location_id(struct encoder *encoder, uint32_t id)
 	const struct profile *profile = encoder->profile;
 	const struct profile_location *location = profile_location(profile, id);
 	size_t count = shown_lines(encoder, location);
-	g_autofree char *made_up = NULL;
+	g_autofree char *address_name = NULL;
 
 	if (encoder->location_ids[id])
 		return encoder->location_ids[id];
 	if (!location->line_count)
-		made_up = name_by_address(profile_binary(profile, location->binary)->path,
-					  location->address);
+		address_name = name_by_address(profile_binary(profile, location->binary)->path,
+					       location->address);
 	return encoder->location_ids[id] = emit_location(
 		       encoder, location->binary, location->address,
-		       made_up ? &(struct profile_line){ made_up, "", 0 }
-			       : profile_line(profile,
-					      location->first_line + location->line_count - count),
+		       address_name ? &(struct profile_line){ address_name, "", 0 }
+				    : profile_line(profile, location->first_line +
+								    location->line_count - count),
 		       count);
 }
 
@@ -146,10 +151,10 @@ static void list_locations(struct encoder *encoder, uint32_t stack, GArray *ids)
 	}
 	if (stack == EMPTY_STACK)
 		return;
-	if (!encoder->cut_location)
-		encoder->cut_location = emit_location(
+	if (!encoder->too_deep_location)
+		encoder->too_deep_location = emit_location(
 			encoder, 0, 0, &(struct profile_line){ "[too deep]", "", 0 }, 1);
-	g_array_append_val(ids, encoder->cut_location);
+	g_array_append_val(ids, encoder->too_deep_location);
 }
 
 static void add_label(struct encoder *encoder, Pprof__Sample *sample, const char *key,
@@ -177,7 +182,10 @@ static void emit_sample(struct encoder *encoder, const struct profile_total *tot
 			     (int64_t)(total->weight * profile->period_ns) };
 
 	list_locations(encoder, total->stack, ids);
-	/* In other tools' folded stacks, the first frame is a function. */
+	/*
+	 * The process name becomes the root frame of an empty stack, and of a folded stack: in
+	 * other tools' folded files, that first frame is a function.
+	 */
 	if (!ids->len || (profile->lacks_times && !thread->pid))
 		g_array_append_val(
 			ids, (uint64_t){ emit_location(
@@ -215,9 +223,10 @@ static void emit_description(struct encoder *encoder)
 	Pprof__Profile message = { .n_sample_types = 1, .sample_types = list, .period = 1 };
 	int64_t title;
 
+	/* pprof requires string 0 to be empty. */
 	string_id(encoder, "");
 	if (profile->unit == UNIT_MICROSECONDS) {
-		/* Servers file any type that mentions a CPU as CPU time. */
+		/* Profile servers take any type with "cpu" in its name for CPU time. */
 		types[0] = value_type(encoder,
 				      strcmp(profile->event, "off-cpu") == 0 ? "waiting"
 									     : profile->event,
@@ -241,7 +250,10 @@ static void emit_description(struct encoder *encoder)
 	emit(encoder, message);
 }
 
-/* pprof takes the first mapping for the program: the file that most stacks begin in. */
+/*
+ * pprof takes the first mapping to be the main program. For each stack, find the outermost frame in
+ * a file that is not a shared library, and choose the file with the most weight.
+ */
 static uint32_t main_binary(const struct profile *profile)
 {
 	g_autofree uint64_t *weights = g_new0(uint64_t, profile->binaries->len);

@@ -7,16 +7,16 @@
 
 void pprof_write(const struct profile *profile, const struct view_options *options, FILE *out);
 
-/* Some of a profile's totals, for a server that limits what it takes at once. */
+/* A slice of a profile's totals, for a server that limits the size of an upload. */
 struct pprof_part {
 	size_t first_total;
 	size_t total_count;
-	/* A deeper stack keeps its innermost frames, under a remark. 0 for no limit. */
+	/* A deeper stack keeps its innermost frames, under a "[too deep]" root. 0 for no limit. */
 	size_t most_frames;
-	/* Leave out the labels whose values never repeat: the ids of processes and threads. */
+	/* Leave out the pid and tid labels, which have an unbounded number of values. */
 	bool omits_ids;
 };
 
-/* The part as a whole pprof file. `*size_ret` is its size before compression. */
+/* Encodes the part as a complete pprof file. `*size_ret` is its size before compression. */
 GBytes *pprof_encode(const struct profile *profile, const struct view_options *options,
 		     const struct pprof_part *part, size_t *size_ret);

@@ -1,4 +1,4 @@
-/* Flame graphs that need no other tool: a picture, and a page to explore. */
+/* Self-contained flame graphs: an SVG image, and an interactive HTML page. */
 #pragma once
 
 #include <stdio.h>

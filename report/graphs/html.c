@@ -1,4 +1,7 @@
-/* page/profile.js reads what this writes. */
+/*
+ * Writes the HTML page: page/page.html with its style, its scripts and the profile filled in. The
+ * profile is JSON, whose long lists are LEB128 numbers in base64. page/profile.js decodes it.
+ */
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,9 +9,9 @@
 #include "report/model/text.h"
 #include "report/model/varint.h"
 
-/* A range can be selected to one part in this many of the recording. */
+/* The timeline divides the recording into this many equal slots. */
 #define TIME_SLOTS 1000
-/* Scaled weights of the baseline are sent in fractions of this. */
+/* Scaled baseline weights are fractional, so they are written in fixed point: times this. */
 #define BASELINE_PRECISION 256
 
 static const unsigned char page[] = {
@@ -28,11 +31,12 @@ static const unsigned char script[] = {
 #include "report/graphs/page/profile.js.inc"
 #include "report/graphs/page/table.js.inc"
 #include "report/graphs/page/timeline.js.inc"
-/* Last, as it uses the others at once. */
+/* Last, because it runs on load and needs the classes above. */
 #include "report/graphs/page/main.js.inc"
 	0
 };
 
+/* The weight of one stack of one thread in one time slot. */
 struct cell {
 	uint32_t slot;
 	uint32_t thread;
@@ -51,6 +55,7 @@ static int compare_cells(gconstpointer a, gconstpointer b)
 	return (left->node > right->node) - (left->node < right->node);
 }
 
+/* Frees `numbers`. */
 static void write_numbers(const char *key, GByteArray *numbers, FILE *out)
 {
 	g_autofree char *text = g_base64_encode(numbers->data, numbers->len);
@@ -59,17 +64,21 @@ static void write_numbers(const char *key, GByteArray *numbers, FILE *out)
 	g_byte_array_unref(numbers);
 }
 
-/* Depth first. Returns each node's place in that order. */
+/*
+ * Writes the nodes after the root in depth-first order, each as two numbers: how many levels its
+ * parent is above the previous node, and its label. The page numbers nodes in that order. Returns
+ * those numbers, indexed by tree node id.
+ */
 static uint32_t *write_nodes(const struct call_tree *tree, FILE *out)
 {
 	GByteArray *nodes = g_byte_array_new(), *before = g_byte_array_new();
-	uint32_t *places = g_new0(uint32_t, tree->nodes->len), depth = 0, count = 1;
+	uint32_t *page_ids = g_new0(uint32_t, tree->nodes->len), depth = 0, count = 1;
 
 	for (uint32_t id = TREE_ROOT, last_depth = 0;
 	     (id = call_tree_next(tree, id, true, &depth)) != TREE_ROOT; last_depth = depth) {
 		const struct tree_node *node = tree_node(tree, id);
 
-		places[id] = count++;
+		page_ids[id] = count++;
 		put_number(nodes, last_depth + 1 - depth);
 		put_number(nodes, node->label);
 		if (tree->options.baseline)
@@ -81,11 +90,12 @@ static uint32_t *write_nodes(const struct call_tree *tree, FILE *out)
 		BASELINE_PRECISION);
 	write_numbers("nodes", nodes, out);
 	write_numbers("before", before, out);
-	return places;
+	return page_ids;
 }
 
+/* Writes the cells in time order, each as: slots since the previous cell, thread, node, weight. */
 static void write_samples(const struct profile *profile, struct call_tree *tree,
-			  const uint32_t *places, uint32_t slots, FILE *out)
+			  const uint32_t *page_ids, uint32_t slots, FILE *out)
 {
 	g_autoptr(GArray) cells = g_array_new(false, false, sizeof(struct cell));
 	GByteArray *numbers = g_byte_array_new();
@@ -99,7 +109,7 @@ static void write_samples(const struct profile *profile, struct call_tree *tree,
 
 		if (!profile_shows(profile, sample.value))
 			continue;
-		cell.node = places[call_tree_node(tree, profile, sample.thread, sample.stack)];
+		cell.node = page_ids[call_tree_node(tree, profile, sample.thread, sample.stack)];
 		g_array_append_val(cells, cell);
 	}
 	g_array_sort(cells, compare_cells);
@@ -146,7 +156,7 @@ static void write_data(const struct profile *profile, const struct view_options 
 {
 	g_autoptr(CallTree) tree = call_tree_new(options, NULL);
 	g_autofree char *description = profile_describe(profile);
-	g_autofree uint32_t *places = NULL;
+	g_autofree uint32_t *page_ids = NULL;
 	bool has_times =
 		profile_has_timeline(profile) && !options->baseline && profile->duration_ns;
 
@@ -160,8 +170,8 @@ static void write_data(const struct profile *profile, const struct view_options 
 		profile_unit_name(profile->unit), (double)profile->duration_ns / 1e9,
 		options->baseline ? "true" : "false");
 	write_names(profile, tree, out);
-	places = write_nodes(tree, out);
-	write_samples(profile, tree, places, has_times ? TIME_SLOTS : 1, out);
+	page_ids = write_nodes(tree, out);
+	write_samples(profile, tree, page_ids, has_times ? TIME_SLOTS : 1, out);
 	fputc('}', out);
 }
 

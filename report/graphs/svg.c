@@ -4,7 +4,7 @@
 
 #include "report/graphs/graphs.h"
 
-/* In pixels. svg/zoom.js reads what it needs from the picture. */
+/* In pixels. svg/zoom.js has its own copy of CHARACTER_WIDTH. */
 #define WIDTH 1200
 #define MARGIN 10
 #define HEADING_HEIGHT 74
@@ -12,6 +12,7 @@
 #define ROW_HEIGHT 17
 #define CHARACTER_WIDTH 6.7
 #define NARROWEST_FRAME 0.1
+/* In characters. */
 #define LONGEST_TITLE 110
 
 static const unsigned char style[] = {
@@ -40,7 +41,7 @@ struct picture {
 	FILE *out;
 };
 
-/* Against a baseline, both profiles count, so that code which vanished is still seen. */
+/* Against a baseline, a box's width counts both profiles, so code that vanished still has one. */
 static double size_of(const struct picture *picture, uint32_t id)
 {
 	const struct tree_node *node = tree_node(picture->tree, id);
@@ -62,6 +63,7 @@ static void lay_out(struct picture *picture)
 			&g_array_index(g_array_set_size(edges, box.depth + 2), double, box.depth);
 
 		box.width = size_of(picture, box.node) * scale;
+		/* Its first child starts at its own left edge. */
 		box.x = edge[1] = edge[0];
 		edge[0] += box.width;
 		is_shown = box.width >= NARROWEST_FRAME;
@@ -76,20 +78,21 @@ static void lay_out(struct picture *picture)
 	} while (box.node != TREE_ROOT);
 }
 
-/* Part of the way from one colour to another. */
-static uint32_t blend(uint32_t from, uint32_t to, double part)
+/* Interpolates between two 0xRRGGBB colours. */
+static uint32_t blend(uint32_t from, uint32_t to, double fraction)
 {
 	uint32_t colour = 0;
 
 	for (unsigned shift = 0; shift < 24; shift += 8)
-		colour |= (uint32_t)((from >> shift & 0xff) * (1 - part) +
-				     (to >> shift & 0xff) * part)
+		colour |= (uint32_t)((from >> shift & 0xff) * (1 - fraction) +
+				     (to >> shift & 0xff) * fraction)
 			  << shift;
 	return colour;
 }
 
 static const struct {
 	const char *legend;
+	/* A hash of the frame's name picks a shade between these. */
 	uint32_t colours[2];
 } kinds[] = {
 	[LABEL_NATIVE] = { "native", { 0xf39a6b, 0xf9d776 } },
@@ -117,16 +120,16 @@ static uint32_t colour_of(const struct picture *picture, const struct tree_node 
 		     g_str_hash(label->text) % 97 / 96.0);
 }
 
-/* At most `room` characters of it. */
-static void write_text(const char *text, long room, FILE *out)
+/* Writes XML-escaped text, cut short with an ellipsis if it does not fit. */
+static void write_text(const char *text, long max_characters, FILE *out)
 {
-	bool is_cut = g_utf8_strlen(text, -1) > room;
+	bool is_cut = g_utf8_strlen(text, -1) > max_characters;
 	g_autofree char *escaped = NULL;
 
-	if (room < 3)
+	if (max_characters < 3)
 		return;
 	escaped = g_markup_escape_text(
-		text, is_cut ? g_utf8_offset_to_pointer(text, room - 1) - text : -1);
+		text, is_cut ? g_utf8_offset_to_pointer(text, max_characters - 1) - text : -1);
 	fprintf(out, "%s%s", escaped, is_cut ? "…" : "");
 }
 
@@ -155,7 +158,8 @@ static void write_box(const struct picture *picture, const struct box *box)
 	fputs("</text></g>\n", out);
 }
 
-static void write_key(FILE *out, int *x, uint32_t colour, const char *meaning)
+/* The legend is laid out from right to left: `*x` is where the item ends, and moves left. */
+static void write_legend_item(FILE *out, int *x, uint32_t colour, const char *meaning)
 {
 	*x -= 26 + (int)((double)strlen(meaning) * CHARACTER_WIDTH);
 	fprintf(out,
@@ -180,11 +184,11 @@ static void write_heading(const struct picture *picture)
 		   LONGEST_TITLE, out);
 	fputs("</text>\n", out);
 	if (has_baseline) {
-		write_key(out, &x, SHRANK, "shrank");
-		write_key(out, &x, GREW, "grew");
+		write_legend_item(out, &x, SHRANK, "shrank");
+		write_legend_item(out, &x, GREW, "grew");
 	}
 	for (size_t kind = LABEL_INLINED + 1; !has_baseline && kind-- > 0;)
-		write_key(out, &x, kinds[kind].colours[0], kinds[kind].legend);
+		write_legend_item(out, &x, kinds[kind].colours[0], kinds[kind].legend);
 }
 
 void svg_write(const struct profile *profile, const struct view_options *options, FILE *out)

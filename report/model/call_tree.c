@@ -4,18 +4,22 @@
 
 #include "report/model/pair_table.h"
 
-/* The node of a stack, under the thread's node that it was last asked for with. */
-struct placement {
-	uint32_t top;
+/*
+ * The node that a stack last mapped to. Threads share stacks but not always nodes, so the entry
+ * holds only for the process or thread node `thread_root`.
+ */
+struct cached_node {
+	uint32_t thread_root;
 	uint32_t node;
 };
 
-/* For interned texts. */
+/* `text` is interned, so its address identifies it. */
 static uint64_t label_key(const char *text, enum label_kind kind)
 {
 	return (uint64_t)(uintptr_t)text << 3 | kind;
 }
 
+/* Frees `name`. */
 static uint32_t add_label(struct call_tree *tree, GString *name, enum label_kind kind)
 {
 	static const char *const suffixes[LABEL_THREAD + 1] = {
@@ -54,7 +58,7 @@ struct call_tree *call_tree_new(const struct view_options *options, void (*escap
 	tree->texts = g_string_chunk_new(65536);
 	tree->label_ids = pair_table_new();
 	tree->node_ids = pair_table_new();
-	tree->stack_nodes = g_array_new(false, true, sizeof(struct placement));
+	tree->stack_nodes = g_array_new(false, true, sizeof(struct cached_node));
 	tree->line_labels = g_array_new(false, true, sizeof(uint32_t));
 	tree->function_labels = pair_table_new();
 	tree->thread_nodes = g_array_new(false, true, sizeof(uint32_t));
@@ -77,8 +81,8 @@ void call_tree_free(struct call_tree *tree)
 	g_free(tree);
 }
 
-/* Most nodes have one child, which is then not in the table. */
-static uint32_t child(struct call_tree *tree, uint32_t parent, uint32_t label)
+/* Most nodes have one child, so children go in `node_ids` only once there is a second. */
+static uint32_t find_or_add_child(struct call_tree *tree, uint32_t parent, uint32_t label)
 {
 	uint32_t first = tree_node(tree, parent)->first_child, id;
 	struct tree_node node = { parent, label, .next_sibling = first };
@@ -95,8 +99,8 @@ static uint32_t child(struct call_tree *tree, uint32_t parent, uint32_t label)
 	return first ? pair_table_add(tree->node_ids, pair_key(parent, label), id) : id;
 }
 
-/* An entry of an array that holds 0 for what is not yet worked out. */
-static uint32_t *memo(GArray *array, uint32_t index)
+/* Grows the cache to hold `index`. An entry of 0 has not been computed yet. */
+static uint32_t *cache_slot(GArray *array, uint32_t index)
 {
 	if (index >= array->len)
 		g_array_set_size(array, index + 1);
@@ -118,7 +122,7 @@ static uint32_t line_label(struct call_tree *tree, const struct profile_location
 			   uint32_t index)
 {
 	const struct profile_line *line = profile_line(tree->profile, location->first_line + index);
-	uint32_t *label = memo(tree->line_labels, location->first_line + index);
+	uint32_t *label = cache_slot(tree->line_labels, location->first_line + index);
 	enum label_kind kind =
 		index + 1 < location->line_count ? LABEL_INLINED : label_kind_of(location);
 	uint64_t key = label_key(line->function, kind);
@@ -137,7 +141,8 @@ static uint32_t line_label(struct call_tree *tree, const struct profile_location
 	return *label;
 }
 
-static uint32_t descend(struct call_tree *tree, uint32_t node, uint32_t location_id)
+/* Descends from `node` through a location's function and those inlined there. Returns the last. */
+static uint32_t add_location_frames(struct call_tree *tree, uint32_t node, uint32_t location_id)
 {
 	const struct profile_location *location = profile_location(tree->profile, location_id);
 
@@ -145,11 +150,11 @@ static uint32_t descend(struct call_tree *tree, uint32_t node, uint32_t location
 		g_autofree char *name = name_by_address(
 			profile_binary(tree->profile, location->binary)->path, location->address);
 
-		return child(tree, node,
-			     add_label(tree, g_string_new(name), label_kind_of(location)));
+		return find_or_add_child(
+			tree, node, add_label(tree, g_string_new(name), label_kind_of(location)));
 	}
 	for (uint32_t index = location->line_count; index-- > 0;) {
-		node = child(tree, node, line_label(tree, location, index));
+		node = find_or_add_child(tree, node, line_label(tree, location, index));
 		if (tree->options.no_inline)
 			break;
 	}
@@ -159,17 +164,18 @@ static uint32_t descend(struct call_tree *tree, uint32_t node, uint32_t location
 static uint32_t thread_node(struct call_tree *tree, uint32_t id)
 {
 	const struct profile_thread *thread = profile_thread(tree->profile, id);
-	uint32_t *node = memo(tree->thread_nodes, id);
+	uint32_t *node = cache_slot(tree->thread_nodes, id);
 	GString *name;
 
 	if (*node)
 		return *node;
-	*node = child(tree, TREE_ROOT,
-		      add_label(tree, g_string_new(thread->process_name), LABEL_PROCESS));
+	*node = find_or_add_child(
+		tree, TREE_ROOT,
+		add_label(tree, g_string_new(thread->process_name), LABEL_PROCESS));
 	if (tree->options.threads && thread->tid) {
 		name = g_string_new(thread->name);
 		g_string_append_printf(name, "/%" PRIu32, thread->tid);
-		*node = child(tree, *node, add_label(tree, name, LABEL_THREAD));
+		*node = find_or_add_child(tree, *node, add_label(tree, name, LABEL_THREAD));
 	}
 	return *node;
 }
@@ -177,9 +183,9 @@ static uint32_t thread_node(struct call_tree *tree, uint32_t id)
 uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, uint32_t thread,
 			uint32_t stack)
 {
-	g_autoptr(GArray) unplaced = NULL;
-	struct placement *placed;
-	uint32_t top, node;
+	g_autoptr(GArray) uncached = NULL;
+	struct cached_node *cache;
+	uint32_t thread_root, node;
 
 	if (tree->profile != profile) {
 		tree->profile = profile;
@@ -188,19 +194,19 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 		g_hash_table_remove_all(tree->function_labels);
 		g_array_set_size(tree->thread_nodes, 0);
 	}
-	top = thread_node(tree, thread);
-	placed = (void *)g_array_set_size(tree->stack_nodes, profile->stacks->len)->data;
-	for (; stack != EMPTY_STACK && placed[stack].top != top;
+	thread_root = thread_node(tree, thread);
+	cache = (void *)g_array_set_size(tree->stack_nodes, profile->stacks->len)->data;
+	for (; stack != EMPTY_STACK && cache[stack].thread_root != thread_root;
 	     stack = profile_stack(profile, stack)->callers) {
-		if (!unplaced)
-			unplaced = g_array_new(false, false, sizeof(uint32_t));
-		g_array_append_val(unplaced, stack);
+		if (!uncached)
+			uncached = g_array_new(false, false, sizeof(uint32_t));
+		g_array_append_val(uncached, stack);
 	}
-	node = stack == EMPTY_STACK ? top : placed[stack].node;
-	for (guint i = unplaced ? unplaced->len : 0; i-- > 0;) {
-		stack = g_array_index(unplaced, uint32_t, i);
-		node = descend(tree, node, profile_stack(profile, stack)->location);
-		placed[stack] = (struct placement){ top, node };
+	node = stack == EMPTY_STACK ? thread_root : cache[stack].node;
+	for (guint i = uncached ? uncached->len : 0; i-- > 0;) {
+		stack = g_array_index(uncached, uint32_t, i);
+		node = add_location_frames(tree, node, profile_stack(profile, stack)->location);
+		cache[stack] = (struct cached_node){ thread_root, node };
 	}
 	return node;
 }
@@ -218,6 +224,7 @@ static void weigh(struct call_tree *tree, const struct profile *profile)
 		id = call_tree_node(tree, profile, total->thread, total->stack);
 		tree_node(tree, id)->self += total->weight;
 	}
+	/* Children have higher ids than their parents, so one backward pass sums the tree. */
 	for (guint id = tree->nodes->len; id-- > 0;) {
 		struct tree_node *node = tree_node(tree, id);
 
@@ -273,9 +280,9 @@ void call_tree_sort(struct call_tree *tree)
 	}
 }
 
-uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth)
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descends, uint32_t *depth)
 {
-	if (enters && tree_node(tree, node)->first_child) {
+	if (descends && tree_node(tree, node)->first_child) {
 		++*depth;
 		return tree_node(tree, node)->first_child;
 	}

@@ -1,4 +1,9 @@
-/* A profile's stacks as people see them: frames by name, with equal paths merged. */
+/*
+ * The call tree behind graphs, tables and text formats. A profile's stacks are lists of addresses;
+ * here each frame is a label (its displayed name), and equal paths of labels share a node:
+ *
+ *   root -> process [-> thread] -> outermost function -> ... -> innermost function
+ */
 #pragma once
 
 #include "report/model/profile.h"
@@ -17,7 +22,7 @@ struct view_options {
 	bool no_inline;
 	/* "name (file:line)" */
 	bool lines;
-	/* The suffixes _[k], _[i] and _[j]. */
+	/* Add flamegraph.pl's suffixes: _[k] for kernel, _[i] for inlined and _[j] for JIT code. */
 	bool annotate;
 	/* A "name/tid" frame under the process. */
 	bool threads;
@@ -34,24 +39,25 @@ struct label {
 struct tree_node {
 	uint32_t parent;
 	uint32_t label;
-	/* 0 for none. */
+	/* These two are 0 if there is no such node. */
 	uint32_t first_child;
 	uint32_t next_sibling;
+	/* The weight of the stacks that end at this node, and of all that include it. */
 	uint64_t self;
 	uint64_t total;
-	/* In the baseline, scaled so that the two profiles weigh the same. */
+	/* The same for the baseline, scaled so that both profiles have the same total weight. */
 	double self_before;
 	double total_before;
 };
 
-/* It stands for the whole profile. */
+/* The node that stands for the whole profile. */
 #define TREE_ROOT 0
 
 struct call_tree {
 	struct view_options options;
 	/*
-	 * If set, rewrites each name before any suffix is added. Labels of equal text are then one
-	 * label, whatever their kinds.
+	 * If set, rewrites each name before any suffix is added. It also merges labels that have
+	 * equal text but different kinds, such as the inlined and out-of-line copies of a function.
 	 */
 	void (*escape)(GString *name);
 	GArray *labels;
@@ -60,7 +66,7 @@ struct call_tree {
 	GStringChunk *texts;
 	GHashTable *label_ids;
 	GHashTable *node_ids;
-	/* What has been worked out for the profile last given. */
+	/* Caches from ids in `profile` to nodes and labels. They are reset for another profile. */
 	const struct profile *profile;
 	GArray *stack_nodes;
 	GArray *line_labels;
@@ -83,7 +89,11 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 void call_tree_weigh(struct call_tree *tree, const struct profile *profile);
 /* Orders every node's children by name. */
 void call_tree_sort(struct call_tree *tree);
-/* The node after `node` in depth-first order, or TREE_ROOT. It keeps `*depth` in step. */
-uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool enters, uint32_t *depth);
-/* The labels from the root down to `node`, in place of what `labels` held. */
+/*
+ * The node after `node` in depth-first order, or TREE_ROOT at the end. It skips the children of
+ * `node` unless `descends` is set, and updates `*depth`.
+ */
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descends,
+			uint32_t *depth);
+/* Fills `labels` with the label ids on the path to `node`, outermost first, without the root. */
 void call_tree_path(const struct call_tree *tree, uint32_t node, GArray *labels);

@@ -6,7 +6,7 @@
 struct stack_copier {
 	const struct profile *from;
 	struct profile *into;
-	/* From ids in one to ids in the other. */
+	/* From ids in `from` to ids in `into`. */
 	GHashTable *binaries;
 	GHashTable *locations;
 };
@@ -14,4 +14,5 @@ struct stack_copier {
 void stack_copier_init(struct stack_copier *copier, const struct profile *from,
 		       struct profile *into);
 void stack_copier_clear(struct stack_copier *copier);
+/* Copies a stack with its locations and binaries, and returns its id in `into`. */
 uint32_t stack_copy(struct stack_copier *copier, uint32_t stack);

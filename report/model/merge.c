@@ -11,24 +11,25 @@ struct merger {
 	struct profile *into;
 	const struct filter *filter;
 	bool has_input;
-	/* From what an item holds to its id plus one, so that equal items of two inputs are one. */
+	/* From an item's contents to its id plus one, so that inputs share their equal items. */
 	GHashTable *binary_ids;
 	GHashTable *location_ids;
 };
 
-/* For each item of the profile being added. */
+/* Maps ids in the profile being added to ids in the merged one. */
 struct translation {
 	const struct profile *from;
 	uint32_t *locations;
 	/* EMPTY_STACK until a sample needs it. */
 	uint32_t *stacks;
+	/* For each stack, the MATCHES_ bits of all its frames. */
 	uint8_t *stack_matches;
-	/* The id plus one, likewise. */
+	/* The id plus one, or 0 until a sample needs it. */
 	uint32_t *threads;
 	uint32_t values[MAX_VALUE_TYPES];
 };
 
-static bool lists_any(const GArray *ids)
+static bool has_ids(const GArray *ids)
 {
 	return ids && ids->len;
 }
@@ -40,7 +41,7 @@ bool filter_uses_time(const struct filter *filter)
 
 bool filter_is_empty(const struct filter *filter)
 {
-	return !lists_any(filter->pids) && !lists_any(filter->tids) && !filter_uses_time(filter) &&
+	return !has_ids(filter->pids) && !has_ids(filter->tids) && !filter_uses_time(filter) &&
 	       !filter->focus && !filter->ignore;
 }
 
@@ -64,8 +65,8 @@ void merger_free(struct merger *merger)
 	g_free(merger);
 }
 
-/* Takes the key. Returns its id, which is `next_id` if the key is new. */
-static uint32_t id_for(GHashTable *table, GString *key, uint32_t next_id)
+/* Frees `key`. Returns its id, which is `next_id` if the key is new. */
+static uint32_t intern_key(GHashTable *table, GString *key, uint32_t next_id)
 {
 	g_autoptr(GBytes) bytes = g_string_free_to_bytes(key);
 	uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(table, bytes));
@@ -81,7 +82,7 @@ static uint32_t merge_binary(struct merger *merger, const struct profile_binary 
 	uint32_t next_id = merger->into->binaries->len, id;
 
 	g_string_printf(key, "%s\n%s", binary->build_id, binary->path);
-	id = id_for(merger->binary_ids, key, next_id);
+	id = intern_key(merger->binary_ids, key, next_id);
 	return id == next_id ? profile_add_binary(merger->into, binary) : id;
 }
 
@@ -97,7 +98,7 @@ static uint32_t merge_location(struct merger *merger, const struct profile *from
 	for (size_t i = 0; i < location->line_count; i++)
 		g_string_append_printf(key, "%s\n%s\n%u\n", lines[i].function, lines[i].file,
 				       lines[i].number);
-	id = id_for(merger->location_ids, key, next_id);
+	id = intern_key(merger->location_ids, key, next_id);
 	if (id == next_id) {
 		profile_add_location(merger->into, location->kind, binary, location->address);
 		profile_name_location(merger->into, id, lines, location->line_count);
@@ -159,13 +160,13 @@ static uint32_t translate_stack(struct merger *merger, struct translation *trans
 	return stack;
 }
 
-static bool lets_through(const GArray *ids, uint32_t id)
+static bool id_passes(const GArray *ids, uint32_t id)
 {
 	for (guint i = 0; ids && i < ids->len; i++) {
 		if ((uint32_t)g_array_index(ids, int, i) == id)
 			return true;
 	}
-	return !lists_any(ids);
+	return !has_ids(ids);
 }
 
 static void add_sample(struct merger *merger, struct translation *translation,
@@ -176,10 +177,13 @@ static void add_sample(struct merger *merger, struct translation *translation,
 	uint32_t *thread_id = &translation->threads[sample.thread];
 	uint8_t matches = translation->stack_matches[sample.stack];
 
-	/* Other tools' folded files begin with a function, where ours have the process. */
+	/*
+	 * The first frame of a folded stack is read as its process name, but in other tools' files
+	 * it is a function, so the regular expressions apply to it too.
+	 */
 	if (!thread->pid && translation->from->lacks_times)
 		matches |= match_name(filter, thread->process_name);
-	if (!lets_through(filter->pids, thread->pid) || !lets_through(filter->tids, thread->tid) ||
+	if (!id_passes(filter->pids, thread->pid) || !id_passes(filter->tids, thread->tid) ||
 	    matches != (filter->focus ? MATCHES_FOCUS : 0) || sample.time < filter->from_ns ||
 	    (filter->to_ns && sample.time >= filter->to_ns))
 		return;
@@ -199,7 +203,7 @@ static bool can_add(const struct merger *merger, const struct profile *from, con
 	const struct filter *filter = merger->filter;
 
 	if (from->lacks_times &&
-	    (filter_uses_time(filter) || lists_any(filter->pids) || lists_any(filter->tids)))
+	    (filter_uses_time(filter) || has_ids(filter->pids) || has_ids(filter->tids)))
 		g_set_error(error, PROFILE_ERROR, 0,
 			    "%s holds no times or ids to filter by: it is made of folded stacks",
 			    path);
@@ -250,7 +254,7 @@ static void merge_description(struct merger *merger, const struct profile *from)
 	}
 	if (!into->event[0])
 		into->event = profile_string(into, from->event);
-	/* Samples at two rates stand for no one length of time. */
+	/* Inputs sampled at different rates have no common period. */
 	if (into->period_ns != from->period_ns)
 		into->period_ns = 0;
 	into->duration_ns += end - MIN(end, filter->from_ns);

@@ -4,25 +4,27 @@
 #include "report/model/profile.h"
 
 struct filter {
-	/* Arrays of int. NULL or empty lets all through. */
+	/* Arrays of int. NULL or empty matches every id. */
 	GArray *pids;
 	GArray *tids;
-	/* From the start of each profile. A `to_ns` of 0 is the end. */
+	/* A time range, counted from each input's start. A `to_ns` of 0 means its end. */
 	uint64_t from_ns;
 	uint64_t to_ns;
-	/* Some frame must match the first, and none the second. Either may be NULL. */
+	/*
+	 * A frame of the stack must match `focus`, and none may match `ignore`. Each may be NULL.
+	 */
 	GRegex *focus;
 	GRegex *ignore;
 };
 
 bool filter_is_empty(const struct filter *filter);
-/* If so, the profiles that it is applied to must keep their timelines. */
+/* If it does, the input profiles must be read with `keeps_timeline` set. */
 bool filter_uses_time(const struct filter *filter);
 
 struct merger;
 
 struct merger *merger_new(struct profile *into, const struct filter *filter);
 void merger_free(struct merger *merger);
-/* Its samples follow those so far in time. `path` is for messages. */
+/* On the merged timeline, `from` starts where the previous input ended. `path` is for messages. */
 bool merger_add(struct merger *merger, const struct profile *from, const char *path,
 		GError **error);

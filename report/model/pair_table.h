@@ -22,6 +22,7 @@ static inline uint64_t pair_key(uint32_t first, uint32_t second)
 	return (uint64_t)first << 32 | second;
 }
 
+/* Ids are stored plus one, because a lookup returns NULL for a missing key. */
 static inline bool pair_table_find(GHashTable *table, uint64_t key, uint32_t *ret)
 {
 	guint stored = GPOINTER_TO_UINT(g_hash_table_lookup(table, GSIZE_TO_POINTER(key)));
@@ -30,6 +31,7 @@ static inline bool pair_table_find(GHashTable *table, uint64_t key, uint32_t *re
 	return stored != 0;
 }
 
+/* Returns `id`. */
 static inline uint32_t pair_table_add(GHashTable *table, uint64_t key, uint32_t id)
 {
 	g_hash_table_insert(table, GSIZE_TO_POINTER(key), GUINT_TO_POINTER(id + 1));

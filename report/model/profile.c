@@ -15,6 +15,7 @@ static guint hash_thread(gconstpointer key)
 
 static gboolean threads_equal(gconstpointer a, gconstpointer b)
 {
+	/* The names are interned, and the struct has no padding. */
 	return memcmp(a, b, sizeof(struct profile_thread)) == 0;
 }
 
@@ -41,18 +42,18 @@ struct profile *profile_new(void)
 	return profile;
 }
 
-struct profile *profile_new_like(const struct profile *model)
+struct profile *profile_new_like(const struct profile *original)
 {
 	struct profile *profile = profile_new();
 
-	profile->unit = model->unit;
-	profile->event = profile_string(profile, model->event);
-	profile->title = profile_string(profile, model->title);
-	profile->period_ns = model->period_ns;
-	g_array_append_vals(profile->values, model->values->data, model->values->len);
+	profile->unit = original->unit;
+	profile->event = profile_string(profile, original->event);
+	profile->title = profile_string(profile, original->title);
+	profile->period_ns = original->period_ns;
+	g_array_append_vals(profile->values, original->values->data, original->values->len);
 	for (guint id = 0; id < profile->values->len; id++)
 		profile_value(profile, id)->name =
-			profile_string(profile, profile_value(model, id)->name);
+			profile_string(profile, profile_value(original, id)->name);
 	return profile;
 }
 
@@ -116,6 +117,7 @@ void profile_name_location(struct profile *profile, uint32_t id, const struct pr
 
 	location->first_line = profile->lines->len;
 	location->line_count = (uint16_t)MIN(count, UINT16_MAX);
+	/* If there are too many lines, the outermost ones are kept. */
 	for (size_t i = count - location->line_count; i < count; i++) {
 		struct profile_line line = { profile_string(profile, lines[i].function),
 					     profile_string(profile, lines[i].file),

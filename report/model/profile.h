@@ -1,6 +1,7 @@
 /*
- * What was sampled, with every address resolved. Things refer to each other by their index in
- * the profile's arrays, which only ever grow. Strings belong to the profile and are never NULL.
+ * A profile: the samples of a recording, with the stacks, threads, locations and binaries that they
+ * refer to. An id is an index into one of the profile's arrays, and stays valid as they grow.
+ * Strings are interned in the profile, so they compare by address, and are never NULL.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 
 #define PROFILE_ERROR g_quark_from_static_string("unspool-profile")
 
-/* The numbers of these two enums are in files. */
+/* The values of these two enums are stored in .unspool files: do not renumber them. */
 
 enum profile_unit {
 	UNIT_SAMPLES,
@@ -24,8 +25,9 @@ enum profile_unit {
 enum location_kind {
 	LOCATION_NATIVE,
 	LOCATION_KERNEL,
+	/* JIT code. */
 	LOCATION_GENERATED,
-	/* Not code but a remark on the stack, such as why it is incomplete. */
+	/* A pseudo-frame, such as "[incomplete: no rule]" or "[stitched]". */
 	LOCATION_REMARK,
 	/* A function of an interpreted language, which has no machine code of its own. */
 	LOCATION_LANGUAGE,
@@ -38,9 +40,9 @@ enum location_kind {
 struct value_type {
 	const char *name;
 	enum profile_unit unit;
-	/* As in the profile. */
+	/* The CPU time that one sample stands for, or 0. */
 	uint64_t period_ns;
-	/* Views add up the types that are shown, which have one unit, and leave out the others. */
+	/* Graphs and tables sum the shown types, which share one unit, and ignore the rest. */
 	bool is_shown;
 };
 
@@ -49,7 +51,7 @@ struct profile_binary {
 	const char *path;
 	/* In hexadecimal. */
 	const char *build_id;
-	/* The ELF addresses of its code, and where that begins in the file. 0 if not known. */
+	/* The ELF address range of its code, and the file offset of the start. 0 if unknown. */
 	uint64_t text_start;
 	uint64_t text_end;
 	uint64_t text_offset;
@@ -60,35 +62,43 @@ struct profile_binary {
 	const char *runtime;
 };
 
+/* A function, real or inlined, and a source position in it. */
 struct profile_line {
 	const char *function;
 	const char *file;
 	uint32_t number;
 };
 
+/* One code address, or one pseudo-frame. */
 struct profile_location {
 	/* An ELF address, where there is a binary. */
 	uint64_t address;
 	uint32_t binary;
-	/* Innermost first: all but the last were inlined. None until the location is named. */
+	/*
+	 * Its entries in `lines`, innermost first: the inlined functions, then the function that
+	 * they were inlined into. The count is 0 until the location is named.
+	 */
 	uint32_t first_line;
 	uint16_t line_count;
 	uint8_t kind;
 };
 
-/* A stack is its innermost location, and the stack of that frame's callers. */
+/* Stacks form a prefix tree: each is its innermost location plus the stack of its callers. */
 struct profile_stack {
 	uint32_t callers;
 	uint32_t location;
-	/* The first stack that was built on it. Only the later ones are in `stack_ids`. */
+	/*
+	 * The first stack whose `callers` is this one, or 0. Most stacks have at most one, so only
+	 * the later ones cost an entry in `stack_ids`.
+	 */
 	uint32_t first_callee;
 };
 
 #define EMPTY_STACK 0
-/* No reader takes more weight in all, so sums and percentages cannot overflow. */
+/* File readers refuse a larger sum of weights, so sums and percentages cannot overflow. */
 #define MAX_TOTAL_WEIGHT (UINT64_C(1) << 62)
 
-/* A thread that is renamed, or whose process is, counts as another. */
+/* A thread gets a new entry when it or its process is renamed. */
 struct profile_thread {
 	uint32_t pid;
 	uint32_t tid;
@@ -96,7 +106,7 @@ struct profile_thread {
 	const char *name;
 };
 
-/* A sample with several values is one of these for each, with the same time, thread and stack. */
+/* A sample with several values is stored once for each, with the same time, thread and stack. */
 struct profile_sample {
 	/* Nanoseconds since the recording began. */
 	uint64_t time;
@@ -104,10 +114,11 @@ struct profile_sample {
 	uint32_t thread;
 	uint32_t stack;
 	uint32_t cpu;
-	/* The type of the weight. */
+	/* What `weight` measures: an index into the profile's `values`. */
 	uint32_t value;
 };
 
+/* The summed weight of all samples with this thread, stack and value type. */
 struct profile_total {
 	uint32_t thread;
 	uint32_t stack;
@@ -116,19 +127,21 @@ struct profile_total {
 };
 
 struct profile {
-	/* What the shown values add up to. */
+	/* The unit and the name of the sum of the shown values. */
 	enum profile_unit unit;
 	const char *event;
 	/* What was profiled, for a heading. */
 	const char *title;
-	/* The CPU time that one sample stands for. 0 if the event is no clock. */
+	/* The CPU time that one sample stands for. 0 if the event is not a clock. */
 	uint64_t period_ns;
 	/* Nanoseconds since 1970, or 0. */
 	uint64_t start_time;
 	uint64_t duration_ns;
 	uint64_t lost;
 
-	/* Of struct value_type. If it is empty, all samples have value 0, which is shown. */
+	/*
+	 * Of struct value_type. If empty, there is one implicit type, with id 0, and it is shown.
+	 */
 	GArray *values;
 	GArray *binaries;
 	GArray *locations;
@@ -137,7 +150,7 @@ struct profile {
 	GArray *threads;
 	/* One for each distinct thread, stack and value. */
 	GArray *totals;
-	/* Of the shown values, and of the others. */
+	/* The summed weights of the shown value types, and of the hidden ones. */
 	uint64_t total_weight;
 	uint64_t hidden_weight;
 	/* Every sample, if `keeps_timeline` is set: only then does memory grow with time. */
@@ -146,6 +159,7 @@ struct profile {
 	/* Some samples came without times, as those of a folded file do. */
 	bool lacks_times;
 
+	/* These find an existing string, stack, thread, total or remark by its contents. */
 	GStringChunk *strings;
 	GHashTable *stack_ids;
 	GHashTable *thread_ids;
@@ -164,8 +178,8 @@ struct profile {
 #define profile_sample(profile, id) (&g_array_index((profile)->timeline, struct profile_sample, id))
 
 struct profile *profile_new(void);
-/* An empty one of the same recording. */
-struct profile *profile_new_like(const struct profile *model);
+/* An empty profile with the same unit, event, title, period and value types. */
+struct profile *profile_new_like(const struct profile *original);
 void profile_free(struct profile *profile);
 typedef struct profile Profile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
@@ -173,24 +187,24 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 /* The profile's copy of `text`, as valid UTF-8 with no control characters. NULL gives "". */
 const char *profile_string(struct profile *profile, const char *text);
 
-/* These two always add. The caller knows which of its binaries and addresses are the same. */
+/* These two never look for an equal item: the caller must avoid duplicates itself. */
 uint32_t profile_add_binary(struct profile *profile, const struct profile_binary *binary);
 uint32_t profile_add_location(struct profile *profile, enum location_kind kind, uint32_t binary,
 			      uint64_t address);
 void profile_name_location(struct profile *profile, uint32_t location,
 			   const struct profile_line *lines, size_t count);
 
-/* These return the id of an equal item, if there is one. */
+/* These intern: each returns the id of an equal item, which it adds if there is none. */
 uint32_t profile_remark(struct profile *profile, const char *text);
 uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t location);
 uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *thread);
 
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
-/* Each sample if there is a timeline. Otherwise each total, as a sample at time 0. */
+/* Iterate over the timeline or, without one, over the totals, as samples at time 0. */
 size_t profile_sample_count(const struct profile *profile);
 struct profile_sample profile_sample_at(const struct profile *profile, size_t index);
 bool profile_has_timeline(const struct profile *profile);
-/* How much more weight a reader may add. */
+/* How much weight can still be added before the sum passes MAX_TOTAL_WEIGHT. */
 uint64_t profile_weight_left(const struct profile *profile);
 
 static inline bool profile_shows(const struct profile *profile, uint32_t value)
@@ -198,7 +212,7 @@ static inline bool profile_shows(const struct profile *profile, uint32_t value)
 	return !profile->values->len || profile_value(profile, value)->is_shown;
 }
 
-/* Drops the samples, and keeps what they referred to. */
+/* Drops the timeline and the totals. Ids of stacks, threads and locations stay valid. */
 void profile_clear_samples(struct profile *profile);
 
 /* "1234 samples of cpu-clock in 10.0 s". Free it with g_free. */
@@ -206,5 +220,5 @@ char *profile_describe(const struct profile *profile);
 /* "worker (redis, 1234)". Free it with g_free. */
 char *profile_thread_title(const struct profile_thread *thread);
 const char *profile_unit_name(enum profile_unit unit);
-/* "BASENAME+0xADDRESS", the name of code that has none. Free it with g_free. */
+/* "BASENAME+0xADDRESS", for code that has no symbol. Free it with g_free. */
 char *name_by_address(const char *path, uint64_t address);

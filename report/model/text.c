@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-/* XML has no way to write these two. */
+/* U+FFFE and U+FFFF, which XML cannot hold even as character references. */
 #define IS_FORBIDDEN_IN_XML(character) (((character) | 1) == 0xffff)
 
 char *plain_text(const char *text)

@@ -4,7 +4,7 @@
 
 /* `text` as valid UTF-8, with spaces for control characters. Free it with g_free. */
 char *plain_text(const char *text);
-/* What follows the mark, or all of a text that has none. */
+/* Skips a leading UTF-8 byte order mark, if there is one. */
 char *after_byte_order_mark(char *text);
-/* Valid UTF-8 as a JSON string, which is also safe inside a page's script element. */
+/* Writes valid UTF-8 as a JSON string. It escapes '<', so the text cannot end an HTML script. */
 void write_json_string(const char *text, FILE *out);

@@ -87,12 +87,14 @@ static bool counts_clock_ticks(const struct profile *profile)
 }
 
 /* --off-cpu shows the same waits as --wall --value waiting. */
-static const char *plain_event(const struct profile *profile)
+static const char *canonical_event(const struct profile *profile)
 {
 	return strcmp(profile->event, "off-cpu") == 0 ? VALUE_WAITING : profile->event;
 }
 
-/* The "u" of cycles:u only says where the event counts. The second half of a tracepoint names it.
+/*
+ * Strips perf's modifiers, such as the ":u" of "cycles:u", which do not change what is counted. In
+ * a tracepoint such as "sched:sched_switch", the part after the colon is kept.
  */
 static size_t length_without_modifiers(const char *event)
 {
@@ -104,7 +106,7 @@ static size_t length_without_modifiers(const char *event)
 
 bool profiles_count_alike(const struct profile *a, const struct profile *b)
 {
-	const char *left = plain_event(a), *right = plain_event(b);
+	const char *left = canonical_event(a), *right = canonical_event(b);
 	size_t length = length_without_modifiers(left);
 
 	return !left[0] || !right[0] || (counts_clock_ticks(a) && counts_clock_ticks(b)) ||

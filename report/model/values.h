@@ -3,22 +3,26 @@
 
 #include "report/model/profile.h"
 
-/* Under --wall and --off-cpu. */
+/* The names of the value types that --wall and --off-cpu record. */
 #define VALUE_RUNNING "running"
 #define VALUE_WAITING "waiting"
 
-/* Gives the id of the type with this name and unit, which is added if new. False if there is no
- * room. */
+/* Finds or adds the type with this name and unit. False if that would pass MAX_VALUE_TYPES. */
 bool profile_add_value(struct profile *profile, const struct value_type *type, uint32_t *ret);
 /* The id of the first type with this name, or else 0. */
 uint32_t profile_find_value(const struct profile *profile, const char *name);
-/* A profile that lists no types has one, which its event names. */
+/* These two also cover the implicit type of a profile that lists none, named after its event. */
 guint profile_value_count(const struct profile *profile);
 struct value_type profile_value_at(const struct profile *profile, uint32_t id);
 
-/* Shows the named value alone. The error lists the names there are. `source` is for that message.
+/*
+ * Shows the named value type, and hides the others. If there is none, the error lists the names
+ * that exist, and refers to the profile as `source`.
  */
 bool profile_select_value(struct profile *profile, const char *name, const char *source,
 			  GError **error);
-/* Whether the two show the same thing, as far as they say. */
+/*
+ * Whether two profiles measure the same event, so that they can be merged or compared. All clock
+ * events count as one, and a profile with no event name (folded stacks) matches any.
+ */
 bool profiles_count_alike(const struct profile *a, const struct profile *b);

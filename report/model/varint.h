@@ -1,4 +1,4 @@
-/* Numbers as LEB128, for the capture file and the page. */
+/* Unsigned LEB128 numbers, as the .unspool file and the HTML page store them. */
 #pragma once
 
 #include <glib.h>
@@ -16,7 +16,7 @@ static inline void put_number(GByteArray *out, uint64_t number)
 	g_byte_array_append(out, bytes, size);
 }
 
-/* Small differences of either sign stay short. */
+/* Writes `number - base` in zigzag coding (0, -1, 1, -2, ... become 0, 1, 2, 3, ...). */
 static inline void put_difference(GByteArray *out, uint64_t number, uint64_t base)
 {
 	uint64_t difference = number - base;
@@ -51,7 +51,7 @@ static inline uint64_t take_difference(struct number_reader *in, uint64_t base)
 	return base + (coded >> 1 ^ -(coded & 1));
 }
 
-/* Splits off a run of bytes that begins with its length. */
+/* Reads a length, and returns a reader for that many following bytes, which `in` skips. */
 static inline struct number_reader take_run(struct number_reader *in)
 {
 	uint64_t size = take_number(in);

@@ -31,7 +31,8 @@ static GArray *row_for_each_label(const struct call_tree *tree)
 				tree->labels->len);
 }
 
-static GArray *finish(const struct call_tree *tree, GArray *rows, enum function_order order)
+static GArray *compact_and_sort(const struct call_tree *tree, GArray *rows,
+				enum function_order order)
 {
 	guint kept = 0;
 
@@ -71,31 +72,34 @@ GArray *functions_list(const struct call_tree *tree, enum function_order order)
 	for (guint label = 0; label < rows->len; label++) {
 		struct function_row *row = function_row(rows, label);
 
-		/* In other tools' folded stacks, what stands for the process may be a function. */
+		/*
+		 * Processes and threads get no row unless they have self weight. In other tools'
+		 * folded stacks, the frame that is read as the process may be a function.
+		 */
 		if (tree_label(tree, label)->kind >= LABEL_PROCESS && !row->self &&
 		    row->self_before == 0)
 			*row = (struct function_row){ 0 };
 	}
-	return finish(tree, rows, order);
+	return compact_and_sort(tree, rows, order);
 }
 
 GArray *functions_callers(const struct call_tree *tree, uint32_t label)
 {
 	GArray *rows = row_for_each_label(tree);
 	uint32_t depth = 0;
-	bool enters = true;
+	bool descends = true;
 
-	/* Only its outermost calls count, so that the rows add up to its total. */
+	/* Recursive calls are skipped, so that the rows add up to the function's total. */
 	for (uint32_t id = TREE_ROOT;
-	     (id = call_tree_next(tree, id, enters, &depth)) != TREE_ROOT;) {
+	     (id = call_tree_next(tree, id, descends, &depth)) != TREE_ROOT;) {
 		const struct tree_node *node = tree_node(tree, id);
 		struct function_row *row = function_row(rows, tree_node(tree, node->parent)->label);
 
-		enters = node->label != label;
-		if (!enters) {
+		descends = node->label != label;
+		if (!descends) {
 			row->total += node->total;
 			row->total_before += node->total_before;
 		}
 	}
-	return finish(tree, rows, ORDER_BY_TOTAL);
+	return compact_and_sort(tree, rows, ORDER_BY_TOTAL);
 }

@@ -2,8 +2,9 @@
 
 #include <inttypes.h>
 
-#define MOST_CALLERS 5
+#define MAX_CALLERS 5
 
+/* Giving the tree any escape function makes it merge labels of equal text. */
 static void keep_name(GString *name G_GNUC_UNUSED)
 {
 }
@@ -68,7 +69,7 @@ void table_write(const struct profile *profile, const struct view_options *view,
 		write_row(tree, function_row(rows, i), false, out);
 		if (options->shows_callers)
 			callers = functions_callers(tree, function_row(rows, i)->label);
-		for (guint k = 0; callers && k < MIN(callers->len, MOST_CALLERS); k++)
+		for (guint k = 0; callers && k < MIN(callers->len, MAX_CALLERS); k++)
 			write_row(tree, function_row(callers, k), true, out);
 	}
 	if (shown < rows->len)

@@ -14,5 +14,5 @@ struct table_options {
 
 void table_write(const struct profile *profile, const struct view_options *view,
 		 const struct table_options *options, FILE *out);
-/* Makes one label of a function, wherever it is inlined. */
+/* A call tree in which the inlined and out-of-line copies of a function share one label. */
 struct call_tree *table_tree_new(const struct view_options *view);

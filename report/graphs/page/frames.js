@@ -1,4 +1,4 @@
-// The boxes of the two graphs. A frame works out its children only when they are to be seen.
+// The frames of the flame graph and of the inverted graph. Children are computed on first use.
 
 class Frame {
   /**
@@ -18,7 +18,7 @@ class Frame {
     this.knownChildren = null;
   }
 
-  /** Against a baseline, both profiles count, so that code which vanished is still seen. */
+  /** Against a baseline, the width counts both profiles, so code that vanished still has a box. */
   get size() {
     return this.weight + this.before;
   }
@@ -41,7 +41,7 @@ class Frame {
   }
 
   /**
-   * Goes down as far as the labels lead.
+   * Descends along a path of labels, and returns the deepest frame that exists.
    * @param {number[]} labels
    */
   follow(labels) {
@@ -55,7 +55,7 @@ class Frame {
   }
 }
 
-/** Its children are the functions that it calls. */
+/** A frame of the flame graph: its children are the functions that it calls. */
 class CalleeFrame extends Frame {
   /**
    * @param {Profile} profile
@@ -78,7 +78,7 @@ class CalleeFrame extends Frame {
   }
 }
 
-/** Its children are its callers. */
+/** A frame of the inverted graph: its children are its callers. */
 class CallerFrame extends Frame {
   /**
    * @param {Profile} profile
@@ -87,7 +87,11 @@ class CallerFrame extends Frame {
    */
   constructor(profile, parent, label) {
     super(profile, parent, label);
-    /** @type {number[]} For each stack: its innermost node, then its next node outward. */
+    /**
+     * Two numbers for each stack through this frame: its innermost node, which has its weight, and
+     * the node that calls this frame.
+     * @type {number[]}
+     */
     this.stacks = [];
   }
 

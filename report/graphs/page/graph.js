@@ -1,10 +1,10 @@
-// Draws frames on a canvas, and follows the mouse and the arrow keys over them.
+// Draws frames on a canvas, and handles the mouse and the arrow keys.
 
 /** @typedef {{frame: Frame, x: number, width: number}} Box */
 
 const ROW_HEIGHT = 19;
 const NARROWEST_BOX = 0.5;
-// For each kind: the first hue, the spread of hues, and the saturation.
+// For each of KIND_NAMES: the first hue, the spread of hues, and the saturation.
 const KIND_COLOURS = [
   [16, 28, 85], [208, 14, 75], [100, 25, 48], [328, 0, 72], [170, 14, 46], [220, 0, 10], [220, 0, 6]
 ];
@@ -36,7 +36,7 @@ function changeColour(change) {
 }
 
 /**
- * Clears a canvas, and makes its units the page's pixels.
+ * Clears a canvas, and returns a context that draws in CSS pixels.
  * @param {HTMLCanvasElement} canvas
  */
 function freshContext(canvas) {
@@ -70,7 +70,7 @@ class Graph {
 
   /**
    * @param {Frame} root
-   * @param {number[]} path Where to zoom to.
+   * @param {number[]} path The labels that lead to the frame to zoom to.
    */
   show(root, path) {
     this.root = root;
@@ -113,20 +113,19 @@ class Graph {
 
   layOut() {
     const fullWidth = this.scroller.clientWidth, scale = fullWidth / this.zoomed.size;
-    const waiting = this.zoomed.size ? [{frame: this.zoomed, x: 0, width: fullWidth}] : [];
+    const queue = this.zoomed.size ? [{frame: this.zoomed, x: 0, width: fullWidth}] : [];
     this.rows = [];
     this.largestChange = 0;
     for (let frame = this.zoomed.parent; frame; frame = frame.parent)
       this.rows[frame.depth] = [{frame, x: 0, width: fullWidth}];
-    // Breadth first, which leaves each row in order.
-    for (const box of waiting) {
+    // Breadth first (the loop appends to its own array), so each row is filled from left to right.
+    for (const box of queue) {
       let x = box.x;
       (this.rows[box.frame.depth] ??= []).push(box);
       this.largestChange =
           Math.max(this.largestChange, Math.abs(box.frame.weight - box.frame.before));
       for (const frame of box.frame.children) {
-        if (frame.size * scale >= NARROWEST_BOX)
-          waiting.push({frame, x, width: frame.size * scale});
+        if (frame.size * scale >= NARROWEST_BOX) queue.push({frame, x, width: frame.size * scale});
         x += frame.size * scale;
       }
     }
@@ -142,6 +141,7 @@ class Graph {
     if (this.profile.info.isChange)
       return changeColour(
           Math.max(-1, Math.min(1, (frame.weight - frame.before) / (this.largestChange || 1))));
+    // Multiples of the golden ratio give neighbouring labels different shades.
     return kindColour(this.profile.kinds[frame.label], frame.label * 0.618 % 1);
   }
 

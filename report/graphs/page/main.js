@@ -3,8 +3,9 @@
 const VIEWS = ['graph', 'inverted', 'table'];
 
 /**
- * Text is looked for as it is, since C++ names are full of a regular expression's signs. Only
- * where no name contains it is it taken as one. Small letters also match capitals.
+ * Returns a match flag for each label. The search is literal first, since C++ names are full of
+ * metacharacters, and is tried as a regular expression only if that finds nothing. It ignores case
+ * unless `wanted` has a capital letter.
  * @param {string[]} names
  * @param {string} wanted
  */
@@ -160,7 +161,7 @@ class Page {
   }
 
   /**
-   * Returns whether the key was one of ours.
+   * Returns whether the key was handled.
    * @param {KeyboardEvent} event
    */
   handleKey({key, target}) {

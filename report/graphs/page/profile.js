@@ -1,7 +1,9 @@
-// The profile that the page carries, and its weights under a filter.
+// Decodes the profile that html.c embeds, and computes its weights for a thread and a time range.
 'use strict';
 
 /**
+ * The embedded JSON. `kinds`, `nodes`, `before` and `samples` are LEB128 numbers in base64.
+ * `isChange` marks a diff, and "before" always means its baseline.
  * @typedef {object} Packed
  * @property {string} title
  * @property {string} description
@@ -27,6 +29,7 @@
 
 // In the order of enum label_kind.
 const KIND_NAMES = ['native', 'kernel', 'generated', 'incomplete', 'inlined', 'process', 'thread'];
+// From this kind on, a label is a process or a thread, not a function.
 const FIRST_GROUPING_KIND = KIND_NAMES.indexOf('process');
 const ALL_THREADS = -1;
 
@@ -36,7 +39,7 @@ function element(id) {
 }
 
 /**
- * Returns a function that gives the next number.
+ * Returns a function that decodes the next LEB128 number. Shifts would cut it to 32 bits.
  * @param {string} base64
  */
 function numbersIn(base64) {
@@ -52,7 +55,7 @@ function numbersIn(base64) {
   };
 }
 
-/** Nodes are numbered depth first, so a node's descendants are those from it up to its end. */
+/** Nodes are numbered depth first, so the subtree of node n is the nodes n to end[n] - 1. */
 class Profile {
   /** @param {Packed} packed */
   constructor(packed) {
@@ -81,7 +84,7 @@ class Profile {
     const next = numbersIn(this.info.nodes), nextBefore = numbersIn(this.info.before);
     for (let node = 1; node < this.info.nodeCount; node++) {
       let parent = node - 1;
-      for (let finished = next(); finished > 0; finished--) {
+      for (let levelsUp = next(); levelsUp > 0; levelsUp--) {
         this.end[parent] = node;
         parent = this.parent[parent];
       }
@@ -129,7 +132,7 @@ class Profile {
   }
 
   /**
-   * The outermost nodes whose labels match, so that no sample is in two.
+   * The outermost nodes whose labels match, so that no sample is counted twice.
    * @param {Uint8Array} matches One flag for each label.
    */
   outermost(matches) {
@@ -142,7 +145,7 @@ class Profile {
     return nodes;
   }
 
-  /** A function that is on a stack several times counts once in its total. */
+  /** The rows of the table. A recursive function counts once for each stack in its total. */
   functions() {
     /** @type {FunctionRow[]} */
     const rows =

@@ -3,7 +3,7 @@
 
 (() => {
   const CHARACTER_WIDTH = 6.7;
-  // Positions are written with three decimals.
+  // The tolerance for comparing positions, which are written with three decimals.
   const ROUNDING = 0.002;
   const searchButton = /** @type {Element} */ (document.getElementById('search'));
   const details = /** @type {Element} */ (document.getElementById('details'));
@@ -40,14 +40,14 @@
 
   function search() {
     const wanted = prompt('Find frames whose names contain:')?.toLowerCase();
-    let covered = 0, reach = 0;
+    let covered = 0, coveredUpTo = 0;
     for (const box of boxes) {
       const matches = !!wanted && box.name.toLowerCase().includes(wanted);
       box.group.classList.toggle('match', matches);
-      // Boxes come depth first, so a match inside another begins before the reach.
-      if (matches && box.x >= reach - ROUNDING) {
+      // Boxes come depth first, so a match that starts before coveredUpTo is inside another.
+      if (matches && box.x >= coveredUpTo - ROUNDING) {
         covered += box.width;
-        reach = box.x + box.width;
+        coveredUpTo = box.x + box.width;
       }
     }
     searchButton.textContent =
