@@ -8,13 +8,14 @@ static void world_free(gpointer pointer)
 	g_free(world);
 }
 
-static struct world *add_world(struct corpus *corpus, uint32_t pid, const struct world *model)
+static struct world *add_world(struct corpus *corpus, uint32_t pid, const struct world *copied_from)
 {
 	struct world *world = g_new(struct world, 1);
 
 	*world = (struct world){ corpus->worlds->len, pid,
-				 model ? g_array_copy(model->mappings)
-				       : g_array_new(false, false, sizeof(struct mapping_event)) };
+				 copied_from ? g_array_copy(copied_from->mappings)
+					     : g_array_new(false, false,
+							   sizeof(struct mapping_event)) };
 	g_ptr_array_add(corpus->worlds, world);
 	g_hash_table_insert(corpus->worlds_by_pid, GUINT_TO_POINTER(pid), world);
 	return world;
@@ -35,6 +36,7 @@ static void add_mapping(struct corpus *corpus, struct world *world,
 
 		if (old->start >= added->end || old->end <= added->start)
 			continue;
+		/* Earlier samples need the replaced mapping, so change a copy. */
 		if (world == before)
 			world = add_world(corpus, world->pid, before);
 		g_array_remove_index(world->mappings, i);
@@ -42,7 +44,7 @@ static void add_mapping(struct corpus *corpus, struct world *world,
 	g_array_append_vals(world->mappings, added, 1);
 }
 
-static void take_in_order(void *context, struct event *event)
+static void handle_ordered_event(void *context, struct event *event)
 {
 	struct corpus *corpus = context;
 	struct world *world = world_of(corpus, event->pid);
@@ -73,7 +75,7 @@ void corpus_init(struct corpus *corpus, bool is_live)
 		.binaries = binaries_new(is_live, NULL),
 		.worlds_by_pid = g_hash_table_new(NULL, NULL),
 	};
-	order_init(&corpus->order, take_in_order, corpus);
+	order_init(&corpus->order, handle_ordered_event, corpus);
 }
 
 void corpus_clear(struct corpus *corpus)

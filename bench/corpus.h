@@ -1,12 +1,15 @@
-/* Snapshots kept in memory, with the mappings that each was taken under. */
+/* The benchmark's input: samples with stack snapshots, in memory, and the mappings for each. */
 #pragma once
 
 #include "profiler/binaries/binaries.h"
 #include "profiler/events/order.h"
 
-/* Mappings that hold for a run of samples: none is replaced while it lasts. */
+/*
+ * One version of a process's address space. Mappings are only added to it: a fork, an exec or a
+ * mapping that replaces another starts a new world, so earlier samples can still be replayed.
+ */
 struct world {
-	/* In the corpus. */
+	/* Its index in the corpus's `worlds`. */
 	guint index;
 	uint32_t pid;
 	/* Of mapping_event. */
@@ -15,10 +18,11 @@ struct world {
 
 struct corpus {
 	GPtrArray *worlds;
-	/* Events, and the world of each. */
+	/* Parallel arrays: each sample's struct event, and the world that it was taken in. */
 	GPtrArray *samples;
 	GPtrArray *sample_worlds;
 	size_t bytes;
+	/* MAX_CORPUS_BYTES was reached, and later samples were dropped. */
 	bool is_full;
 
 	struct binaries *binaries;
@@ -32,4 +36,5 @@ struct corpus {
 void corpus_init(struct corpus *corpus, bool is_live);
 void corpus_clear(struct corpus *corpus);
 struct event_sink corpus_sink(struct corpus *corpus);
+/* Call it after the last event, to take in those still waiting to be put in time order. */
 void corpus_finish(struct corpus *corpus);

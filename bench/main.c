@@ -39,7 +39,7 @@ static bool capture(struct corpus *corpus, struct target_arguments *target, char
 	if (!target_arguments_read(target, command, &options, error))
 		return false;
 	options.command_stdout_to_stderr = true;
-	/* The peers take one range of stack. */
+	/* BPF can capture several ranges of stack, but the other unwinders here read only one. */
 	options.sampling.capture = CAPTURE_PERF;
 	sigprocmask(SIG_BLOCK, NULL, &mask);
 	has_started = recording_open(&recording, &options, error) &&

@@ -9,7 +9,7 @@
 #include "profiler/sources/live/recording.h"
 
 #define ROUNDS 60
-/* An unwinder that has had more than this for each round so far sits out the next. */
+/* The time budget of a round. A slow unwinder skips rounds until its average is within it. */
 #define ROUND_NS UINT64_C(100000000)
 #define CACHE_LINE 64
 
@@ -32,7 +32,7 @@ static bool fill_batch(const struct corpus *corpus, size_t first, struct batch *
 	return batch->count;
 }
 
-static void evict(const struct batch *batch)
+static void flush_from_cpu_cache(const struct batch *batch)
 {
 	for (size_t i = 0; i < batch->count; i++) {
 		const char *bytes = (const char *)batch->events[i];
@@ -100,24 +100,28 @@ static void make_first_pass(const struct corpus *corpus, struct result *result, 
 static void compare(struct result *result, const struct unspool_stack *ours,
 		    const struct unspool_stack *theirs, size_t sample, FILE *differences)
 {
-	uint32_t same = 0;
+	uint32_t common = 0;
 
-	/* Around a signal frame, only one side takes 1 off the address. */
-	while (same < MIN(ours->frame_count, theirs->frame_count) &&
-	       ours->frames[same] - theirs->frames[same] <= 1)
-		same++;
+	/*
+	 * Allow a difference of 1. The other unwinders here subtract 1 from every caller's pc, but
+	 * unspool keeps the exact pc of a frame that a signal interrupted.
+	 */
+	while (common < MIN(ours->frame_count, theirs->frame_count) &&
+	       ours->frames[common] - theirs->frames[common] <= 1)
+		common++;
 	result->frames += theirs->frame_count;
-	if (same == ours->frame_count && same == theirs->frame_count) {
+	if (common == ours->frame_count && common == theirs->frame_count) {
 		result->equal++;
 		return;
 	}
-	*(same == theirs->frame_count ? &result->shorter : &result->different) += 1;
+	*(common == theirs->frame_count ? &result->shorter : &result->different) += 1;
 	if (differences && result->unwinder != &unwinder_frame_pointer)
 		fprintf(differences,
 			"sample %zu: %s gives %" PRIu32 " frames, and unspool %" PRIu32
 			" (%s). They part after frame %" PRIu32 ", at 0x%" PRIx64 "\n",
 			sample, result->unwinder->name, theirs->frame_count, ours->frame_count,
-			unspool_stop_text(ours->stop), same, same ? ours->frames[same - 1] : 0);
+			unspool_stop_text(ours->stop), common,
+			common ? ours->frames[common - 1] : 0);
 }
 
 static void compare_all(const struct corpus *corpus, struct result *results, size_t count,
@@ -138,7 +142,7 @@ static void compare_all(const struct corpus *corpus, struct result *results, siz
 	}
 }
 
-/* Returns the time that it spent walking. */
+/* Times every batch once, and keeps each one's best time. Returns the time spent walking. */
 static uint64_t make_pass(const struct corpus *corpus, struct result *result, enum memory memory,
 			  struct batch *batch)
 {
@@ -151,10 +155,11 @@ static uint64_t make_pass(const struct corpus *corpus, struct result *result, en
 		uint64_t time;
 
 		prepare(result, batch);
+		/* An extra walk brings the snapshots into the CPU's cache. */
 		if (memory == MEMORY_HOT)
 			spent += timed_walk(result, batch);
 		else
-			evict(batch);
+			flush_from_cpu_cache(batch);
 		time = timed_walk(result, batch);
 		if (index == best->len)
 			g_array_append_val(best, time);
@@ -172,6 +177,7 @@ void measure(const struct corpus *corpus, struct result *results, size_t count, 
 	g_autofree uint64_t *frames = g_new(uint64_t, WALK_BATCH * MAX_PEER_FRAMES);
 	g_autofree uint64_t *spent = g_new0(uint64_t, count);
 
+	/* Touch the pages now, so that they are not charged to an unwinder's time or memory. */
 	batch->frames = memset(frames, 1, WALK_BATCH * MAX_PEER_FRAMES * sizeof(*frames));
 	for (size_t i = 0; i < count; i++) {
 		make_first_pass(corpus, &results[i], batch);
@@ -179,7 +185,7 @@ void measure(const struct corpus *corpus, struct result *results, size_t count, 
 			results[i].best_ns[memory] = g_array_new(false, false, sizeof(uint64_t));
 	}
 	compare_all(corpus, results, count, batch, differences);
-	/* They take turns, so that a busy spell of the machine falls on all alike. */
+	/* The unwinders take turns, so that noise from other load affects them all alike. */
 	for (unsigned round = 0; round < ROUNDS; round++) {
 		for (size_t i = 0; i < count; i++) {
 			if (spent[i] <= round * ROUND_NS)

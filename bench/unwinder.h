@@ -11,7 +11,9 @@ struct batch {
 	struct unspool_range ranges[WALK_BATCH];
 	struct unspool_snapshot snapshots[WALK_BATCH];
 	struct unspool_stack stacks[WALK_BATCH];
-	/* For an unwinder that has no buffers of its own: frames_for gives each stack its place. */
+	/*
+	 * Output space for an unwinder that has none of its own. frames_for gives one stack's part.
+	 */
 	uint64_t *frames;
 };
 
@@ -22,9 +24,9 @@ struct unwinder {
 	const char *name;
 	void *(*create)(const struct corpus *corpus);
 	void (*destroy)(void *state);
-	/* Not timed. It may be NULL. */
+	/* Runs before each walk, and is not timed. It may be NULL. */
 	void (*prepare)(void *state, struct batch *batch);
-	/* Fills in the stacks' frames, as libunspool gives them. */
+	/* Fills in `stacks` as libunspool does: the pc, then each return address less one. */
 	void (*walk)(void *state, struct batch *batch);
 };
 

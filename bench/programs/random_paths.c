@@ -1,4 +1,7 @@
-/* 512 functions that call each other at random, to be built with frame pointers: SECONDS. */
+/*
+ * random_paths SECONDS: 512 functions call each other at random. Built with frame pointers, it lets
+ * the frame-pointer walk be compared with the other unwinders.
+ */
 #include <stdint.h>
 #include <stdlib.h>
 #include <time.h>
@@ -14,7 +17,7 @@ static inline uint64_t next_random(void)
 	return state >> 33;
 }
 
-/* Frames run from 32 to about 300 bytes. */
+/* `number` is three octal digits. Frame sizes vary from 32 to about 300 bytes. */
 #define DEFINE(number)                                                   \
 	static void function##number(int depth)                          \
 	{                                                                \

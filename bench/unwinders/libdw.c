@@ -20,6 +20,7 @@ static int find_no_debug_file(Dwfl_Module *module G_GNUC_UNUSED, void **data G_G
 	return -1;
 }
 
+/* Reports a single thread, with id 1. */
 static pid_t next_thread(Dwfl *dwfl G_GNUC_UNUSED, void *session, void **thread)
 {
 	bool is_first = !*thread;
@@ -91,7 +92,7 @@ static int take_frame(Dwfl_Frame *frame, void *context)
 	struct session *session = context;
 	Dwarf_Addr pc;
 
-	/* Asking whether it was interrupted would cost a second step. */
+	/* Asking for `isactivation` would make libdw unwind the next frame to find out. */
 	if (session->frame_count == MAX_PEER_FRAMES || !dwfl_frame_pc(frame, &pc, NULL))
 		return DWARF_CB_ABORT;
 	session->frames[session->frame_count] = pc - (session->frame_count > 0);

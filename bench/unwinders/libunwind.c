@@ -1,4 +1,4 @@
-/* libunwind's remote API, searching .eh_frame_hdr as perf has it do, with its largest cache. */
+/* libunwind's remote API, set up as perf does (a search of .eh_frame_hdr), with a large cache. */
 #include "config.h"
 
 #ifdef HAVE_LIBUNWIND
@@ -9,7 +9,10 @@
 #include "bench/unwinders/modules.h"
 
 #define CACHE_ENTRIES 32768
-/* A version, three encodings, the address of .eh_frame and a count. */
+/*
+ * The header of .eh_frame_hdr: a version byte, three encoding bytes, a 4-byte pointer to .eh_frame,
+ * and a 4-byte count of the entries that follow.
+ */
 #define TABLE_HEADER_SIZE 12
 
 /* Exported, but in no header. */
@@ -64,7 +67,11 @@ static int read_memory(unw_addr_space_t space G_GNUC_UNUSED, unw_word_t address,
 {
 	const struct session *session = context;
 
-	/* A popped slot is no part of a snapshot, and refusing it would end the walk. */
+	/*
+	 * In an epilogue, CFI can still place a register in a slot that has been popped. That is
+	 * just below the stack pointer, outside the snapshot, and failing the read would end the
+	 * walk.
+	 */
 	if (!writes && address - session->snapshot->ranges->address > (unw_word_t)-256) {
 		*ret = 0;
 		return 0;
@@ -97,7 +104,7 @@ static struct session *session_new(const struct world *world)
 	session->space = unw_create_addr_space(&accessors, 0);
 	session->modules = modules_load(world);
 	unw_set_caching_policy(session->space, UNW_CACHE_GLOBAL);
-	/* The first call only resets the size. */
+	/* Called twice, because the first call only resets the size. */
 	unw_set_cache_size(session->space, CACHE_ENTRIES, 0);
 	unw_set_cache_size(session->space, CACHE_ENTRIES, 0);
 	return session;

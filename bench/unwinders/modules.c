@@ -7,7 +7,7 @@ static void module_clear(gpointer pointer)
 	g_mapped_file_unref(((struct module *)pointer)->file);
 }
 
-/* libunspool has opened the file, so its headers are sound. */
+/* The ELF headers are not checked here, because libunspool has already accepted the file. */
 static void add_module(GArray *modules, const struct mapping_event *mapping)
 {
 	struct module module = { .start = UINT64_MAX,

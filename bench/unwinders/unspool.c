@@ -1,4 +1,7 @@
-/* libunspool, called as the pipeline calls it. Each variant opens the binaries anew. */
+/*
+ * libunspool, called as the profiler's pipeline calls it. Each variant opens its own images, so
+ * that none gains from another's cached rules.
+ */
 #include <unistd.h>
 
 #include "bench/unwinder.h"
@@ -52,7 +55,7 @@ static void *create(const struct corpus *corpus, struct unspool_walker_options o
 	return state;
 }
 
-static void *create_usual(const struct corpus *corpus)
+static void *create_auto(const struct corpus *corpus)
 {
 	return create(corpus, (struct unspool_walker_options){ .method = UNSPOOL_METHOD_AUTO });
 }
@@ -93,7 +96,7 @@ static void walk(void *context, struct batch *batch)
 		g_error("out of memory");
 }
 
-const struct unwinder unwinder_unspool = { "unspool", create_usual, destroy, prepare, walk };
+const struct unwinder unwinder_unspool = { "unspool", create_auto, destroy, prepare, walk };
 const struct unwinder unwinder_uncached = { "unspool-uncached", create_uncached, destroy, prepare,
 					    walk };
 const struct unwinder unwinder_prologue = { "unspool-prologue", create_prologue, destroy, prepare,
