@@ -1,4 +1,4 @@
-/* For a GArray whose items begin with a uint64_t address. */
+/* Sorting and binary search for a GArray whose items begin with a uint64_t start address. */
 #pragma once
 
 #include <glib.h>

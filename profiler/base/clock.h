@@ -1,3 +1,4 @@
+/* Clocks and time units, in nanoseconds. */
 #pragma once
 
 #include <stdint.h>
@@ -20,7 +21,7 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return timespec_ns(now);
 }
 
-/* The clock of every event's time. */
+/* Every event's timestamp is on this clock. */
 static inline uint64_t monotonic_ns(void)
 {
 	return clock_ns(CLOCK_MONOTONIC);

@@ -1,4 +1,7 @@
-/* An error names the file, process or setting at fault, and the cure where there is one. */
+/*
+ * Errors and messages. An error names the file, process or setting at fault, and the fix if there
+ * is one.
+ */
 #pragma once
 
 #include <glib.h>
@@ -11,5 +14,5 @@ G_GNUC_PRINTF(2, 3) bool fail(GError **error, const char *format, ...);
 /* The same, for a mistake on the command line. */
 G_GNUC_PRINTF(2, 3) bool fail_usage(GError **error, const char *format, ...);
 
-/* Prints "unspool: " and a line to stderr, with users' text made harmless to a terminal. */
+/* Prints "unspool: MESSAGE" to stderr, with control characters made harmless to a terminal. */
 G_GNUC_PRINTF(1, 2) void say(const char *format, ...);

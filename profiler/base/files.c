@@ -9,7 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Merely opening a device or a FIFO can block or have effects, so a handle is looked at first. */
+/*
+ * Takes `handle`, an O_PATH descriptor. Really opening a device or a FIFO can block or have side
+ * effects, so the file's type is checked first.
+ */
 static int reopen_if_regular(int handle)
 {
 	struct stat status;

@@ -1,22 +1,25 @@
-/* Opens files whose names a target chose. */
+/* Opens untrusted paths: those that a profiled process chose, perhaps inside a container. */
 #pragma once
 
 #include <stddef.h>
 
-/* In place of a root directory's descriptor: the process sees the files that we see. */
+/* Stands for a root directory's descriptor when the process has the same root as we do. */
 #define OUR_ROOT (-1)
 
 /* Opens a regular file for reading, and never blocks on anything else. Returns -1 on failure. */
 int open_regular_file(const char *path);
-/* The same, as a process with that root sees it. No link leads out of the root. */
+/* The same, with `path` resolved inside `root`. Symbolic links cannot lead out of it. */
 int open_in_root(int root, const char *path);
 
-/* The same, for a place where anyone can write: the file must not be a link. */
+/* The same, for a world-writable place such as /tmp: the file must not be a symbolic link. */
 int open_no_link_in_root(int root, const char *path);
-/* A file in memory, or -1. */
+/* A memfd that holds a copy of the bytes, or -1. */
 int file_from_bytes(const void *bytes, size_t size);
 
-/* OUR_ROOT also if the thread is gone, or is not this user's to look into. */
+/*
+ * Opens /proc/TID/root. Returns OUR_ROOT if that is our own root, and also if the thread is gone or
+ * access is denied.
+ */
 int root_open(unsigned tid);
 void root_close(int root);
 

@@ -1,3 +1,4 @@
+/* Converts bytes, such as a build id, to and from hexadecimal text. */
 #pragma once
 
 #include <stddef.h>
@@ -5,5 +6,5 @@
 
 /* Free it with g_free. NULL if `size` is 0. */
 char *hexadecimal(const uint8_t *bytes, size_t size);
-/* Returns how many bytes the digits stand for, or 0 if they are no such thing or do not fit. */
+/* Returns the number of bytes decoded, or 0 if `digits` is malformed or needs more than `room`. */
 size_t from_hexadecimal(const char *digits, uint8_t *bytes, size_t room);

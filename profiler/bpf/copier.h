@@ -1,34 +1,43 @@
-/* Sends the current task's memory to the ring, a page at a time, as pieces of one sample. */
+/*
+ * For the BPF program: copies the current task's user memory to the ring buffer, one piece_message
+ * for each page. Pages that are not resident cannot be read here, and are skipped.
+ */
 #pragma once
 
 #include "profiler/bpf/targets.h"
 
+/* The x86-64 ABI lets a function keep data this far below the stack pointer. */
 #define RED_ZONE 128
 #define LOWEST_POINTER 0x400000
 #define HIGHEST_POINTER (1ULL << 47)
 
 /*
- * The verifier goes through a static function anew for each path that copy_limits it, which makes
- * loading slow. A global one has to return a number, and to check its pointers.
+ * Marks a global BPF function, which the verifier checks once. It checks a static one again for
+ * each path that reaches it, which makes loading slow. A global function must return a scalar, and
+ * test its pointer arguments for NULL.
  */
 #define VERIFIED_ONCE __noinline
 
 struct copier {
 	struct piece_message piece;
-	/* The copy under way. */
+	/* The addresses that are still to be copied. */
 	__u64 at;
 	__u64 end;
 	/* The ring was full, so the sample must not be sent. */
 	bool is_lost;
 };
 
-/* Changes nothing, but shows the verifier a limit that the compiler would optimise away. */
+/*
+ * Masks a value that is already in range, to prove its bound to the verifier. The empty asm stops
+ * the compiler from removing the mask.
+ */
 static __always_inline __u64 bounded(__u64 value, __u64 mask)
 {
 	asm volatile("" : "+r"(value));
 	return value & mask;
 }
 
+/* Returns 0 if the address is not a plausible user pointer, or cannot be read. */
 static __always_inline __u64 read_word(__u64 address)
 {
 	__u64 word = 0;
@@ -38,6 +47,7 @@ static __always_inline __u64 read_word(__u64 address)
 	return word;
 }
 
+/* A bpf_loop callback: returning 1 ends the loop. */
 static long copy_page(__u32 index __attribute__((unused)), struct copier **context)
 {
 	struct copier *copier = *context;

@@ -1,11 +1,12 @@
-/* What the BPF program and its loader agree on. */
+/* The types and constants that the BPF programs share with their loader in user space. */
 #pragma once
 
 #include <linux/types.h>
 
+/* Memory is sent in pieces of at most one page. */
 #define PIECE_SIZE 4096
 #define MAX_KERNEL_FRAMES 127
-/* The kernel's own limit on process ids. */
+/* PID_MAX_LIMIT, the kernel's upper bound on process and thread ids. */
 #define MAX_IDS (4 << 20)
 #define KERNEL_NAME_SIZE 512
 #define MAX_PATH_SIZE 1024
@@ -35,9 +36,13 @@ enum pt_word {
 	PT_COUNT
 };
 
-/* One snapshot can interrupt another of a different cause, on the same CPU. */
+/*
+ * What triggered a snapshot: the sampling event, the end of a wait, or a thread's exit. One can
+ * interrupt another on the same CPU, so each cause has its own buffers.
+ */
 enum cause { CAUSE_EVENT, CAUSE_WAIT, CAUSE_EXIT, CAUSE_COUNT };
 
+/* Which tasks are sampled: target processes, single threads, or all that the event hits. */
 enum filter { FILTER_PROCESSES, FILTER_THREADS, FILTER_NONE };
 
 /* Fixed before the program is loaded. */
@@ -46,30 +51,33 @@ struct settings {
 	__u64 pid_namespace;
 	__u64 period_ns;
 	__u64 start_time;
-	/* With so many bytes in the ring, its reader is woken. */
+	/* The reader is woken once the ring holds this many bytes. */
 	__u64 wake_at;
 	__u32 stack_size;
 	__u32 filter;
 };
 
+/* Global variables that both the programs and the loader access while sampling runs. */
 struct counters {
 	__u64 lost_samples;
 	__u64 lost_tracking;
-	/* Becomes a target at its next exec. */
+	/* The command that we started. It becomes a target at its next exec. */
 	__u64 command_pid;
-	/* When the loader last set a mark. */
+	/* When the loader last set a bit in `attached_ids`. */
 	__u64 marked_at;
 };
 
-/* For each id, two bits. */
+/* The two bits of each id in `attached_ids`: it is a target process, or a thread to sample. */
 enum mark { MARK_PROCESS = 1, MARK_THREAD = 2 };
 #define IDS_PER_WORD 32
+/* The `verdicts` map packs this many 16-bit entries into each value. See targets.h. */
 #define VERDICTS_PER_WORD 4
 
+/* A thread's off-CPU state. */
 struct wait {
-	/* When the thread left its CPU, or 0 while it has one. */
+	/* When the thread was switched out, or 0 while it is on a CPU. */
 	__u64 since;
-	/* Of earlier waits, too short to have been sampled yet. */
+	/* Off-CPU time that no sample accounts for yet. It adds up until it reaches a period. */
 	__u64 owed_ns;
 	__u64 pid;
 };
@@ -92,7 +100,7 @@ struct message_head {
 	__u16 cause;
 };
 
-/* Memory for the sample of the same time, CPU and cause, which follows its pieces. */
+/* Copied memory. The sample_message with the same time, CPU and cause follows its pieces. */
 struct piece_message {
 	struct message_head head;
 	__u64 address;
@@ -117,7 +125,7 @@ struct mapping_message {
 	__u32 device;
 	__u16 is_vdso;
 	__u16 path_size;
-	/* The names from the file up to its root, each ending in a NUL. */
+	/* The path's components in reverse, each ending in a NUL: "libc.so.6\0lib\0usr\0". */
 	char path[MAX_PATH_SIZE + MAX_PATH_PART];
 };
 

@@ -1,9 +1,13 @@
-/* Which tasks are ours to look at. Every hook asks here before it sends anything. */
+/*
+ * For the BPF programs: decides which tasks are being profiled. Every hook checks here before it
+ * sends anything, so that other processes' memory never leaves the kernel.
+ */
 #pragma once
 
 #include "profiler/bpf/kernel.h"
 #include "profiler/bpf/shared.h"
 
+/* Bit 0 of an entry in `verdicts`. */
 #define IS_TARGET 1
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -21,9 +25,9 @@ struct {
 } attached_ids SEC(".maps");
 
 /*
- * For each process id, whether that process is a target, as decided at its fork or exec. The other
- * 15 bits are a hash of its start time, so that a later process with the same id does not inherit
- * it.
+ * A 16-bit entry for each process id. Bit 0 says whether the process is a target, as decided at its
+ * fork or exec. The other bits are a hash of its start time, so that a process that reuses the id
+ * does not inherit the verdict.
  */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -35,7 +39,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");
 
-/* As the profiler sees it. 0 for a task outside its namespace. */
+/* The task's thread id in the profiler's pid namespace. 0 for a task outside it. */
 static __u32 id_of(struct task_struct *task)
 {
 	struct pid *pid;
@@ -59,7 +63,7 @@ static __u32 process_of(struct task_struct *task)
 	return id_of(BPF_CORE_READ(task, group_leader));
 }
 
-/* The loader's marks hold only for tasks that were there then, as an id may be used again. */
+/* Ids are reused, so a mark does not apply to a task that started after the last was set. */
 static __always_inline bool has_mark(struct task_struct *task, __u32 id, __u64 mark)
 {
 	__u32 index = id / IDS_PER_WORD;
@@ -76,7 +80,7 @@ static __always_inline __u16 *verdict_slot(__u32 id)
 
 	if (!word)
 		return NULL;
-	/* Or the compiler adds before it checks, which the verifier refuses. */
+	/* Without this, the compiler adds before the NULL check, which the verifier rejects. */
 	asm volatile("" : "+r"(word));
 	return id ? word + id % VERDICTS_PER_WORD : NULL;
 }
@@ -94,9 +98,10 @@ static __always_inline void remember_verdict(struct task_struct *leader, bool is
 		*slot = start_time_hash(leader) | (is_target ? IS_TARGET : 0);
 }
 
-enum verdict { VERDICT_STRANGER, VERDICT_TARGET, VERDICT_UNSEEN };
+/* VERDICT_UNKNOWN: the process started after the attach, but its fork was not seen. */
+enum verdict { VERDICT_NOT_TARGET, VERDICT_TARGET, VERDICT_UNKNOWN };
 
-static __noinline enum verdict judge(struct task_struct *leader)
+static __noinline enum verdict look_up_verdict(struct task_struct *leader)
 {
 	__u32 id = id_of(leader);
 	__u16 *slot = verdict_slot(id);
@@ -104,27 +109,33 @@ static __noinline enum verdict judge(struct task_struct *leader)
 	if (has_mark(leader, id, MARK_PROCESS))
 		return VERDICT_TARGET;
 	if (slot && (*slot & ~IS_TARGET) == start_time_hash(leader))
-		return *slot & IS_TARGET ? VERDICT_TARGET : VERDICT_STRANGER;
+		return *slot & IS_TARGET ? VERDICT_TARGET : VERDICT_NOT_TARGET;
 	return id && settings.filter == FILTER_PROCESSES &&
 			       BPF_CORE_READ(leader, start_time) > counters.marked_at
-		       ? VERDICT_UNSEEN
-		       : VERDICT_STRANGER;
+		       ? VERDICT_UNKNOWN
+		       : VERDICT_NOT_TARGET;
 }
 
-/* The kernel skips a hook while another task is preempted inside it, so a fork can go unseen. */
+/*
+ * Whether the task's process is a target. The kernel skips a BPF program while another task is
+ * preempted inside it, so the fork hook can miss a process. Such a process is a target if its
+ * parent is.
+ */
 static __noinline bool is_tracked(struct task_struct *task)
 {
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
-	enum verdict verdict = settings.filter == FILTER_NONE ? VERDICT_TARGET : judge(leader);
+	enum verdict verdict =
+		settings.filter == FILTER_NONE ? VERDICT_TARGET : look_up_verdict(leader);
 
-	if (verdict == VERDICT_UNSEEN &&
-	    judge(BPF_CORE_READ(leader, real_parent, group_leader)) == VERDICT_TARGET) {
+	if (verdict == VERDICT_UNKNOWN &&
+	    look_up_verdict(BPF_CORE_READ(leader, real_parent, group_leader)) == VERDICT_TARGET) {
 		remember_verdict(leader, true);
 		return true;
 	}
 	return verdict == VERDICT_TARGET;
 }
 
+/* With -t, a whole process is tracked for its mappings, but only some threads are sampled. */
 static __always_inline bool is_sampled(struct task_struct *task)
 {
 	return settings.filter == FILTER_THREADS ? has_mark(task, id_of(task), MARK_THREAD)

@@ -1,4 +1,6 @@
-/* What every source of samples hands to the pipeline. An event is one block: free it with g_free.
+/*
+ * The events that every source (perf rings, BPF, perf.data, /proc) hands to the pipeline. Each is
+ * one allocation: free it with g_free.
  */
 #pragma once
 
@@ -10,31 +12,33 @@
 
 #define MAX_BUILD_ID_SIZE 20
 
-/* The most ranges in one snapshot. */
+/* The most memory ranges in one snapshot. */
 #define MAX_EVENT_RANGES 64
 
 enum event_kind {
 	EVENT_SAMPLE,
 	EVENT_MAPPING,
+	/* A thread was renamed, or called exec (PERF_RECORD_COMM). */
 	EVENT_NAME,
 	EVENT_FORK,
 	EVENT_EXIT,
-	/* The thread has a CPU again. */
+	/* The thread was switched back onto a CPU. */
 	EVENT_RESUME,
-	/* Some events other than samples were lost. */
+	/* Mapping, fork or name records may have been lost, so /proc must be read again. */
 	EVENT_GAP,
-	/* Nothing happened but that time has passed. */
+	/* Only advances the pipeline's clock, while the target is idle. */
 	EVENT_TICK,
 };
 
 /* Why a thread's stack was taken. */
 enum sample_role {
+	/* The sampling event fired while it was on a CPU. */
 	ROLE_RUNNING,
-	/* It is off its CPU, and has been for `wait_ns`. */
+	/* It is still off the CPU, and has been for `wait_ns`. */
 	ROLE_WAITING,
-	/* It has just ended a wait, which stands for `wait_ns`. */
+	/* It is back on a CPU. `wait_ns` covers this wait, and earlier ones too short to sample. */
 	ROLE_WAITED,
-	/* It is exiting, and is about to lose its stack. */
+	/* It is exiting. The stack is not counted, but is used for later samples with none. */
 	ROLE_EXITING,
 };
 
@@ -43,39 +47,49 @@ struct event_range {
 	uint64_t size;
 };
 
+/* What a sample holds of its thread's user-mode stack. */
 enum user_state {
-	/* A kernel thread, or a thread that is exiting. */
+	/* Nothing: a kernel thread, or a thread that is exiting. */
 	USER_STATE_NONE,
+	/* Registers and a copy of the stack, to be unwound. */
 	USER_STATE_SNAPSHOT,
-	/* The kernel followed frame pointers, and `user_count` frames are all there is. */
+	/* Only a callchain of `user_count` frames, which the kernel found by frame pointers. */
 	USER_STATE_CHAIN,
-	/* A snapshot of a 32-bit thread. */
+	/* A snapshot of a 32-bit thread, with 64-bit register numbers until sample_narrow(). */
 	USER_STATE_FOREIGN,
 };
 
-/* `data` holds the kernel's frames, the user's frames, the other ranges, then all ranges' bytes. */
+/*
+ * The event's `data` holds, in this order:
+ *
+ *   uint64_t[kernel_count]                 the kernel's frames, innermost first
+ *   uint64_t[user_count]                   the user's frames, innermost first
+ *   struct event_range[other_range_count]  the ranges after the first
+ *   uint8_t[]                              the bytes of every range, in order
+ */
 struct sample_event {
-	/* Tells apart the descriptors that one thread's samples may come through. */
+	/* The id of the perf event that took it, or 0. See thread_is_sampled_twice(). */
 	uint64_t stream;
 	uint32_t cpu;
 	enum user_state user_state;
 	uint32_t kernel_count;
 	uint32_t user_count;
 	enum sample_role role;
-	/* Nothing told where the stack ends, so the process's copy limit was used. */
+	/* BPF could not find the top of the stack, and copied up to the process's copy limit. */
 	bool is_extent_guessed;
 	uint16_t other_range_count;
-	/* The first range. */
+	/* The first range of copied memory. With perf it is the only one. */
 	uint32_t stack_size;
 	uint64_t stack_address;
 	uint64_t wait_ns;
 	uint64_t pc;
+	/* Bit N is set if registers[N] is valid. */
 	uint64_t known_registers;
 	/* By DWARF number. */
 	uint64_t registers[EVENT_REGISTERS];
 };
 
-/* How to know a mapped file: by its build id if that has a size, or else by device and inode. */
+/* Identifies a mapped file: by build id if `build_id_size` is not 0, else by device and inode. */
 struct file_identity {
 	uint64_t device;
 	uint64_t inode;
@@ -89,7 +103,10 @@ struct mapping_event {
 	uint64_t end;
 	uint64_t offset;
 	struct file_identity identity;
-	/* Not code, but a file's data next to anonymous code, which may be that file's, moved. */
+	/*
+	 * A non-executable mapping of a file, next to anonymous code. It only shows where the file
+	 * is loaded, in case that code is a copy of the file's text: see processes/moved_code.h.
+	 */
 	bool is_data;
 	/* Filled in by the pipeline. */
 	struct binary *binary;
@@ -101,7 +118,7 @@ struct event {
 	uint32_t pid;
 	uint32_t tid;
 	enum event_kind kind;
-	/* Of the whole block. */
+	/* In bytes, including `data`. */
 	uint32_t size;
 	union {
 		struct sample_event sample;
@@ -117,7 +134,7 @@ struct event {
 	uint64_t data[];
 };
 
-/* Zeroed, but for its data. */
+/* The fixed part is zeroed. `data` is not initialised. */
 static inline struct event *event_new(enum event_kind kind, size_t data_size)
 {
 	struct event *event = g_malloc(sizeof(*event) + data_size);
@@ -156,7 +173,7 @@ static inline const void *event_stack(const struct event *event)
 struct event_sink {
 	/* Takes ownership of the event. */
 	void (*add)(void *context, struct event *event);
-	/* Every ring has been read once more. */
+	/* Ends a round: one pass over all the ring buffers. See order.h. */
 	void (*end_round)(void *context);
 	void *context;
 };

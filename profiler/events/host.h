@@ -1,20 +1,20 @@
-/* The registers of the machine that we sample on. */
+/* The register numbering of the architecture that the profiler is built for. */
 #pragma once
 
 #if defined(__x86_64__)
 /* As libunspool names it. */
 #define SAMPLED_ARCH "x86_64"
-/* That of the 32-bit programs that we unwind too. */
+/* The 32-bit ("narrow") architecture whose programs also run on this kernel. */
 #define NARROW_ARCH "i386"
 #define EVENT_REGISTERS 16
-/* By DWARF number. */
+/* The DWARF numbers of the frame pointer and the stack pointer. */
 #define SAMPLED_FP 6
 #define SAMPLED_SP 7
-/* The DWARF number of each of perf's registers. The flags and segments have none. */
+/* The DWARF number for each bit of perf's sample_regs_user. Flags and segments are left out. */
 #define PERF_REGISTERS                                                                           \
 	0, 3, 2, 1, 4, 5, 6, 7, PC_REGISTER, NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED, \
 		NOT_SAMPLED, NOT_SAMPLED, NOT_SAMPLED, 8, 9, 10, 11, 12, 13, 14, 15
-/* For each of a 32-bit program's registers, the number of the one that it is the low half of. */
+/* For each 32-bit DWARF register, the DWARF number of the 64-bit register that contains it. */
 #define NARROW_REGISTERS 0, 2, 1, 3, 7, 6, 4, 5
 #elif defined(__aarch64__)
 #define SAMPLED_ARCH "aarch64"

@@ -1,4 +1,4 @@
-/* What a recording asks of the kernel, and what the kernel says of it afterwards. */
+/* A recording's sampling settings, and the sampler's statistics at its end. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,10 +10,11 @@
 
 enum capture_method { CAPTURE_AUTO, CAPTURE_PERF, CAPTURE_BPF };
 
+/* What is sampled. Code compares these with < and >=, so their order matters. */
 enum scope {
-	/* From the next exec of a process on, with all that it starts. */
+	/* A command that we start, from its exec on, with all its threads and descendants. */
 	SCOPE_COMMAND,
-	/* Processes, with all that they start. */
+	/* Running processes, with all their threads and descendants. */
 	SCOPE_PROCESSES,
 	SCOPE_THREADS,
 	SCOPE_CGROUP,
@@ -29,20 +30,22 @@ struct sampling {
 	uint32_t stack_size;
 	enum capture_method capture;
 	enum scope scope;
+	/* Whether on-CPU time and off-CPU time are measured. --wall sets both. */
 	bool counts_running;
 	bool counts_waiting;
 };
 
 struct sampler_totals {
 	uint64_t lost_samples;
-	/* Those that the kernel gave up although the rings had room. */
+	/* Samples that the kernel counted as lost although the rings had room. */
 	uint64_t skipped_samples;
-	/* Records of mappings, forks and names. */
+	/* Lost records of mappings, forks and names. */
 	uint64_t lost_tracking;
 	uint64_t throttles;
+	/* The total size of the ring buffers. */
 	uint64_t ring_bytes;
-	/* What the samples took in the rings. */
+	/* The bytes of samples that passed through them. */
 	uint64_t sample_bytes;
-	/* How long the clock event ran, or 0. */
+	/* The final count of perf's cpu-clock or task-clock event, or 0. */
 	uint64_t clock_ns;
 };

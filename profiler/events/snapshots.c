@@ -12,7 +12,7 @@ struct unspool_snapshot event_snapshot(const struct event *event, const struct u
 		ranges[i + 1] =
 			(struct unspool_range){ others[i].address, others[i].size,
 						(const char *)ranges[i].bytes + ranges[i].size };
-	/* The walk is fastest if it begins in the first. */
+	/* The walk is fastest if the first range is the one that holds the stack pointer. */
 	for (size_t i = sample->other_range_count; i > 0; i--) {
 		struct unspool_range range = ranges[i];
 
@@ -35,13 +35,14 @@ struct unspool_snapshot event_snapshot(const struct event *event, const struct u
 
 void sample_narrow(struct sample_event *sample)
 {
-	static const uint8_t halves[] = { NARROW_REGISTERS };
+	static const uint8_t wide_numbers[] = { NARROW_REGISTERS };
 	struct sample_event wide = *sample;
 
 	sample->user_state = USER_STATE_SNAPSHOT;
 	sample->known_registers = 0;
-	for (size_t number = 0; number < sizeof(halves); number++) {
-		sample->registers[number] = (uint32_t)wide.registers[halves[number]];
-		sample->known_registers |= (wide.known_registers >> halves[number] & 1) << number;
+	for (size_t number = 0; number < sizeof(wide_numbers); number++) {
+		sample->registers[number] = (uint32_t)wide.registers[wide_numbers[number]];
+		sample->known_registers |= (wide.known_registers >> wide_numbers[number] & 1)
+					   << number;
 	}
 }

@@ -1,11 +1,11 @@
-/* A sample, as the unwinder takes it. */
+/* Converts a sample event to the snapshot that libunspool unwinds. */
 #pragma once
 
 #include "profiler/events/event.h"
 #include "unwind/unspool.h"
 
-/* It points into `event`, and at `ranges`, which has room for one more than the other ranges. */
+/* The result points into `event` and `ranges`, which needs 1 + other_range_count elements. */
 struct unspool_snapshot event_snapshot(const struct event *event, const struct unspool_space *space,
 				       struct unspool_range *ranges);
-/* Numbers the registers as a 32-bit program does. */
+/* Converts a 32-bit thread's registers from the 64-bit DWARF numbering to its own. */
 void sample_narrow(struct sample_event *sample);

@@ -6,8 +6,8 @@
 #include "profiler/target/describe.h"
 #include "profiler/target/proc.h"
 
-/* The line ends in the stack pointer and the program counter, unless it is "running". */
-static bool read_position(const char *line, uint64_t *sp_ret, uint64_t *pc_ret)
+/* /proc/TID/syscall holds "NUMBER ARGUMENTS... SP PC", "-1 SP PC" or "running". */
+static bool parse_sp_and_pc(const char *line, uint64_t *sp_ret, uint64_t *pc_ret)
 {
 	g_auto(GStrv) words = g_strsplit(line ?: "", " ", -1);
 	guint count = g_strv_length(words);
@@ -26,7 +26,7 @@ static struct event *take_snapshot(const struct waiter *waiter, const char *maps
 	g_autofree char *before = read_proc(waiter->tid, "syscall"), *after = NULL;
 	g_autofree struct event *event = NULL;
 
-	if (!read_position(before, &sp, &pc))
+	if (!parse_sp_and_pc(before, &sp, &pc))
 		return NULL;
 	size = MIN(MAX(end_of_mapping(maps, sp), sp) - sp, stack_size ?: DEFAULT_BPF_STACK_SIZE);
 	event = event_new(EVENT_SAMPLE, size);
@@ -43,7 +43,7 @@ static struct event *take_snapshot(const struct waiter *waiter, const char *maps
 		.known_registers = UINT64_C(1) << SAMPLED_SP,
 		.registers[SAMPLED_SP] = sp,
 	};
-	/* Had it run, it would be running still, or have blocked once more. */
+	/* If the thread ran during the copy, it is either running still or has blocked again. */
 	after = read_proc(waiter->tid, "syscall");
 	if (g_strcmp0(before, after) != 0 ||
 	    switches != status_field(waiter->tid, "voluntary_ctxt_switches"))

@@ -1,4 +1,7 @@
-/* Takes the stack of a thread that is blocked, without waking it. */
+/*
+ * Snapshots a blocked thread without waking it, from /proc/TID/syscall and its memory. The only
+ * registers that this gives are the stack pointer and the program counter.
+ */
 #pragma once
 
 #include "profiler/events/event.h"
@@ -6,9 +9,12 @@
 struct waiter {
 	int pid;
 	int tid;
-	/* The wait counts from here. */
+	/* When the wait began. */
 	uint64_t since;
 };
 
-/* Adds a sample for each that is blocked, and stays so while it is read. 0 is the default size. */
+/*
+ * Sorts `waiters` by process, and appends a ROLE_WAITING sample for each thread that stays blocked
+ * while it is read. A `stack_size` of 0 means the default.
+ */
 void snapshot_blocked(GArray *waiters, uint32_t stack_size, GPtrArray *events);

@@ -8,7 +8,7 @@
 struct child {
 	pid_t pid;
 	const char *name;
-	/* One end of a socket: a byte from us lets it go, and an errno from it says exec failed. */
+	/* A socket to the child. We send a byte to start the exec, and get an errno if it fails. */
 	int fd;
 	bool has_ended;
 	/* As a shell would report it. */
@@ -22,5 +22,5 @@ bool child_fork(struct child *child, char **command, const sigset_t *mask, bool 
 bool child_exec(struct child *child, GError **error);
 /* Returns whether the child has ended. */
 bool child_poll(struct child *child);
-/* Ends a child that was never let go. */
+/* Ends a child that is still waiting for child_exec. */
 void child_abandon(struct child *child);

@@ -11,7 +11,7 @@ static struct cpu_time add_up(const GArray *ids, bool are_threads)
 
 	for (guint i = 0; i < ids->len; i++) {
 		int id = g_array_index(ids, int, i);
-		/* Its own in user and system mode, then its children's. */
+		/* utime, stime, cutime and cstime. */
 		uint64_t ticks[4] = { 0 };
 
 		stat_fields(id, are_threads ? id : 0, STAT_USER_TIME, are_threads ? 2 : 4, ticks);

@@ -1,4 +1,4 @@
-/* The CPU time that a target has used, by the scheduler's own accounts. */
+/* The CPU time that a target has used, from /proc/PID/stat and getrusage. */
 #pragma once
 
 #include <glib.h>
@@ -9,8 +9,8 @@ struct cpu_time {
 	uint64_t system_ns;
 };
 
-/* With their descendants, and the children that they have waited for. */
+/* Includes their live descendants, and the children that any of them has reaped. */
 struct cpu_time cpu_time_of_processes(const GArray *pids);
 struct cpu_time cpu_time_of_threads(const GArray *tids);
-/* Of the children that we have waited for. */
+/* The CPU time of the children that we have reaped. */
 struct cpu_time cpu_time_of_children(void);

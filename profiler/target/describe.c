@@ -12,8 +12,8 @@ struct maps_line {
 	size_t path_length;
 };
 
-/* Takes "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False at the end of the text. */
-static bool take_line(const char **text, struct maps_line *ret)
+/* Parses "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". False at the end of the text. */
+static bool parse_maps_line(const char **text, struct maps_line *ret)
 {
 	char *at;
 	unsigned major;
@@ -54,7 +54,15 @@ static bool is_file(const struct maps_line *line)
 	return line->mapping.identity.inode && !g_str_has_prefix(line->path, "/anon_hugepage");
 }
 
-/* Code that was copied to huge pages leaves a hole in its file's mappings. */
+/*
+ * A program that moves its text to huge pages may leave no executable mapping of its file:
+ *
+ *   r--p  /usr/bin/server
+ *   r-xp  (anonymous)
+ *   r--p  /usr/bin/server
+ *
+ * So a file's data mapping is reported too if it adjoins anonymous code.
+ */
 static void add_data_mapping(GPtrArray *events, const struct maps_line *file,
 			     const struct maps_line *code, int pid, int tid)
 {
@@ -65,17 +73,17 @@ static void add_data_mapping(GPtrArray *events, const struct maps_line *file,
 bool describe_mappings(int pid, int tid, GPtrArray *events)
 {
 	g_autofree char *maps = read_proc(tid, "maps");
-	struct maps_line line, before = { 0 }, header = { 0 };
+	struct maps_line line, previous = { 0 }, first_of_file = { 0 };
 
-	for (const char *text = maps ?: ""; take_line(&text, &line); before = line) {
-		if (before.mapping.end == line.mapping.start) {
-			add_data_mapping(events, &header, &line, pid, tid);
-			add_data_mapping(events, &line, &before, pid, tid);
+	for (const char *text = maps ?: ""; parse_maps_line(&text, &line); previous = line) {
+		if (previous.mapping.end == line.mapping.start) {
+			add_data_mapping(events, &first_of_file, &line, pid, tid);
+			add_data_mapping(events, &line, &previous, pid, tid);
 		}
-		if (line.mapping.identity.inode != header.mapping.identity.inode)
-			header = line;
+		if (line.mapping.identity.inode != first_of_file.mapping.identity.inode)
+			first_of_file = line;
 	}
-	for (const char *text = maps ?: ""; take_line(&text, &line);) {
+	for (const char *text = maps ?: ""; parse_maps_line(&text, &line);) {
 		if (line.is_code)
 			add_mapping(events, &line, pid, tid);
 	}
@@ -101,24 +109,25 @@ void describe_process(int pid, GPtrArray *events)
 uint64_t find_load_address(int tid, uint64_t code_address)
 {
 	g_autofree char *maps = read_proc(tid, "maps");
-	struct maps_line line, header = { 0 };
+	struct maps_line line, first_of_file = { 0 };
 
 	for (const char *text = maps ?: "";
-	     take_line(&text, &line) && line.mapping.start <= code_address;) {
+	     parse_maps_line(&text, &line) && line.mapping.start <= code_address;) {
 		if (!line.mapping.offset &&
-		    (line.mapping.identity.inode != header.mapping.identity.inode ||
+		    (line.mapping.identity.inode != first_of_file.mapping.identity.inode ||
 		     !line.mapping.identity.inode))
-			header = line;
+			first_of_file = line;
 		if (code_address < line.mapping.end &&
-		    line.mapping.identity.inode == header.mapping.identity.inode)
-			return header.mapping.start;
+		    line.mapping.identity.inode == first_of_file.mapping.identity.inode)
+			return first_of_file.mapping.start;
 	}
 	return 0;
 }
 
 uint64_t end_of_mapping(const char *maps, uint64_t address)
 {
-	for (struct maps_line line; take_line(&maps, &line) && line.mapping.start <= address;) {
+	for (struct maps_line line;
+	     parse_maps_line(&maps, &line) && line.mapping.start <= address;) {
 		if (address < line.mapping.end)
 			return line.mapping.end;
 	}

@@ -23,7 +23,7 @@ bool stat_fields(int pid, int tid, unsigned first, unsigned count, uint64_t *ret
 {
 	g_autofree char *name = tid ? g_strdup_printf("task/%d/stat", tid) : g_strdup("stat");
 	g_autofree char *text = read_proc(pid, name);
-	/* The name before it may hold anything. */
+	/* Field 2, "(comm)", may itself contain spaces and parentheses. */
 	const char *at = strrchr(text ?: "", ')');
 
 	for (unsigned field = STAT_STATE; field < first + count; field++) {
@@ -88,19 +88,19 @@ char *process_name(int pid)
 
 void add_descendants(GArray *family)
 {
-	g_autoptr(GArray) everyone = list_processes();
+	g_autoptr(GArray) all_pids = list_processes();
 	g_autoptr(GHashTable) members = g_hash_table_new(NULL, NULL);
-	g_autofree uint64_t *parents = g_new0(uint64_t, everyone->len);
+	g_autofree uint64_t *parents = g_new0(uint64_t, all_pids->len);
 	guint known = 0;
 
-	for (guint i = 0; i < everyone->len; i++)
-		stat_fields(g_array_index(everyone, int, i), 0, STAT_PARENT, 1, &parents[i]);
+	for (guint i = 0; i < all_pids->len; i++)
+		stat_fields(g_array_index(all_pids, int, i), 0, STAT_PARENT, 1, &parents[i]);
 	while (known < family->len) {
 		for (; known < family->len; known++)
 			g_hash_table_add(members,
 					 GINT_TO_POINTER(g_array_index(family, int, known)));
-		for (guint i = 0; i < everyone->len; i++) {
-			int pid = g_array_index(everyone, int, i);
+		for (guint i = 0; i < all_pids->len; i++) {
+			int pid = g_array_index(all_pids, int, i);
 
 			if (g_hash_table_contains(members, GINT_TO_POINTER(parents[i])) &&
 			    !g_hash_table_contains(members, GINT_TO_POINTER(pid)) &&

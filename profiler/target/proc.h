@@ -11,16 +11,19 @@ enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_USER_TIME = 14, STAT_START_TIME = 2
 /* Arrays of int. */
 GArray *list_processes(void);
 GArray *list_threads(int pid);
-/* Appends to `family` every descendant that it lacks, but for this process and its own. */
+/* Appends the descendants of the pids in `family`, except the profiler and its children. */
 void add_descendants(GArray *family);
 
-/* The last number on a line of the status file, or 0. `label` is such as "Tgid". */
+/* The last number on the line of /proc/TID/status with `label`, such as "Tgid". 0 if none. */
 uint64_t status_field(int tid, const char *label);
-/* `count` numbers of a stat file, from field `first` on. With a `tid`, of that thread alone. */
+/*
+ * Reads `count` fields from field `first` on: of /proc/PID/stat, or of one thread's stat file if
+ * `tid` is not 0. STAT_STATE gives the state's letter.
+ */
 bool stat_fields(int pid, int tid, unsigned first, unsigned count, uint64_t *ret);
 uint64_t ticks_to_ns(uint64_t ticks);
 
-/* Fails unless `pid` is a live process, and says which process a mere thread belongs to. */
+/* Fails unless `pid` is a live process. For another thread's id, the error names its process. */
 bool process_check(int pid, GError **error);
 /* Free it with g_free. NULL if the process is gone. */
 char *process_name(int pid);

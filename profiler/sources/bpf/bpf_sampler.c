@@ -36,17 +36,19 @@ struct bpf_sampler {
 	struct perf_event_attr attr;
 	const GArray *cpus;
 	struct unspool_sampling *program;
-	/* NULL unless it is needed, as it takes as long again to load. */
+	/* Loaded only if needed, as it doubles the time spent loading. */
 	struct unspool_tracking *tracking;
-	bool uses_old_hook;
+	/* The end of a wait is hooked by fentry, as the kernel lacks sched_exit_tp. */
+	bool uses_fentry;
 	GPtrArray *links;
+	/* The `attached_ids` map, mapped into our memory. */
 	uint64_t *marks;
 	struct counters *counters;
 	uint32_t ring_size;
 	/* Waits that began by this time have been listed. */
 	uint64_t listed_until;
 
-	/* The draining thread's own. */
+	/* Only the drain thread uses the rest. */
 	struct ring_buffer *ring;
 	struct message_reader *reader;
 	void (*take)(void *context, struct event *event);
@@ -85,12 +87,11 @@ static struct settings settings_for(const struct bpf_sampler *bpf)
 
 static struct bpf_program *resume_hook(const struct bpf_sampler *bpf)
 {
-	return bpf->uses_old_hook ? bpf->program->progs.on_resume_old
-				  : bpf->program->progs.on_resume;
+	return bpf->uses_fentry ? bpf->program->progs.on_resume_old : bpf->program->progs.on_resume;
 }
 
 /* Sets errno. */
-static bool load(struct bpf_sampler *bpf, bool uses_old_hook)
+static bool load(struct bpf_sampler *bpf, bool uses_fentry)
 {
 	const struct sampling *sampling = &bpf->sampling;
 	uint32_t id_count = (uint32_t)MIN((unsigned long)kernel_setting("pid_max"), MAX_IDS);
@@ -100,7 +101,7 @@ static bool load(struct bpf_sampler *bpf, bool uses_old_hook)
 	program = bpf->program = unspool_sampling__open();
 	if (!program)
 		return false;
-	bpf->uses_old_hook = uses_old_hook;
+	bpf->uses_fentry = uses_fentry;
 	program->rodata->settings = settings_for(bpf);
 	bpf_map__set_max_entries(program->maps.ring, bpf->ring_size);
 	bpf_map__set_max_entries(program->maps.verdicts, sampling->scope < SCOPE_THREADS
@@ -279,7 +280,10 @@ bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, int cgroup, GError **error
 
 int bpf_sampler_fd(const struct bpf_sampler *bpf)
 {
-	/* The ring's own descriptor would be readable from its first byte on. */
+	/*
+	 * The ring's own descriptor polls readable as soon as it holds a byte. The epoll descriptor
+	 * does so only once the program has asked for a wakeup.
+	 */
 	return ring_buffer__epoll_fd(bpf->ring);
 }
 
@@ -287,12 +291,13 @@ bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struc
 		      void *context)
 {
 	uint64_t lost_before = bpf->lost_tracking;
-	struct epoll_event stale;
+	struct epoll_event ignored;
 
 	bpf->take = take;
 	bpf->context = context;
 	ring_buffer__consume(bpf->ring);
-	epoll_wait(bpf_sampler_fd(bpf), &stale, 1, 0);
+	/* Clear epoll's ready state, or the next message would count as a wakeup. */
+	epoll_wait(bpf_sampler_fd(bpf), &ignored, 1, 0);
 	bpf->lost_tracking = __atomic_load_n(&bpf->counters->lost_tracking, __ATOMIC_RELAXED);
 	return bpf->lost_tracking != lost_before;
 }

@@ -1,4 +1,4 @@
-/* Loads the BPF program and reads its ring. Nothing is pinned: it all goes with our descriptors. */
+/* Loads the BPF programs and reads their ring buffer. Nothing is pinned, so they end when we do. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -8,15 +8,17 @@
 
 struct bpf_sampler;
 
-/* `attr` is the event to sample. It sends nothing until something is followed. */
+/* `attr` is the event to sample. Nothing is sent until a `follow` function names a target. */
 struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
 				    const struct perf_event_attr *attr, const GArray *cpus,
 				    GError **error);
 void bpf_sampler_free(struct bpf_sampler *bpf);
 
-/* Has the program report mappings, forks and names too. False if this kernel has no such hooks. */
+/* Loads tracking.bpf.c, to report mappings, forks and names too. False if the kernel refuses it. */
 bool bpf_sampler_track(struct bpf_sampler *bpf);
+/* Makes `pid` a target. With SCOPE_THREADS, `tid` is sampled only if `is_sampled`. */
 bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampled, GError **error);
+/* `cgroup` is a descriptor of a cgroup's directory, or -1 for the whole machine. */
 bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, int cgroup, GError **error);
 void bpf_sampler_stop(struct bpf_sampler *bpf);
 
@@ -24,8 +26,11 @@ int bpf_sampler_fd(const struct bpf_sampler *bpf);
 /* Returns whether some events other than samples were lost since the last call. */
 bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struct event *event),
 		      void *context);
-/* How much to take of those of the process's stacks whose ends are not known. 0 for all. */
+/* How many bytes to copy of a stack whose top is not known. 0 for the full size. */
 void bpf_sampler_set_copy_limit(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes);
-/* An array of struct waiter: those that have waited since `time`, and were not listed before. */
+/*
+ * A struct waiter for each thread that has been off-CPU since `time` or earlier, except those waits
+ * that an earlier call returned.
+ */
 GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time);
 void bpf_sampler_add_totals(const struct bpf_sampler *bpf, struct sampler_totals *totals);

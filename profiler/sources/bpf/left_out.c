@@ -1,4 +1,4 @@
-/* Stands in for the loader in a build without BPF, where nothing is ever loaded. */
+/* Stubs for a build without libbpf. bpf_sampler_new always fails, so the rest are unreachable. */
 #include "config.h"
 #include "profiler/base/error.h"
 #include "profiler/sources/bpf/bpf_sampler.h"

@@ -5,11 +5,12 @@
 #include "profiler/bpf/shared.h"
 #include "profiler/events/sampling.h"
 
+/* __USER32_CS, the code segment selector of a 32-bit thread. */
 #define CODE_SEGMENT_32 0x23
 #define KERNEL_MINOR_BITS 20
 
-/* The pieces that have come for one sample. */
-struct assembly {
+/* The memory received so far for a sample whose sample_message has not arrived yet. */
+struct partial_sample {
 	uint64_t time;
 	uint32_t tid;
 	GByteArray *bytes;
@@ -19,96 +20,102 @@ struct assembly {
 
 struct message_reader {
 	/* By CPU and cause. */
-	GHashTable *assemblies;
+	GHashTable *partial_samples;
 };
 
-static void assembly_free(gpointer pointer)
+static void partial_sample_free(gpointer pointer)
 {
-	struct assembly *assembly = pointer;
+	struct partial_sample *partial = pointer;
 
-	g_byte_array_unref(assembly->bytes);
-	g_free(assembly);
+	g_byte_array_unref(partial->bytes);
+	g_free(partial);
 }
 
 struct message_reader *message_reader_new(void)
 {
 	struct message_reader *reader = g_new(struct message_reader, 1);
 
-	reader->assemblies = g_hash_table_new_full(NULL, NULL, NULL, assembly_free);
+	reader->partial_samples = g_hash_table_new_full(NULL, NULL, NULL, partial_sample_free);
 	return reader;
 }
 
 void message_reader_free(struct message_reader *reader)
 {
-	g_hash_table_unref(reader->assemblies);
+	g_hash_table_unref(reader->partial_samples);
 	g_free(reader);
 }
 
-static struct assembly *assembly_for(struct message_reader *reader, const struct message_head *head)
+static struct partial_sample *partial_sample_for(struct message_reader *reader,
+						 const struct message_head *head)
 {
 	gpointer key = GUINT_TO_POINTER(head->cpu * CAUSE_COUNT + head->cause);
-	struct assembly *assembly = g_hash_table_lookup(reader->assemblies, key);
+	struct partial_sample *partial = g_hash_table_lookup(reader->partial_samples, key);
 
-	if (!assembly) {
-		assembly = g_new0(struct assembly, 1);
-		assembly->bytes = g_byte_array_new();
-		g_hash_table_insert(reader->assemblies, key, assembly);
+	if (!partial) {
+		partial = g_new0(struct partial_sample, 1);
+		partial->bytes = g_byte_array_new();
+		g_hash_table_insert(reader->partial_samples, key, partial);
 	}
-	if (assembly->time != head->time || assembly->tid != head->tid) {
-		assembly->time = head->time;
-		assembly->tid = head->tid;
-		assembly->range_count = 0;
-		g_byte_array_set_size(assembly->bytes, 0);
+	/* A new sample begins. Any pieces here are of one that is finished or was lost. */
+	if (partial->time != head->time || partial->tid != head->tid) {
+		partial->time = head->time;
+		partial->tid = head->tid;
+		partial->range_count = 0;
+		g_byte_array_set_size(partial->bytes, 0);
 	}
-	return assembly;
+	return partial;
 }
 
-/* With very many holes, the last few are filled with zeros, which is what untouched pages hold. */
-static void add_piece(struct assembly *assembly, const struct piece_message *piece, size_t size)
+/*
+ * Extends the last range, or starts a new one after a gap. Once the ranges run out, gaps are filled
+ * with zeros, which is what untouched pages hold.
+ */
+static void add_piece(struct partial_sample *partial, const struct piece_message *piece,
+		      size_t size)
 {
-	struct event_range *last = &assembly->ranges[MAX(assembly->range_count, 1) - 1];
+	struct event_range *last = &partial->ranges[MAX(partial->range_count, 1) - 1];
 	uint64_t gap = piece->address - (last->address + last->size);
-	guint used = assembly->bytes->len;
+	guint used = partial->bytes->len;
 
-	if (!assembly->range_count || (gap && assembly->range_count < MAX_EVENT_RANGES)) {
-		last = &assembly->ranges[assembly->range_count++];
+	if (!partial->range_count || (gap && partial->range_count < MAX_EVENT_RANGES)) {
+		last = &partial->ranges[partial->range_count++];
 		*last = (struct event_range){ piece->address, 0 };
 	} else if (gap > MAX_BPF_STACK_SIZE) {
 		return;
 	} else if (gap) {
-		memset(g_byte_array_set_size(assembly->bytes, used + (guint)gap)->data + used, 0,
+		memset(g_byte_array_set_size(partial->bytes, used + (guint)gap)->data + used, 0,
 		       gap);
 		last->size += gap;
 	}
 	last->size += size;
-	g_byte_array_append(assembly->bytes, piece->bytes, (guint)size);
+	g_byte_array_append(partial->bytes, piece->bytes, (guint)size);
 }
 
 static void read_registers(const __u64 *words, struct sample_event *sample)
 {
-	static const uint8_t by_number[] = { PT_AX,  PT_DX,  PT_CX,  PT_BX, PT_SI,  PT_DI,
-					     PT_BP,  PT_SP,  PT_R8,  PT_R9, PT_R10, PT_R11,
-					     PT_R12, PT_R13, PT_R14, PT_R15 };
+	static const uint8_t by_dwarf_number[] = { PT_AX,  PT_DX,  PT_CX,  PT_BX, PT_SI,  PT_DI,
+						   PT_BP,  PT_SP,  PT_R8,  PT_R9, PT_R10, PT_R11,
+						   PT_R12, PT_R13, PT_R14, PT_R15 };
 
 	sample->user_state = (uint16_t)words[PT_CS] == CODE_SEGMENT_32 ? USER_STATE_FOREIGN
 								       : USER_STATE_SNAPSHOT;
 	sample->pc = words[PT_IP];
-	for (size_t number = 0; number < sizeof(by_number); number++)
-		sample->registers[number] = words[by_number[number]];
-	sample->known_registers = (UINT64_C(1) << sizeof(by_number)) - 1;
+	for (size_t number = 0; number < sizeof(by_dwarf_number); number++)
+		sample->registers[number] = words[by_dwarf_number[number]];
+	sample->known_registers = (UINT64_C(1) << sizeof(by_dwarf_number)) - 1;
 }
 
-static struct event *read_sample(const struct assembly *assembly,
+static struct event *read_sample(const struct partial_sample *partial,
 				 const struct sample_message *message, size_t size)
 {
 	static const enum sample_role roles[] = { [CAUSE_EVENT] = ROLE_RUNNING,
 						  [CAUSE_WAIT] = ROLE_WAITED,
 						  [CAUSE_EXIT] = ROLE_EXITING };
 	size_t frames = (size - offsetof(struct sample_message, kernel_frames)) / sizeof(uint64_t);
-	size_t others = MAX(assembly->range_count, 1) - 1,
+	size_t others = MAX(partial->range_count, 1) - 1,
 	       others_size = others * sizeof(struct event_range);
 	struct event *event = event_new(EVENT_SAMPLE, frames * sizeof(uint64_t) + others_size +
-							      assembly->bytes->len);
+							      partial->bytes->len);
 	struct sample_event *sample = &event->sample;
 
 	sample->cpu = message->head.cpu;
@@ -116,17 +123,18 @@ static struct event *read_sample(const struct assembly *assembly,
 	sample->wait_ns = message->wait_ns;
 	sample->is_extent_guessed = message->is_extent_guessed;
 	sample->kernel_count = (uint32_t)frames;
+	/* Return addresses, less 1. Only a running sample's first frame is an interrupted pc. */
 	for (size_t i = 0; i < frames; i++)
 		event->data[i] =
 			message->kernel_frames[i] - (i > 0 || sample->role != ROLE_RUNNING);
 	if (message->has_user_state)
 		read_registers(message->registers, sample);
-	if (assembly->range_count) {
-		sample->stack_address = assembly->ranges[0].address;
-		sample->stack_size = (uint32_t)assembly->ranges[0].size;
+	if (partial->range_count) {
+		sample->stack_address = partial->ranges[0].address;
+		sample->stack_size = (uint32_t)partial->ranges[0].size;
 		sample->other_range_count = (uint16_t)others;
-		memcpy(mempcpy(event->data + frames, assembly->ranges + 1, others_size),
-		       assembly->bytes->data, assembly->bytes->len);
+		memcpy(mempcpy(event->data + frames, partial->ranges + 1, others_size),
+		       partial->bytes->data, partial->bytes->len);
 	}
 	return event;
 }
@@ -172,12 +180,12 @@ struct event *message_read(struct message_reader *reader, const void *message, s
 	struct event *event;
 
 	if (head->kind == MESSAGE_PIECE) {
-		add_piece(assembly_for(reader, head), message,
+		add_piece(partial_sample_for(reader, head), message,
 			  size - offsetof(struct piece_message, bytes));
 		return NULL;
 	}
 	if (head->kind == MESSAGE_SAMPLE)
-		event = read_sample(assembly_for(reader, head), message, size);
+		event = read_sample(partial_sample_for(reader, head), message, size);
 	else
 		event = head->kind == MESSAGE_MAPPING ? read_mapping(message) : read_task(message);
 	event->time = head->time;

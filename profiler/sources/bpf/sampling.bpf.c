@@ -1,7 +1,10 @@
-/* Takes snapshots in the kernel. It unwinds nothing. The loader picks the hooks that it needs. */
+/*
+ * The BPF hooks that take snapshots. They unwind nothing. A section name that begins with "?" is
+ * loaded only if the loader asks for it.
+ */
 #include "profiler/sources/bpf/snapshot.h"
 
-/* The program itself, and the calls that lead to it. */
+/* Kernel frames to skip in a tracing hook: the BPF program, and the calls that dispatch to it. */
 #define HOOK_FRAMES 3
 
 struct {
@@ -13,7 +16,9 @@ struct {
 
 SEC("?perf_event") int on_event(void *event)
 {
-	/* The context begins with the interrupted registers. */
+	/*
+	 * The context begins with the interrupted pt_regs. The low bits of CS are 0 in the kernel.
+	 */
 	bool was_in_kernel = !(((__u64 *)event)[PT_CS] & 3);
 
 	if (is_sampled(bpf_get_current_task_btf()))
@@ -21,7 +26,8 @@ SEC("?perf_event") int on_event(void *event)
 	return 0;
 }
 
-static __always_inline void begin_program(struct task_struct *leader)
+/* After a fork or an exec, the limit that was learned for this pid no longer applies. */
+static __always_inline void reset_copy_limit(struct task_struct *leader)
 {
 	__u32 pid = id_of(leader);
 
@@ -39,7 +45,7 @@ int on_fork(__u64 *arguments)
 	is_target = is_tracked(parent);
 	remember_verdict(child, is_target);
 	if (is_target)
-		begin_program(child);
+		reset_copy_limit(child);
 	return 0;
 }
 
@@ -53,11 +59,15 @@ int on_exec(__u64 *arguments)
 		remember_verdict(task, true);
 	}
 	if (is_tracked(task))
-		begin_program(task);
+		reset_copy_limit(task);
 	return 0;
 }
 
-/* Freeing a process's memory can take long. From Linux 6.16 on, this comes before it. */
+/*
+ * Freeing a process's memory can take long, and samples in that time have no user stack. This
+ * snapshot stands in for theirs. It needs Linux 6.16: earlier, the tracepoint fires after the
+ * memory is gone.
+ */
 SEC("tp_btf/sched_process_exit") int on_exit(__u64 *arguments)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -80,19 +90,23 @@ static __always_inline void begin_wait(struct task_struct *task, __u64 now)
 		bpf_map_update_elem(&waits, &tid, &fresh, BPF_ANY);
 }
 
-/* Returns the time that a snapshot would now stand for, or 0 if none is due. */
+/*
+ * Adds the wait that has just ended to the thread's unsampled off-CPU time. Once that reaches a
+ * sampling period, returns it as the weight of a snapshot. Otherwise returns 0.
+ */
 static __always_inline __u64 end_wait(struct task_struct *task, __u64 now)
 {
 	__u32 tid = id_of(task);
 	struct wait *wait = bpf_map_lookup_elem(&waits, &tid);
-	__u64 owed;
+	__u64 unsampled;
 
+	/* Its switch-out was never seen. An older thread has been waiting since before we began. */
 	if (!wait)
 		return task->start_time < settings.start_time ? now - settings.start_time : 0;
-	owed = wait->owed_ns + (wait->since ? now - wait->since : 0);
+	unsampled = wait->owed_ns + (wait->since ? now - wait->since : 0);
 	wait->since = 0;
-	wait->owed_ns = owed < settings.period_ns ? owed : 0;
-	return owed - wait->owed_ns;
+	wait->owed_ns = unsampled < settings.period_ns ? unsampled : 0;
+	return unsampled - wait->owed_ns;
 }
 
 SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
@@ -105,8 +119,8 @@ SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
 }
 
 /*
- * It runs in the task that has just got the CPU, whose stack is still as it was while it waited.
- * Only then is the wait's length known, so short waits can share one snapshot.
+ * Runs in the task that has just been switched in, whose stack is still as it was during the wait.
+ * Only now is the wait's length known, which lets many short waits share one snapshot.
  */
 static __always_inline int resume(void *context)
 {

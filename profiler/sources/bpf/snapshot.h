@@ -1,22 +1,33 @@
-/* Finds where the current task's stacks end, and sends what is resident of them. */
+/*
+ * For the BPF program: finds the top of each stack that the current task is using, and sends the
+ * resident pages from the stack pointer up to there, then the registers and the kernel's frames.
+ */
 #pragma once
 
 #include "profiler/bpf/copier.h"
 #include "profiler/runtimes/go/capture.h"
 
-/* The kernel keeps at least twice this free below the first thread's stack. */
+/*
+ * A stack pointer this close below mm->start_stack is on the main thread's stack: the kernel leaves
+ * a gap of at least 128 MiB there.
+ */
 #define MAIN_STACK_ROOM (64 << 20)
-/* The kernel's signal frame holds every vector register. */
+/* A signal frame is large, as it holds the XSAVE area with every vector register. */
 #define LARGEST_SIGNAL_FRAME 16384
+/* The offsets of uc_stack, and of the saved r14 and rsp, in x86-64's ucontext_t. */
 #define UCONTEXT_STACK 16
 #define UCONTEXT_R14 88
 #define UCONTEXT_SP 160
 
+/* Working memory, which would not fit on BPF's 512-byte stack. */
 struct scratch {
 	struct sample_message sample;
 	struct copier copier;
 	struct go_capture go;
-	/* The search for a signal frame: where it is, what it looks for, and what it found. */
+	/*
+	 * The state of find_signal_frame: the address to try, the alternate stack's base and size,
+	 * and the ucontext_t that it found.
+	 */
 	__u64 search_at;
 	__u64 signal_stack[2];
 	__u64 signal_context;
@@ -29,7 +40,7 @@ struct {
 	__type(value, struct scratch);
 } scratches SEC(".maps");
 
-/* For each process, how much to take of a stack whose end is not known. See copy_limit.h. */
+/* For each pid, how much to copy of a stack whose top is not known. See processes/copy_limit.h. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 4096);
@@ -37,25 +48,29 @@ struct {
 	__type(value, __u32);
 } copy_limits SEC(".maps");
 
+/* Copies the stack at `sp`: the main thread's, a pthread's, Go's g0's, or one of unknown size. */
 VERIFIED_ONCE int copy_system_stack(struct scratch *scratch, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 top = BPF_CORE_READ(task, mm, start_stack),
-	      block = BPF_CORE_READ(task, thread.fsbase);
+	__u64 top = BPF_CORE_READ(task, mm, start_stack), tcb = BPF_CORE_READ(task, thread.fsbase);
 	__u32 *limit;
 
 	if (!scratch)
 		return 0;
 	if (top - sp < MAIN_STACK_ROOM) {
+		/* start_stack points at argc, the word above the outermost frame. */
 		top += 8;
-	} else if (block - sp <= settings.stack_size && read_word(block) == block &&
+	} else if (tcb - sp <= settings.stack_size && read_word(tcb) == tcb &&
 		   BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid)) {
-		/* C libraries put a thread's control block right above its stack. */
-		top = block;
+		/*
+		 * glibc and musl put a thread's control block (TCB) above its stack. %fs points to
+		 * it, and so does its own first word.
+		 */
+		top = tcb;
 	} else if (go_system_stack_end(&scratch->go, sp)) {
 		top = go_system_stack_end(&scratch->go, sp);
 	} else {
-		/* Linux 6.1 refuses a key that lies in a global function's argument. */
+		/* Linux 6.1's verifier rejects a map key inside a global function's argument. */
 		__u32 pid = scratch->sample.head.pid;
 
 		limit = bpf_map_lookup_elem(&copy_limits, &pid);
@@ -66,10 +81,14 @@ VERIFIED_ONCE int copy_system_stack(struct scratch *scratch, __u64 sp)
 	return 0;
 }
 
+/*
+ * A bpf_loop callback. Searches down from the top of the alternate signal stack for a ucontext_t,
+ * which it recognises by a uc_stack that describes this very stack.
+ */
 static long find_signal_frame(__u32 index __attribute__((unused)), struct scratch **context)
 {
 	struct scratch *scratch = *context;
-	/* Its base, flags and size. */
+	/* A stack_t: ss_sp, ss_flags and ss_size. */
 	__u64 stack[3];
 
 	scratch->search_at -= 16;
@@ -80,7 +99,16 @@ static long find_signal_frame(__u32 index __attribute__((unused)), struct scratc
 	return 1;
 }
 
-/* Returns the context that the outermost signal interrupted, or 0. */
+/*
+ * Copies the alternate signal stack, and returns the address of the outermost signal's ucontext_t,
+ * or 0. Its saved rsp leads to the stack that the signal interrupted.
+ *
+ *   base + size ->  XSAVE area
+ *                   siginfo_t
+ *                   ucontext_t
+ *                   return address, to the sigreturn trampoline
+ *   sp          ->  the handler's frames, and any nested signals
+ */
 static __noinline __u64 copy_signal_stack(struct scratch *scratch, __u64 sp, __u64 base, __u64 size)
 {
 	copy_stack(&scratch->copier, sp, base + size);
@@ -95,12 +123,13 @@ static __noinline __u64 copy_signal_stack(struct scratch *scratch, __u64 sp, __u
 static __noinline void copy_stacks(struct scratch *scratch, struct task_struct *task)
 {
 	__u64 sp = scratch->sample.registers[PT_SP], g = scratch->sample.registers[PT_R14];
-	__u64 base = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size), other;
+	__u64 base = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size),
+	      ucontext;
 
 	if (sp - base < size) {
-		other = copy_signal_stack(scratch, sp, base, size);
-		sp = read_word(other + UCONTEXT_SP);
-		g = read_word(other + UCONTEXT_R14);
+		ucontext = copy_signal_stack(scratch, sp, base, size);
+		sp = read_word(ucontext + UCONTEXT_SP);
+		g = read_word(ucontext + UCONTEXT_R14);
 		if (!sp)
 			return;
 	}
@@ -108,7 +137,7 @@ static __noinline void copy_stacks(struct scratch *scratch, struct task_struct *
 	copy_system_stack(scratch, sp);
 }
 
-/* `skipped` is how many of the kernel's frames are ours, or -1 if it was not in the kernel. */
+/* `skipped` is how many innermost kernel frames to leave out, or -1 to take no kernel stack. */
 static __always_inline void take_snapshot(void *context, enum cause cause, __u64 wait_ns,
 					  int skipped)
 {

@@ -1,11 +1,16 @@
-/* Mappings, names, forks and exits, for a target with more threads than we have descriptors. */
+/*
+ * Reports mappings, names, forks and exits in place of perf's side-band records. Those need a
+ * descriptor for each thread on each CPU, which a large target can put over the limit on open
+ * files.
+ */
 #include "profiler/bpf/targets.h"
 
 #define MAX_PATH_STEPS 64
 #define EBUSY 16
-#define CALL_MMAP 9
-#define CALL_MPROTECT 10
-#define CALL_MREMAP 25
+/* x86-64 system call numbers. */
+#define NR_MMAP 9
+#define NR_MPROTECT 10
+#define NR_MREMAP 25
 
 static __always_inline void *reserve(__u64 size)
 {
@@ -53,7 +58,11 @@ struct path_walk {
 	struct mount *mount;
 };
 
-static long climb(__u32 index __attribute__((unused)), struct path_walk *walk)
+/*
+ * A bpf_loop callback that takes one step towards the root, as d_path() does: it appends a dentry's
+ * name, or crosses from a mount's root to its mount point.
+ */
+static long walk_up_path(__u32 index __attribute__((unused)), struct path_walk *walk)
 {
 	struct dentry *entry = walk->entry;
 	struct mount *mount = walk->mount;
@@ -74,19 +83,19 @@ static long climb(__u32 index __attribute__((unused)), struct path_walk *walk)
 	return walk->entry == entry;
 }
 
-static long send_mapping(struct task_struct *task, struct vm_area_struct *area,
+static long send_mapping(struct task_struct *task, struct vm_area_struct *vma,
 			 void *unused __attribute__((unused)))
 {
-	struct file *file = BPF_CORE_READ(area, vm_file);
+	struct file *file = BPF_CORE_READ(vma, vm_file);
 	struct mapping_message *message;
 	char special[8] = "";
 
-	if (!(BPF_CORE_READ(area, vm_flags) & VM_EXEC) || !(message = reserve(sizeof(*message))))
+	if (!(BPF_CORE_READ(vma, vm_flags) & VM_EXEC) || !(message = reserve(sizeof(*message))))
 		return 0;
 	message->head = head_for(task, MESSAGE_MAPPING);
-	message->start = BPF_CORE_READ(area, vm_start);
-	message->end = BPF_CORE_READ(area, vm_end);
-	message->page_offset = BPF_CORE_READ(area, vm_pgoff);
+	message->start = BPF_CORE_READ(vma, vm_start);
+	message->end = BPF_CORE_READ(vma, vm_end);
+	message->page_offset = BPF_CORE_READ(vma, vm_pgoff);
 	message->inode = BPF_CORE_READ(file, f_inode, i_ino);
 	message->device = BPF_CORE_READ(file, f_inode, i_sb, s_dev);
 	message->path_size = 0;
@@ -98,9 +107,9 @@ static long send_mapping(struct task_struct *task, struct vm_area_struct *area,
 							  ((struct mount *)0)->mnt,
 							  BPF_FIELD_BYTE_OFFSET) };
 
-		bpf_loop(MAX_PATH_STEPS, climb, &walk, 0);
+		bpf_loop(MAX_PATH_STEPS, walk_up_path, &walk, 0);
 	} else {
-		struct vm_special_mapping *mapping = BPF_CORE_READ(area, vm_private_data);
+		struct vm_special_mapping *mapping = BPF_CORE_READ(vma, vm_private_data);
 
 		bpf_probe_read_kernel_str(special, sizeof(special), BPF_CORE_READ(mapping, name));
 	}
@@ -111,7 +120,7 @@ static long send_mapping(struct task_struct *task, struct vm_area_struct *area,
 
 static __always_inline void send_mapping_at(struct task_struct *task, __u64 address)
 {
-	/* It gives up if another thread is changing the mappings. */
+	/* bpf_find_vma fails with EBUSY if another thread holds the mmap lock for writing. */
 	if (bpf_find_vma(task, address, send_mapping, NULL, 0) == -EBUSY)
 		__sync_fetch_and_add(&counters.lost_tracking, 1);
 }
@@ -131,6 +140,7 @@ SEC("tp_btf/sched_process_exec") int track_exec(void *context __attribute__((unu
 	if (!is_tracked(task))
 		return 0;
 	send_task(task, MESSAGE_NAME, task, task->comm, true);
+	/* What exec itself maps: the program, its dynamic loader (at the new pc) and the vDSO. */
 	send_mapping_at(task, BPF_CORE_READ(task, mm, start_code));
 	send_mapping_at(task, user_register(task, PT_IP));
 	send_mapping_at(task, (__u64)BPF_CORE_READ(task, mm, context.vdso));
@@ -142,9 +152,9 @@ SEC("tp_btf/sys_exit") int track_mapping(__u64 *arguments)
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 call = ((struct pt_regs *)arguments[0])->orig_ax, result = arguments[1];
 
-	if ((call == CALL_MMAP || call == CALL_MREMAP || call == CALL_MPROTECT) &&
-	    (long)result >= 0 && is_tracked(task) &&
-	    (call == CALL_MREMAP || (user_register(task, PT_DX) & VM_EXEC)))
-		send_mapping_at(task, call == CALL_MPROTECT ? user_register(task, PT_DI) : result);
+	/* rdx is the `prot` argument, where PROT_EXEC equals VM_EXEC. rdi is mprotect's address. */
+	if ((call == NR_MMAP || call == NR_MREMAP || call == NR_MPROTECT) && (long)result >= 0 &&
+	    is_tracked(task) && (call == NR_MREMAP || (user_register(task, PT_DX) & VM_EXEC)))
+		send_mapping_at(task, call == NR_MPROTECT ? user_register(task, PT_DI) : result);
 	return 0;
 }

@@ -33,21 +33,30 @@ static uint64_t word_at(const struct core_file *core, const uint8_t *bytes, size
 	return target_word(core->arch, bytes + index * word, word);
 }
 
-/* A struct elf_prstatus: signals, four ids and four times, then the registers. */
+/*
+ * NT_PRSTATUS holds a struct elf_prstatus:
+ *
+ *   16 bytes  pr_info, pr_cursig
+ *    2 words  pr_sigpend, pr_sighold
+ *   16 bytes  pr_pid (the tid), pr_ppid, pr_pgrp, pr_sid
+ *    8 words  four struct timevals
+ *             pr_reg
+ */
 static void read_thread(struct core_file *core, const uint8_t *bytes, size_t size)
 {
-	size_t word = unspool_arch_word_size(core->arch), ids = 16 + 2 * word,
-	       registers = ids + 16 + 8 * word;
+	size_t word = unspool_arch_word_size(core->arch), tid_offset = 16 + 2 * word,
+	       registers_offset = tid_offset + 16 + 8 * word;
 	struct thread_state state;
 
-	if (size > registers &&
-	    thread_state_read(&state, core->arch, bytes + registers, size - registers)) {
-		state.tid = (int)target_word(core->arch, bytes + ids, 4);
+	if (size > registers_offset &&
+	    thread_state_read(&state, core->arch, bytes + registers_offset,
+			      size - registers_offset)) {
+		state.tid = (int)target_word(core->arch, bytes + tid_offset, 4);
 		g_array_append_val(core->threads, state);
 	}
 }
 
-/* A count and a page size, three words for each mapping, then their paths. */
+/* NT_FILE holds a count, a page size, {start, end, offset in pages} for each, then the paths. */
 static void read_mappings(struct core_file *core, const uint8_t *bytes, size_t size)
 {
 	size_t word = unspool_arch_word_size(core->arch);
@@ -70,7 +79,7 @@ static void read_mappings(struct core_file *core, const uint8_t *bytes, size_t s
 
 static void read_note(struct core_file *core, uint32_t type, const uint8_t *bytes, size_t size)
 {
-	/* A struct elf_prpsinfo ends in the name and the arguments. */
+	/* A struct elf_prpsinfo ends in pr_fname[16] and pr_psargs[80]. */
 	const size_t name_from_end = 16 + 80;
 
 	if (type == NT_PRSTATUS)

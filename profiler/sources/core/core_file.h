@@ -1,4 +1,4 @@
-/* A core file: its threads, its files and its memory. */
+/* Reads an ELF core file: its threads' registers, its mapped files and its memory. */
 #pragma once
 
 #include <gelf.h>
@@ -10,7 +10,7 @@ struct core_mapping {
 	uint64_t start;
 	uint64_t end;
 	uint64_t offset;
-	/* In the core's notes. */
+	/* Points into the NT_FILE note. */
 	const char *path;
 };
 
@@ -19,10 +19,10 @@ struct core_file {
 	Elf *elf;
 	const struct unspool_arch *arch;
 	char name[16];
-	/* From the auxiliary vector, or 0. */
+	/* AT_SYSINFO_EHDR and AT_ENTRY from the auxiliary vector, or 0. */
 	uint64_t vdso;
 	uint64_t entry;
-	/* Of GElf_Phdr, struct thread_state and struct core_mapping. */
+	/* Arrays of GElf_Phdr (the PT_LOADs), struct thread_state and struct core_mapping. */
 	GArray *segments;
 	GArray *threads;
 	GArray *mappings;
@@ -31,4 +31,5 @@ struct core_file {
 /* Call core_file_close after a failure too. */
 bool core_file_open(struct core_file *core, const char *path, GError **error);
 void core_file_close(struct core_file *core);
+/* Reads the dumped memory. Its context is the struct core_file. */
 unspool_read_function core_file_read;

@@ -2,20 +2,21 @@
 
 #include <glib.h>
 
+/* Where each architecture's elf_gregset_t has its registers, as indexes of words. */
 static const struct layout {
 	const char *arch;
 	uint8_t pc;
 	uint8_t sp;
-	/* The place of each register. All zeros if each is at its own number. */
-	uint8_t places[16];
-	/* That of the last register, if it is out of line. */
-	uint8_t last;
+	/* By DWARF number. All zeros if each register's index is its DWARF number. */
+	uint8_t indexes[16];
+	/* If not 0, overrides the index of the last register: PowerPC's link register. */
+	uint8_t last_index;
 } layouts[] = {
 	{ "x86_64", 16, 19, { 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0 } },
 	{ "i386", 12, 15, { 6, 1, 2, 0, 15, 5, 3, 4 } },
 	{ "aarch64", 32, 31 },
 	{ "arm", 15, 13 },
-	{ "ppc", 32, 1, .last = 36 },
+	{ "ppc", 32, 1, .last_index = 36 },
 };
 
 uint64_t target_word(const struct unspool_arch *arch, const uint8_t *bytes, size_t size)
@@ -35,15 +36,17 @@ bool thread_state_read(struct thread_state *state, const struct unspool_arch *ar
 
 	while (strcmp(layout->arch, unspool_arch_name(arch)) != 0)
 		layout++;
-	if (size / word <= MAX(MAX(layout->pc, layout->sp), layout->last))
+	if (size / word <= MAX(MAX(layout->pc, layout->sp), layout->last_index))
 		return false;
 	for (size_t number = 0; number < count; number++) {
-		size_t place = layout->places[0] ? layout->places[number] : number;
+		size_t index = layout->indexes[0] ? layout->indexes[number] : number;
 
-		state->registers[number] = target_word(
-			arch,
-			bytes + word * (number == count - 1 && layout->last ? layout->last : place),
-			word);
+		state->registers[number] =
+			target_word(arch,
+				    bytes + word * (number == count - 1 && layout->last_index
+							    ? layout->last_index
+							    : index),
+				    word);
 	}
 	state->known_registers = (UINT64_C(1) << count) - 1;
 	state->pc = target_word(arch, bytes + word * layout->pc, word);

@@ -1,4 +1,4 @@
-/* A stopped thread's registers, as ptrace and cores lay them out. */
+/* Reads a stopped thread's registers from the layout that ptrace and core files share. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +13,7 @@ struct thread_state {
 	int tid;
 	uint64_t pc;
 	uint64_t sp;
-	/* As a snapshot has them. */
+	/* By DWARF number, as in struct unspool_snapshot. */
 	uint64_t registers[MAX_THREAD_REGISTERS];
 	uint64_t known_registers;
 };
@@ -21,5 +21,5 @@ struct thread_state {
 /* From the kernel's elf_gregset_t for that architecture. False if it is too short. */
 bool thread_state_read(struct thread_state *state, const struct unspool_arch *arch,
 		       const uint8_t *bytes, size_t size);
-/* A word in the architecture's size and byte order. */
+/* Decodes an integer of `size` bytes in the architecture's byte order. */
 uint64_t target_word(const struct unspool_arch *arch, const uint8_t *bytes, size_t size);

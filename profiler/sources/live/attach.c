@@ -11,7 +11,10 @@
 #include "profiler/target/describe.h"
 #include "profiler/target/proc.h"
 
-/* Threads that start after their creator is followed inherit its events, so rescans die down. */
+/*
+ * Threads can start while we attach, so /proc is scanned until nothing new appears. A thread whose
+ * creator is already followed inherits its perf events, so a few scans are enough.
+ */
 #define MAX_SCANS 8
 
 struct attachment {
@@ -75,14 +78,15 @@ static bool follow_all(struct attachment *attachment, GError **error)
 			add_descendants(family);
 
 		for (guint i = 0; i < family->len; i++) {
-			g_autoptr(GError) refusal = NULL;
+			g_autoptr(GError) follow_error = NULL;
 
-			if (follow_new_threads(attachment, g_array_index(family, int, i), &refusal))
+			if (follow_new_threads(attachment, g_array_index(family, int, i),
+					       &follow_error))
 				continue;
 			if (i < attachment->asked_count)
-				return fail(error, "%s", refusal->message);
+				return fail(error, "%s", follow_error->message);
 			if (scan == 0)
-				say("leaving out a child: %s", refusal->message);
+				say("leaving out a child: %s", follow_error->message);
 		}
 	}
 	return true;
@@ -114,7 +118,7 @@ static bool attach(struct sampler *sampler, const GArray *pids, const GArray *ti
 
 	if (!follow_all(&attachment, error))
 		return false;
-	/* Only now, so that no change falls between what we read and what the kernel reports. */
+	/* Read /proc only after the events are open, so that no mapping is missed in between. */
 	for (guint i = 0; i < family->len; i++)
 		describe_process(g_array_index(family, int, i), events);
 	if (sampler->sampling.counts_waiting)
@@ -152,7 +156,7 @@ bool attach_threads(struct sampler *sampler, const GArray *tids, GPtrArray *even
 	       attach(sampler, pids, tids, events, error);
 }
 
-static GArray *list_members(char *cgroup)
+static GArray *list_cgroup_pids(char *cgroup)
 {
 	GArray *pids = g_array_new(false, false, sizeof(int));
 	FTS *tree = fts_open((char *[]){ cgroup, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
@@ -173,7 +177,7 @@ static GArray *list_members(char *cgroup)
 	return pids;
 }
 
-/* A path as /proc/PID/cgroup shows it counts from the root of the hierarchy. */
+/* Accepts a directory, or a path as in /proc/PID/cgroup, which is relative to /sys/fs/cgroup. */
 static char *find_cgroup(const char *given)
 {
 	g_autofree char *members = g_build_filename(given, "cgroup.procs", NULL);
@@ -199,7 +203,7 @@ bool attach_cpus(struct sampler *sampler, const char *cgroup, GPtrArray *events,
 		close(directory);
 	if (!is_followed)
 		return false;
-	pids = path ? list_members(path) : list_processes();
+	pids = path ? list_cgroup_pids(path) : list_processes();
 	for (guint i = 0; i < pids->len; i++)
 		describe_process(g_array_index(pids, int, i), events);
 	return true;

@@ -1,15 +1,17 @@
-/* Starts sampling what is already running. It never stops or signals it. */
+/* Attaches a sampler to targets that are already running, without stopping or signalling them. */
 #pragma once
 
 #include "profiler/sources/live/sampler.h"
 
-/* Before attach_processes. With many threads it takes a while, which is no part of the recording.
+/*
+ * Call it before attach_processes. With many threads it may load BPF tracking, which is slow, so it
+ * is a separate step that does not count towards the recording's duration.
  */
 bool attach_prepare(struct sampler *sampler, const GArray *pids, GError **error);
 
 /*
- * Each adds to `events` what the kernel would have told of names and mappings, and for waiting
- * time, the stacks of the threads that are blocked.
+ * Each appends to `events` the names and mappings that exist already, from /proc. If off-CPU time
+ * is measured, it also appends the stacks of the threads that are blocked.
  */
 
 /* Every thread of the processes and of their descendants. */

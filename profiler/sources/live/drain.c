@@ -12,9 +12,13 @@
 #define MAX_QUEUED_BYTES ((size_t)256 << 20)
 /* Waking the consumer costs more than a sample does, so it is woken for many at once. */
 #define WAKE_AT_BYTES ((size_t)1 << 20)
+/* The longest time between two passes over the rings. */
 #define IDLE_PASS_MS 190
-/* A process maps its libraries in a burst. */
-#define TRACKING_REST_MS 2
+/*
+ * A process maps its libraries in a burst, and each record would wake us. So after a mapping, the
+ * tracking rings are not polled for this long.
+ */
+#define MAPPING_BURST_MS 2
 
 struct drain {
 	struct sampler *sampler;
@@ -22,20 +26,24 @@ struct drain {
 	int stop_fd;
 	int ready_fd;
 
-	/* The thread's own. */
+	/* Only the drain thread uses these. `pass` holds the events of the pass under way. */
 	GPtrArray *pass;
 	size_t pass_bytes;
 	size_t room;
 	bool saw_mapping;
 	uint64_t dropped;
 
+	/* Guards the rest. */
 	GMutex lock;
 	GPtrArray *queue;
 	size_t queued_bytes;
-	bool has_passed;
+	bool has_new_pass;
 };
 
-/* Best effort: a ring holds only milliseconds at high rates, and the target may fill every CPU. */
+/*
+ * Asks for a higher priority and a short time slice, which may be refused. At high rates a ring
+ * fills in milliseconds, and the target may be using every CPU.
+ */
 static void ask_for_prompt_wakeups(void)
 {
 	struct {
@@ -81,8 +89,11 @@ static void make_pass(struct drain *drain, bool was_idle)
 	g_mutex_lock(&drain->lock);
 	g_ptr_array_extend(drain->queue, drain->pass, NULL, NULL);
 	drain->queued_bytes += drain->pass_bytes;
-	drain->has_passed = true;
-	/* Generated code may change, so even a few samples should not wait long. */
+	drain->has_new_pass = true;
+	/*
+	 * Mapped files can vanish and JIT code can change, so even a few events should not wait
+	 * long.
+	 */
 	is_worth_waking = was_idle || drain->saw_mapping || drain->queued_bytes >= WAKE_AT_BYTES;
 	g_mutex_unlock(&drain->lock);
 	g_ptr_array_set_size(drain->pass, 0);
@@ -90,7 +101,7 @@ static void make_pass(struct drain *drain, bool was_idle)
 		eventfd_write(drain->ready_fd, 1);
 }
 
-static gpointer run(gpointer context)
+static gpointer drain_thread(gpointer context)
 {
 	struct drain *drain = context;
 	/* The stop descriptor, the sample rings, then the tracking rings. */
@@ -106,7 +117,7 @@ static gpointer run(gpointer context)
 	sampler_list_rings(drain->sampler, false, list);
 	for (fds = (void *)list->data; !fds[0].revents; make_pass(drain, was_idle)) {
 		if (drain->saw_mapping)
-			was_idle = !poll(fds, before_tracking, TRACKING_REST_MS);
+			was_idle = !poll(fds, before_tracking, MAPPING_BURST_MS);
 		else
 			was_idle = !poll(fds, list->len, IDLE_PASS_MS);
 	}
@@ -123,7 +134,7 @@ struct drain *drain_start(struct sampler *sampler)
 	drain->pass = g_ptr_array_new();
 	drain->queue = g_ptr_array_new();
 	g_mutex_init(&drain->lock);
-	drain->thread = g_thread_new("drain", run, drain);
+	drain->thread = g_thread_new("drain", drain_thread, drain);
 	return drain;
 }
 
@@ -139,11 +150,11 @@ GPtrArray *drain_take(struct drain *drain)
 
 	eventfd_read(drain->ready_fd, &count);
 	g_mutex_lock(&drain->lock);
-	if (drain->has_passed) {
+	if (drain->has_new_pass) {
 		events = drain->queue;
 		drain->queue = g_ptr_array_new();
 		drain->queued_bytes = 0;
-		drain->has_passed = false;
+		drain->has_new_pass = false;
 	}
 	g_mutex_unlock(&drain->lock);
 	return events;

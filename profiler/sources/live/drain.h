@@ -1,4 +1,7 @@
-/* The thread that empties the rings. It only copies, so nothing downstream can hold it up. */
+/*
+ * The thread that empties the ring buffers into a queue. It does nothing else, so slow unwinding or
+ * naming cannot make a ring overflow.
+ */
 #pragma once
 
 #include "profiler/sources/live/sampler.h"
@@ -13,7 +16,7 @@ int drain_fd(const struct drain *drain);
  * owns. NULL if no pass has ended since.
  */
 GPtrArray *drain_take(struct drain *drain);
-/* Makes a last pass and ends the thread. Returns how many samples found the queue full. */
+/* Makes a last pass and ends the thread. Returns how many samples were dropped at a full queue. */
 uint64_t drain_stop(struct drain *drain);
 /* Only after drain_stop. */
 void drain_free(struct drain *drain);

@@ -13,8 +13,8 @@
 #include "profiler/target/proc.h"
 #include "report/model/values.h"
 
-#define LONGEST_WAIT_MS 200
-/* A longer wait is looked into while it lasts. */
+#define MAX_POLL_MS 200
+/* A thread that is off-CPU for longer than this is snapshotted while it is still blocked. */
 #define LONG_WAIT_NS NS_PER_SECOND
 
 enum { POLL_SIGNALS, POLL_DRAIN, POLL_OTHER, POLL_PIDS };
@@ -28,10 +28,10 @@ static int take_over_signals(sigset_t *mask_before)
 	sigemptyset(&signals);
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
 		sigaddset(&signals, numbers[i]);
-	/* Under nohup. */
+	/* Under nohup, SIGHUP stays ignored. */
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
 		sigdelset(&signals, SIGHUP);
-	/* If our parent ignored it, the command's status would be thrown away. */
+	/* If we inherited SIG_IGN, the kernel would reap the command and discard its status. */
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &signals, mask_before);
 	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -66,7 +66,7 @@ bool recording_open(struct recording *recording, const struct recording_options 
 				      attach_prepare(recording->sampler, options->ids, error));
 }
 
-static void pass_on(GPtrArray *events, const struct event_sink *sink)
+static void send_to_sink(GPtrArray *events, const struct event_sink *sink)
 {
 	for (guint i = 0; i < events->len; i++)
 		sink->add(sink->context, events->pdata[i]);
@@ -118,13 +118,16 @@ bool recording_start(struct recording *recording, const struct event_sink *sink,
 		recording->options.command ? cpu_time_of_children() : cpu_time_so_far(recording);
 	recording->start_time = monotonic_ns();
 	is_followed = follow_target(recording, existing, error);
-	pass_on(existing, sink);
+	send_to_sink(existing, sink);
 	return is_followed && (!recording->options.command || child_exec(&recording->child, error));
 }
 
-/* BPF takes a wait's stack when the wait ends, which may be never. */
-static void add_waiters(struct recording *recording, uint64_t least_ns,
-			const struct event_sink *sink)
+/*
+ * BPF snapshots a wait only when it ends, which may be never. This snapshots, through /proc, the
+ * threads that have been blocked for `least_ns`.
+ */
+static void sample_long_waits(struct recording *recording, uint64_t least_ns,
+			      const struct event_sink *sink)
 {
 	const struct sampler *sampler = recording->sampler;
 	g_autoptr(GArray) waiters = NULL;
@@ -135,7 +138,7 @@ static void add_waiters(struct recording *recording, uint64_t least_ns,
 	events = g_ptr_array_new();
 	waiters = bpf_sampler_new_waiters(sampler->bpf, monotonic_ns() - least_ns);
 	snapshot_blocked(waiters, sampler->sampling.stack_size, events);
-	pass_on(events, sink);
+	send_to_sink(events, sink);
 	recording->next_waiter_scan = monotonic_ns() + LONG_WAIT_NS;
 }
 
@@ -166,7 +169,7 @@ static bool handle_signals(struct recording *recording)
 		if (received.ssi_signo == SIGCHLD)
 			continue;
 		must_end = true;
-		/* The terminal sends its own to the whole process group. */
+		/* A terminal's signal (SI_KERNEL) has reached the whole process group already. */
 		if (recording->child.pid && !recording->child.has_ended &&
 		    received.ssi_code != SI_KERNEL)
 			kill(recording->child.pid, (int)received.ssi_signo);
@@ -174,14 +177,13 @@ static bool handle_signals(struct recording *recording)
 	return must_end;
 }
 
-static int wait_limit_ms(struct recording *recording)
+static int poll_timeout_ms(struct recording *recording)
 {
 	uint64_t duration = recording->options.duration_ns;
 	uint64_t left = duration - MIN(duration, monotonic_ns() - recording->start_time);
 
 	recording->is_out_of_time |= duration && !left;
-	return duration ? (int)MIN((left + NS_PER_MS - 1) / NS_PER_MS, LONGEST_WAIT_MS)
-			: LONGEST_WAIT_MS;
+	return duration ? (int)MIN((left + NS_PER_MS - 1) / NS_PER_MS, MAX_POLL_MS) : MAX_POLL_MS;
 }
 
 bool recording_wait(struct recording *recording, const struct event_sink *sink, int other_fd)
@@ -197,7 +199,7 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 		fds[POLL_PIDS + i].fd = g_array_index(pid_fds, int, i);
 	for (guint i = 0; i < POLL_PIDS + pid_fds->len; i++)
 		fds[i].events = POLLIN;
-	poll(fds, POLL_PIDS + pid_fds->len, wait_limit_ms(recording));
+	poll(fds, POLL_PIDS + pid_fds->len, poll_timeout_ms(recording));
 
 	for (guint i = pid_fds->len; i-- > 0;) {
 		if (fds[POLL_PIDS + i].revents) {
@@ -206,13 +208,13 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 		}
 	}
 	if ((fds[POLL_SIGNALS].revents && handle_signals(recording)) ||
-	    wait_limit_ms(recording) == 0 || target_has_ended(recording))
+	    poll_timeout_ms(recording) == 0 || target_has_ended(recording))
 		return false;
 	if (monotonic_ns() >= recording->next_waiter_scan)
-		add_waiters(recording, LONG_WAIT_NS, sink);
+		sample_long_waits(recording, LONG_WAIT_NS, sink);
 	events = drain_take(recording->drain);
 	if (events) {
-		pass_on(events, sink);
+		send_to_sink(events, sink);
 		sink->end_round(sink->context);
 	}
 	return true;
@@ -223,7 +225,7 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 	struct cpu_time start = recording->cpu_at_start, end;
 	uint64_t dropped;
 
-	add_waiters(recording, 0, sink);
+	sample_long_waits(recording, 0, sink);
 	sampler_stop(recording->sampler);
 	recording->stop_time = monotonic_ns();
 	end = cpu_time_so_far(recording);
@@ -233,7 +235,7 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 	dropped = drain_stop(recording->drain);
 	recording->totals = sampler_totals(recording->sampler);
 	recording->totals.lost_samples += dropped;
-	pass_on(drain_take(recording->drain), sink);
+	send_to_sink(drain_take(recording->drain), sink);
 }
 
 static int wait_for_command(struct recording *recording)
@@ -243,7 +245,7 @@ static int wait_for_command(struct recording *recording)
 	bool is_ended_by_us = false;
 
 	while (!child_poll(child)) {
-		int limit = wait_limit_ms(recording);
+		int limit = poll_timeout_ms(recording);
 
 		if (recording->is_out_of_time && !is_ended_by_us)
 			is_ended_by_us = kill(child->pid, SIGTERM) == 0;
@@ -291,7 +293,7 @@ static char *describe_target(const struct recording *recording)
 	return g_string_free(title, false);
 }
 
-static void count_microseconds(struct profile *profile, bool counts_running)
+static void add_time_values(struct profile *profile, bool counts_running)
 {
 	struct value_type type = { VALUE_RUNNING, UNIT_MICROSECONDS, profile->period_ns, true };
 	uint32_t id;
@@ -314,7 +316,7 @@ struct profile *recording_profile(const struct recording *recording)
 	profile->event = profile_string(profile, sampling->event);
 	profile->period_ns = perf_period_ns(&recording->sampler->attributes.of[CHANNEL_SAMPLES]);
 	if (sampling->counts_waiting)
-		count_microseconds(profile, sampling->counts_running);
+		add_time_values(profile, sampling->counts_running);
 	profile->start_time = (uint64_t)g_get_real_time() * 1000;
 	return profile;
 }

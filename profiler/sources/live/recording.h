@@ -1,4 +1,7 @@
-/* A live recording: its target, its sampler, and whatever ends it. */
+/*
+ * Runs a live recording: starts or attaches to the target, passes on its events, and decides when
+ * to stop.
+ */
 #pragma once
 
 #include "profiler/base/clock.h"
@@ -11,7 +14,7 @@ struct recording_options {
 	struct sampling sampling;
 	/* A command to start. With -a or --cgroup, it only sets how long to record. */
 	char **command;
-	/* Of the processes or threads to attach to. */
+	/* The ids of the processes or threads to attach to. */
 	GArray *ids;
 	const char *cgroup;
 	/* 0 for no limit. */
@@ -24,12 +27,13 @@ struct recording {
 	struct sampler *sampler;
 	struct drain *drain;
 	struct child child;
-	/* One for each attached process that is still there. */
+	/* A pidfd for each attached process that has not exited. */
 	GArray *pid_fds;
 	int signal_fd;
 	/* CLOCK_MONOTONIC. */
 	uint64_t start_time;
 	uint64_t stop_time;
+	/* The duration is over, so recording_close terminates a command that we started. */
 	bool is_out_of_time;
 	uint64_t next_waiter_scan;
 	struct cpu_time cpu_at_start;
@@ -39,8 +43,9 @@ struct recording {
 };
 
 /*
- * Does all that can fail short of running the target. It takes over SIGINT, SIGTERM and SIGHUP,
- * so it must come before any thread is started. Call recording_close after a failure too.
+ * Does all the setup that can fail, but does not run the target. It blocks SIGINT, SIGTERM, SIGHUP
+ * and SIGCHLD for a signalfd, so call it before starting any thread. Call recording_close after a
+ * failure too.
  */
 bool recording_open(struct recording *recording, const struct recording_options *options,
 		    GError **error);

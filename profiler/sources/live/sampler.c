@@ -18,9 +18,9 @@
 #define SMALLEST_RING (128 * KIB)
 #define LARGEST_RING (64 * MIB)
 #define LARGEST_TOTAL (1024 * MIB)
-/* A ring should last this many times a second, to ride out a wait for a CPU. */
+/* A ring should hold a tenth of a second of samples, in case the drain thread waits for a CPU. */
 #define RING_FILLS_PER_SECOND 10
-/* Assumed for an event that is sampled by count. */
+/* Samples a second, where the rate is not known: a fixed period of events, or context switches. */
 #define ASSUMED_RATE 4000
 /* Kept for binaries, debug files and outputs. */
 #define SPARE_DESCRIPTORS 200
@@ -65,7 +65,10 @@ static int open_rings_of_size(struct sampler *sampler, size_t size)
 	return 0;
 }
 
-/* What the lock limit leaves depends on the user's other profilers, so only trying tells. */
+/*
+ * Halves the ring size until it fits. The limit on locked memory is shared with the user's other
+ * profilers, so what is left can only be found by trying.
+ */
 static bool open_rings(struct sampler *sampler, GError **error)
 {
 	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES];
@@ -96,16 +99,19 @@ static bool choose_capture(struct sampler *sampler, GError **error)
 {
 	const struct sampling *sampling = &sampler->sampling;
 	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES];
-	g_autoptr(GError) refusal = NULL;
+	g_autoptr(GError) bpf_error = NULL;
 
-	/* An event that is counted for each thread is better left to perf. */
+	/*
+	 * BPF samples whole CPUs. That suits clocks, but other events are better counted per
+	 * thread.
+	 */
 	if (sampling->capture == CAPTURE_BPF ||
 	    (sampling->capture == CAPTURE_AUTO && perf_event_is_clock(attr)))
-		sampler->bpf = bpf_sampler_new(sampling, attr, sampler->cpus, &refusal);
-	if (refusal && sampling->capture == CAPTURE_BPF)
-		return fail(error, "cannot capture with BPF: %s", refusal->message);
-	if (refusal)
-		sampler->why_not_bpf = g_strdup(refusal->message);
+		sampler->bpf = bpf_sampler_new(sampling, attr, sampler->cpus, &bpf_error);
+	if (bpf_error && sampling->capture == CAPTURE_BPF)
+		return fail(error, "cannot capture with BPF: %s", bpf_error->message);
+	if (bpf_error)
+		sampler->why_not_bpf = g_strdup(bpf_error->message);
 	if (!sampler->bpf && sampling->stack_size > MAX_PERF_STACK_SIZE + 8)
 		say("perf copies at most %d bytes of a stack. More takes --capture bpf",
 		    MAX_PERF_STACK_SIZE);
@@ -252,24 +258,25 @@ void sampler_list_rings(const struct sampler *sampler, bool of_samples, GArray *
 	}
 }
 
-struct reading {
+struct event_callback {
 	void (*take)(void *context, struct event *event);
 	void *context;
 };
 
+/* A sample of the context-switch event is taken as its thread leaves the CPU. */
 static void take_switch(void *context, struct event *event)
 {
-	const struct reading *reading = context;
+	const struct event_callback *callback = context;
 
 	if (event->kind == EVENT_SAMPLE)
 		event->sample.role = ROLE_WAITING;
-	reading->take(reading->context, event);
+	callback->take(callback->context, event);
 }
 
 void sampler_read(struct sampler *sampler, void (*take)(void *context, struct event *event),
 		  void *context)
 {
-	struct reading reading = { take, context };
+	struct event_callback callback = { take, context };
 	bool has_gap = sampler->bpf && bpf_sampler_read(sampler->bpf, take, context);
 
 	for (enum channel_kind kind = CHANNEL_COUNT; kind-- > 0;) {
@@ -279,9 +286,11 @@ void sampler_read(struct sampler *sampler, void (*take)(void *context, struct ev
 			uint64_t bytes_before = ring->bytes;
 
 			ring_read(ring, &sampler->attributes.of[kind],
-				  is_switch ? take_switch : take, is_switch ? &reading : context);
-			/* The kernel tells of a loss only with the next record, which may never
-			 * come. */
+				  is_switch ? take_switch : take, is_switch ? &callback : context);
+			/*
+			 * PERF_RECORD_LOST is written only before the next record, which may never
+			 * come. So assume a loss if the ring had no room for one more mapping.
+			 */
 			has_gap |= kind == CHANNEL_TRACKING &&
 				   ring->bytes - bytes_before + PATH_MAX > ring->size;
 		}
@@ -311,7 +320,7 @@ struct sampler_totals sampler_totals(const struct sampler *sampler)
 			totals.sample_bytes +=
 				kind == CHANNEL_TRACKING ? 0 : ring_at(channel, i)->bytes;
 		}
-		/* The descriptors know of the last losses too. */
+		/* PERF_FORMAT_LOST also counts the losses that no record has reported yet. */
 		for (guint i = 0; i < channel->fds->len; i++) {
 			uint64_t count_and_lost[2] = { 0 };
 

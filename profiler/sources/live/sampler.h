@@ -1,4 +1,7 @@
-/* Takes samples of a set of threads, by perf's snapshots or by BPF, and tracks their mappings. */
+/*
+ * Samples a set of threads, with perf's stack dumps or with BPF, and tracks their mappings. To
+ * follow a thread is to open perf events on it, or mark it as a target for BPF.
+ */
 #pragma once
 
 #include "profiler/events/event.h"
@@ -14,23 +17,26 @@ struct channel {
 struct sampler {
 	struct sampling sampling;
 	struct attributes attributes;
-	/* The numbers of those that are online. */
+	/* The numbers of the online CPUs. */
 	GArray *cpus;
 	struct channel channels[CHANNEL_COUNT];
 	/* NULL if perf takes the snapshots. */
 	struct bpf_sampler *bpf;
-	/* Why `auto` did not take BPF, or NULL. */
+	/* Why `--capture auto` fell back to perf, or NULL. */
 	char *why_not_bpf;
 };
 
 struct sampler *sampler_new(const struct sampling *sampling, GError **error);
 void sampler_free(struct sampler *sampler);
 
-/* Checks, before any thread is followed, that there are descriptors for them all. */
+/*
+ * Call it before following threads. If their perf events would exceed the limit on open files, it
+ * moves tracking to BPF, or fails if it cannot.
+ */
 bool sampler_budget(struct sampler *sampler, size_t thread_count, GError **error);
-/* Tracks the thread, and samples it if `is_sampled`. One that is gone is no error. */
+/* Tracks the thread's mappings, and samples it if `is_sampled`. It may have exited already. */
 bool sampler_follow(struct sampler *sampler, int pid, int tid, bool is_sampled, GError **error);
-/* For a whole machine, or if `cgroup` is not -1, for the cgroup that it is the directory of. */
+/* `cgroup` is a descriptor of a cgroup's directory, or -1 for the whole machine. */
 bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error);
 void sampler_stop(struct sampler *sampler);
 
@@ -39,5 +45,5 @@ void sampler_list_rings(const struct sampler *sampler, bool of_samples, GArray *
 /* Passes every waiting event to `take`, which then owns it. */
 void sampler_read(struct sampler *sampler, void (*take)(void *context, struct event *event),
 		  void *context);
-/* Once the rings have been read for the last time. */
+/* Call it after the last sampler_read. */
 struct sampler_totals sampler_totals(const struct sampler *sampler);

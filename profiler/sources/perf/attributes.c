@@ -20,7 +20,7 @@ long kernel_setting(const char *name)
 bool fail_to_open(const struct attributes *attributes, int tid, int cause, GError **error)
 {
 	long paranoid = kernel_setting("perf_event_paranoid");
-	long most_per_second = kernel_setting("perf_event_max_sample_rate");
+	long max_rate = kernel_setting("perf_event_max_sample_rate");
 	const struct perf_event_attr *attr = &attributes->of[CHANNEL_SAMPLES];
 
 	if ((cause == EACCES || cause == EPERM) && paranoid > 2)
@@ -46,11 +46,11 @@ bool fail_to_open(const struct attributes *attributes, int tid, int cause, GErro
 		return fail(
 			error,
 			"too many threads for the limit on open files. Raise it with `ulimit -n`");
-	if (cause == EINVAL && attr->freq && attr->sample_freq > (uint64_t)most_per_second)
+	if (cause == EINVAL && attr->freq && attr->sample_freq > (uint64_t)max_rate)
 		return fail(error,
 			    "%" PRIu64 " Hz is more than this kernel allows. Use -F %ld or less, "
 			    "or raise kernel.perf_event_max_sample_rate",
-			    (uint64_t)attr->sample_freq, most_per_second);
+			    (uint64_t)attr->sample_freq, max_rate);
 	return fail(error,
 		    "the event '%s' cannot be sampled on this machine (%s). `unspool events` lists "
 		    "those that can",
@@ -69,7 +69,7 @@ static void ask_for_stacks(struct perf_event_attr *attr, const struct sampling *
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
 }
 
-static void describe_events(struct attributes *attributes, const struct sampling *sampling)
+static void fill_attributes(struct attributes *attributes, const struct sampling *sampling)
 {
 	struct perf_event_attr *sample = &attributes->of[CHANNEL_SAMPLES];
 
@@ -148,12 +148,12 @@ bool attributes_choose(struct attributes *attributes, const struct sampling *sam
 	*attributes = (struct attributes){ .event = sampling->event };
 	if (!perf_event_encode(sampling->event, sample, error))
 		return false;
-	describe_events(attributes, sampling);
+	fill_attributes(attributes, sampling);
 	if (sampling->counts_waiting && !perf_period_ns(sample))
 		return fail_usage(error,
 				  "--wall and --off-cpu count time, so they cannot sample '%s'",
 				  sampling->event);
-	/* Linux 6.0 brought the first, and 5.12 the second. */
+	/* Older kernels reject PERF_FORMAT_LOST (before 6.0) and build_id (before 5.12). */
 	if (try_on_self(tracking) == EINVAL)
 		tracking->read_format = sample->read_format =
 			attributes->of[CHANNEL_SWITCHES].read_format = 0;

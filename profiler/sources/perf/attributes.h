@@ -1,4 +1,4 @@
-/* The perf events that a recording opens, as far as this kernel and this user can have them. */
+/* Chooses a recording's perf_event_attrs, within what this kernel and this user's rights allow. */
 #pragma once
 
 #include <glib.h>
@@ -6,19 +6,22 @@
 
 #include "profiler/events/sampling.h"
 
-/* Each has rings of its own, so that samples can never crowd out mappings, forks and names. */
+/*
+ * A channel is one perf event: side-band records (mappings, forks, names), samples, or context
+ * switches. Each has its own rings, so that a flood of samples cannot cause the loss of a mapping.
+ */
 enum channel_kind { CHANNEL_TRACKING, CHANNEL_SAMPLES, CHANNEL_SWITCHES, CHANNEL_COUNT };
 
 struct attributes {
 	const char *event;
 	struct perf_event_attr of[CHANNEL_COUNT];
-	/* The kernel may be sampled, but this user is not allowed to. */
+	/* Kernel samples were wanted but not permitted, so exclude_kernel is set. */
 	bool kernel_is_hidden;
 };
 
 bool attributes_choose(struct attributes *attributes, const struct sampling *sampling,
 		       GError **error);
-/* Explains why an event did not open. `tid` is 0 for ourselves, and -1 for a whole CPU. */
+/* Turns perf_event_open's errno, `cause`, into an error. `tid` is 0 for ourselves, -1 for a CPU. */
 bool fail_to_open(const struct attributes *attributes, int tid, int cause, GError **error);
 /* A number in /proc/sys/kernel, or -1. */
 long kernel_setting(const char *name);

@@ -12,7 +12,7 @@ bool perf_event_encode(const char *name, struct perf_event_attr *attr, GError **
 	int result;
 
 	*attr = (struct perf_event_attr){ .size = sizeof(*attr) };
-	/* The default needs no tables, and libpfm4 reads every tracepoint's file to build them. */
+	/* Skip libpfm4 for the default event: its start-up reads a file for every tracepoint. */
 	if (strcmp(name, "cpu-clock") == 0) {
 		attr->type = PERF_TYPE_SOFTWARE;
 		attr->config = PERF_COUNT_SW_CPU_CLOCK;
@@ -58,7 +58,7 @@ void perf_events_list(void (*visit)(void *context, const char *name, const char 
 		if (pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present)
 			continue;
 		for (int i = pmu.first_event; i != -1; i = pfm_get_event_next(i)) {
-			pfm_event_info_t event = { .size = sizeof(event) }, same = event;
+			pfm_event_info_t event = { .size = sizeof(event) }, aliased = event;
 			g_autofree char *name = NULL;
 
 			if (pfm_get_event_info(i, PFM_OS_PERF_EVENT_EXT, &event) != PFM_SUCCESS)
@@ -71,8 +71,8 @@ void perf_events_list(void (*visit)(void *context, const char *name, const char 
 				continue;
 			if (event.equiv &&
 			    pfm_get_event_info(pfm_find_event(event.equiv), PFM_OS_PERF_EVENT_EXT,
-					       &same) == PFM_SUCCESS)
-				event.desc = same.desc;
+					       &aliased) == PFM_SUCCESS)
+				event.desc = aliased.desc;
 			visit(context, name,
 			      g_str_has_prefix(event.desc, "PERF_COUNT_") ? "" : event.desc);
 		}

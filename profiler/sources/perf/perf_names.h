@@ -1,4 +1,4 @@
-/* Events by name, through libpfm4. */
+/* Translates perf event names, such as "cycles", through libpfm4. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -6,7 +6,7 @@
 
 #include "profiler/base/error.h"
 
-/* Sets what the name decides, and leaves the rest of `attr` zero. */
+/* Sets the fields that the name implies, such as type and config, and zeroes the rest. */
 bool perf_event_encode(const char *name, struct perf_event_attr *attr, GError **error);
 /* Whether this user can sample the event on a process of their own. */
 bool perf_event_opens(const char *name);
@@ -19,5 +19,5 @@ static inline bool perf_event_is_clock(const struct perf_event_attr *attr)
 						    attr->config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
-/* The time that one sample stands for, or 0 if the event is no clock. */
+/* The time that one sample stands for, or 0 unless the event is cpu-clock or task-clock. */
 uint64_t perf_period_ns(const struct perf_event_attr *attr);

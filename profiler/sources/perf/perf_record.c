@@ -18,7 +18,7 @@ uint64_t perf_register_mask(void)
 	return mask;
 }
 
-/* A read past the end gives zeros, and sets `overrun`. */
+/* A cursor over a record's fields. A read past the end gives zeros, and sets `overrun`. */
 struct fields {
 	const struct raw_record *record;
 	size_t at;
@@ -53,7 +53,7 @@ static void take(struct fields *fields, void *buffer, size_t size)
 		fields->record->read(fields->record, start, buffer, size);
 }
 
-static uint64_t take_word(struct fields *fields)
+static uint64_t take_u64(struct fields *fields)
 {
 	uint64_t word;
 
@@ -61,12 +61,12 @@ static uint64_t take_word(struct fields *fields)
 	return word;
 }
 
-static uint32_t take_half(struct fields *fields)
+static uint32_t take_u32(struct fields *fields)
 {
-	uint32_t half;
+	uint32_t value;
 
-	take(fields, &half, sizeof(half));
-	return half;
+	take(fields, &value, sizeof(value));
+	return value;
 }
 
 static unsigned count_bits(uint64_t bits)
@@ -74,9 +74,9 @@ static unsigned count_bits(uint64_t bits)
 	return (unsigned)__builtin_popcountll(bits);
 }
 
-static void skip_counters(struct fields *fields, uint64_t format)
+static void skip_read_format(struct fields *fields, uint64_t format)
 {
-	uint64_t count = format & PERF_FORMAT_GROUP ? take_word(fields) : 1;
+	uint64_t count = format & PERF_FORMAT_GROUP ? take_u64(fields) : 1;
 
 	skip(fields,
 	     count_bits(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)),
@@ -86,9 +86,9 @@ static void skip_counters(struct fields *fields, uint64_t format)
 
 static void skip_branches(struct fields *fields, uint64_t branch_type)
 {
-	/* Newer than some kernel headers. */
+	/* PERF_SAMPLE_BRANCH_COUNTERS, which older kernel headers lack. */
 	const uint64_t has_counters = UINT64_C(1) << 19;
-	uint64_t count = take_word(fields);
+	uint64_t count = take_u64(fields);
 
 	skip(fields, (branch_type & PERF_SAMPLE_BRANCH_HW_INDEX) != 0, WORD);
 	skip(fields, count,
@@ -97,7 +97,7 @@ static void skip_branches(struct fields *fields, uint64_t branch_type)
 
 static void take_registers(struct fields *fields, uint64_t mask, struct sample_event *sample)
 {
-	uint64_t abi = take_word(fields), values[64];
+	uint64_t abi = take_u64(fields), values[64];
 	size_t next = 0;
 
 	sample->user_state = USER_STATE_NONE;
@@ -122,8 +122,11 @@ static void take_registers(struct fields *fields, uint64_t mask, struct sample_e
 	sample->stack_address = sample->registers[SAMPLED_SP];
 }
 
-/* Moves the kernel's frames, then the user's, to the front of `chain`, as addresses in calls. */
-static void sort_out_chain(uint64_t *chain, size_t length, struct sample_event *sample)
+/*
+ * Removes the PERF_CONTEXT_* markers from a callchain, leaving the kernel's frames and then the
+ * user's. All but the first of each are return addresses: subtracting 1 puts them inside the call.
+ */
+static void compact_callchain(uint64_t *chain, size_t length, struct sample_event *sample)
 {
 	uint64_t context = PERF_CONTEXT_KERNEL;
 	bool is_first = true;
@@ -146,7 +149,7 @@ static void sort_out_chain(uint64_t *chain, size_t length, struct sample_event *
 
 static size_t take_chain(struct fields *fields, uint64_t *chain)
 {
-	uint64_t length = take_word(fields);
+	uint64_t length = take_u64(fields);
 
 	fields->overrun |= length > MAX_CHAIN;
 	if (fields->overrun)
@@ -165,43 +168,43 @@ static struct event *parse_sample(struct fields *fields, const struct perf_event
 	size_t chain_size, stack_at = 0;
 
 	if (type & PERF_SAMPLE_IDENTIFIER)
-		sample->stream = take_word(fields);
+		sample->stream = take_u64(fields);
 	if (type & PERF_SAMPLE_IP)
-		ip = take_word(fields);
+		ip = take_u64(fields);
 	if (type & PERF_SAMPLE_TID) {
-		head.pid = take_half(fields);
-		head.tid = take_half(fields);
+		head.pid = take_u32(fields);
+		head.tid = take_u32(fields);
 	}
 	if (type & PERF_SAMPLE_TIME)
-		head.time = take_word(fields);
+		head.time = take_u64(fields);
 	skip(fields, count_bits(type & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)),
 	     WORD);
 	if (type & PERF_SAMPLE_CPU) {
-		sample->cpu = take_half(fields);
-		take_half(fields);
+		sample->cpu = take_u32(fields);
+		take_u32(fields);
 	}
 	skip(fields, count_bits(type & PERF_SAMPLE_PERIOD), WORD);
 	if (type & PERF_SAMPLE_READ)
-		skip_counters(fields, attr->read_format);
+		skip_read_format(fields, attr->read_format);
 	if (type & PERF_SAMPLE_CALLCHAIN)
-		sort_out_chain(chain, take_chain(fields, chain), sample);
+		compact_callchain(chain, take_chain(fields, chain), sample);
 	if (ip && !sample->kernel_count && !sample->user_count) {
 		chain[0] = ip;
 		*(in_kernel ? &sample->kernel_count : &sample->user_count) = 1;
 	}
 	sample->user_state = sample->user_count ? USER_STATE_CHAIN : USER_STATE_NONE;
 	if (type & PERF_SAMPLE_RAW)
-		skip(fields, take_half(fields), 1);
+		skip(fields, take_u32(fields), 1);
 	if (type & PERF_SAMPLE_BRANCH_STACK)
 		skip_branches(fields, attr->branch_sample_type);
 	if ((type & PERF_SAMPLE_REGS_USER) && (type & PERF_SAMPLE_STACK_USER)) {
-		uint64_t reserved, filled;
+		uint64_t dump_size, dyn_size;
 
 		take_registers(fields, attr->sample_regs_user, sample);
-		reserved = take_word(fields);
-		stack_at = skip(fields, reserved, 1);
-		filled = reserved ? take_word(fields) : 0;
-		sample->stack_size = (uint32_t)MIN(filled, reserved);
+		dump_size = take_u64(fields);
+		stack_at = skip(fields, dump_size, 1);
+		dyn_size = dump_size ? take_u64(fields) : 0;
+		sample->stack_size = (uint32_t)MIN(dyn_size, dump_size);
 		sample->user_count = 0;
 	}
 	if (fields->overrun)
@@ -216,7 +219,7 @@ static struct event *parse_sample(struct fields *fields, const struct perf_event
 	return event;
 }
 
-/* The rest of the fields, up to a NUL. */
+/* An event whose text is the rest of the record's fields, up to a NUL. */
 static struct event *take_text(struct fields *fields, enum event_kind kind)
 {
 	size_t size = fields->end - fields->at;
@@ -238,9 +241,9 @@ static void take_identity(struct fields *fields, struct file_identity *identity)
 		identity->build_id_size = MIN(identity->build_id_size, MAX_BUILD_ID_SIZE);
 		return;
 	}
-	major = take_half(fields);
-	identity->device = makedev(major, take_half(fields));
-	identity->inode = take_word(fields);
+	major = take_u32(fields);
+	identity->device = makedev(major, take_u32(fields));
+	identity->inode = take_u64(fields);
 	skip(fields, 1, WORD);
 }
 
@@ -248,15 +251,15 @@ static struct event *parse_mapping(struct fields *fields)
 {
 	const struct perf_event_header *header = &fields->record->header;
 	bool is_code = !(header->misc & PERF_RECORD_MISC_MMAP_DATA);
-	struct mapping_event mapping = { .start = take_word(fields) };
+	struct mapping_event mapping = { .start = take_u64(fields) };
 	struct event *event;
 
-	mapping.end = mapping.start + take_word(fields);
-	mapping.offset = take_word(fields);
+	mapping.end = mapping.start + take_u64(fields);
+	mapping.offset = take_u64(fields);
 	if (header->type == PERF_RECORD_MMAP2) {
 		take_identity(fields, &mapping.identity);
-		is_code = take_half(fields) & PROT_EXEC;
-		take_half(fields);
+		is_code = take_u32(fields) & PROT_EXEC;
+		take_u32(fields);
 	}
 	if (!is_code)
 		return NULL;
@@ -265,7 +268,11 @@ static struct event *parse_mapping(struct fields *fields)
 	return event;
 }
 
-/* Every record but a sample ends in some of a sample's fields. */
+/*
+ * With sample_id_all, every record but a sample ends in a struct sample_id, which has a word for
+ * each of TID, TIME, ID, STREAM_ID, CPU and IDENTIFIER that sample_type selects. Counts the words
+ * that are present out of `among`.
+ */
 static size_t trailer_words(const struct perf_event_attr *attr, uint64_t among)
 {
 	return attr->sample_id_all ? count_bits(attr->sample_type & among) : 0;
@@ -279,18 +286,18 @@ static uint64_t word_from_end(const struct raw_record *record, size_t words)
 	struct fields fields = fields_of(record);
 
 	skip(&fields, record->header.size - sizeof(record->header) - words * WORD, 1);
-	return take_word(&fields);
+	return take_u64(&fields);
 }
 
-static struct event *parse_side_record(struct fields *fields, const struct perf_event_attr *attr)
+static struct event *parse_side_band(struct fields *fields, const struct perf_event_attr *attr)
 {
 	const struct perf_event_header *header = &fields->record->header;
 	size_t trailer =
 		trailer_words(attr, PERF_SAMPLE_TID | PERF_SAMPLE_TIME | AFTER_TIME) * WORD;
-	uint32_t pid = take_half(fields), tid = take_half(fields);
+	uint32_t pid = take_u32(fields), tid = take_u32(fields);
 	struct event *event;
 
-	/* A switch is all trailer, which begins with the ids too. */
+	/* PERF_RECORD_SWITCH has no body: the pid and tid above came from its trailer. */
 	if (header->type == PERF_RECORD_SWITCH)
 		fields->at = sizeof(*header);
 	if (fields->end - fields->at >= trailer)
@@ -302,10 +309,14 @@ static struct event *parse_side_record(struct fields *fields, const struct perf_
 		event->is_exec = header->misc & PERF_RECORD_MISC_COMM_EXEC;
 	} else if (header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT) {
 		event = event_new(header->type == PERF_RECORD_FORK ? EVENT_FORK : EVENT_EXIT, 0);
+		/* The fields are pid, ppid, tid and ptid, so `tid` holds the ppid so far. */
 		event->parent.pid = tid;
-		tid = take_half(fields);
-		event->parent.tid = take_half(fields);
-		/* perf marks the forks that it makes up for processes that were there already. */
+		tid = take_u32(fields);
+		event->parent.tid = take_u32(fields);
+		/*
+		 * perf sets this flag on the forks that it synthesizes for processes that were
+		 * already running. Those must not inherit their parent's mappings.
+		 */
 		if (header->type == PERF_RECORD_FORK && (header->misc & PERF_RECORD_MISC_FORK_EXEC))
 			event->parent.tid = UINT32_MAX;
 	} else if (header->type == PERF_RECORD_SWITCH) {
@@ -339,11 +350,11 @@ struct event *perf_record_parse(const struct raw_record *record, const struct pe
 	case PERF_RECORD_COMM:
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:
-		event = parse_side_record(&fields, attr);
+		event = parse_side_band(&fields, attr);
 		break;
 	case PERF_RECORD_SWITCH:
 		if (!(record->header.misc & PERF_RECORD_MISC_SWITCH_OUT))
-			event = parse_side_record(&fields, attr);
+			event = parse_side_band(&fields, attr);
 		break;
 	default:
 		break;
@@ -358,8 +369,8 @@ uint64_t perf_record_lost(const struct raw_record *record)
 
 	if (record->header.type != PERF_RECORD_LOST)
 		return 0;
-	take_word(&fields);
-	return take_word(&fields);
+	take_u64(&fields);
+	return take_u64(&fields);
 }
 
 uint64_t perf_record_id(const struct raw_record *record, const struct perf_event_attr *attr)
@@ -379,5 +390,5 @@ uint64_t perf_record_id(const struct raw_record *record, const struct perf_event
 	}
 	if (!has_identifier)
 		skip(&fields, count_bits(attr->sample_type & before_id), WORD);
-	return take_word(&fields);
+	return take_u64(&fields);
 }

@@ -15,7 +15,7 @@ int perf_open(const struct perf_event_attr *attr, int tid, int cpu, unsigned lon
 
 int ring_open(struct ring *ring, int cpu, size_t size, size_t wake_at)
 {
-	/* The ring hangs on an idle event of our own, so no target's exit can hang it up. */
+	/* The ring belongs to a dummy event on ourselves, so a target's exit gives no POLLHUP. */
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = PERF_TYPE_SOFTWARE,

@@ -1,4 +1,4 @@
-/* One of the kernel's ring buffers, on one CPU. Any number of descriptors can write to it. */
+/* A perf ring buffer on one CPU. Any number of events write to it, by PERF_EVENT_IOC_SET_OUTPUT. */
 #pragma once
 
 #include "profiler/sources/perf/perf_record.h"
@@ -10,12 +10,12 @@ struct ring {
 	size_t size;
 	/* Where the record being read begins. */
 	uint64_t tail;
-	/* As its own records have told. */
+	/* The counts from its PERF_RECORD_LOST and PERF_RECORD_THROTTLE records. */
 	uint64_t lost;
 	uint64_t throttles;
-	/* Once it has been half full, it may have overflowed with no record to tell of it. */
+	/* It has been about half full, so it may have overflowed with no PERF_RECORD_LOST yet. */
 	bool was_crowded;
-	/* All that has crossed it. */
+	/* The total size of the records read. */
 	uint64_t bytes;
 };
 

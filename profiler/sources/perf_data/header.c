@@ -7,9 +7,11 @@
 #include "report/model/pair_table.h"
 
 #define MAX_EVENTS 65536
+/* PERF_RECORD_MISC_BUILD_ID_SIZE. */
 #define BUILD_ID_HAS_SIZE 0x8000
 #define KERNEL_PATH "[kernel.kallsyms]"
 
+/* perf's HEADER_BUILD_ID, _OSRELEASE, _ARCH, _CMDLINE, _EVENT_DESC and _DIR_FORMAT. */
 enum feature {
 	FEATURE_BUILD_IDS = 2,
 	FEATURE_KERNEL_RELEASE = 4,
@@ -19,7 +21,7 @@ enum feature {
 	FEATURE_DIRECTORY = 24,
 };
 
-/* A read past the end gives nothing. */
+/* A cursor over a section. A read past the end returns NULL, and leaves it empty. */
 struct bytes {
 	const char *at;
 	size_t left;
@@ -36,7 +38,7 @@ static const char *take(struct bytes *bytes, uint64_t size)
 	return bytes->at - size;
 }
 
-static uint32_t take_count(struct bytes *bytes)
+static uint32_t take_u32(struct bytes *bytes)
 {
 	uint32_t count = 0;
 	const char *at = take(bytes, sizeof(count));
@@ -48,7 +50,7 @@ static uint32_t take_count(struct bytes *bytes)
 
 static char *take_string(struct bytes *bytes)
 {
-	uint32_t size = take_count(bytes);
+	uint32_t size = take_u32(bytes);
 	const char *text = take(bytes, size);
 
 	return text ? g_strndup(text, size) : g_strdup("");
@@ -133,10 +135,10 @@ void perf_header_add_build_ids(struct perf_header *header, const void *start, si
 
 static void read_event_names(struct perf_header *header, struct bytes *bytes)
 {
-	uint32_t count = take_count(bytes), attr_size = take_count(bytes);
+	uint32_t count = take_u32(bytes), attr_size = take_u32(bytes);
 
 	for (guint i = 0; i < MIN(count, header->events->len) && take(bytes, attr_size); i++) {
-		uint64_t id_count = take_count(bytes);
+		uint64_t id_count = take_u32(bytes);
 
 		g_free(recorded_event(header, i)->name);
 		recorded_event(header, i)->name = take_string(bytes);
@@ -144,13 +146,13 @@ static void read_event_names(struct perf_header *header, struct bytes *bytes)
 	}
 }
 
-/* What perf ran, or if that cannot be told apart, all its arguments. */
+/* The command after "--" in perf's command line, or without a "--", that whole line. */
 static char *read_command(struct bytes *bytes)
 {
 	GString *command = g_string_new("perf");
 	bool has_found_start = false;
 
-	take_count(bytes);
+	take_u32(bytes);
 	g_free(take_string(bytes));
 	while (bytes->left) {
 		g_autofree char *word = take_string(bytes);
@@ -203,14 +205,14 @@ void perf_header_add_feature(struct perf_header *header, uint64_t feature, const
 }
 
 /* On a machine with two kinds of core, "cpu_core/cycles/" and "cpu_atom/cycles/" are one event. */
-static const char *bare_name(const char *name)
+static const char *without_core_pmu(const char *name)
 {
 	return g_str_has_prefix(name, "cpu_") && strchr(name, '/') ? strchr(name, '/') + 1 : name;
 }
 
 static bool has_name(const struct recorded_event *event, const char *wanted)
 {
-	const char *name = bare_name(event->name);
+	const char *name = without_core_pmu(event->name);
 
 	return strcmp(event->name, wanted) == 0 ||
 	       (g_str_has_prefix(name, wanted) && strchr(":/", name[strlen(wanted)]));
@@ -237,10 +239,10 @@ bool perf_header_choose(struct perf_header *header, const char *wanted, const ch
 		    event->attr.config == PERF_COUNT_SW_DUMMY)
 			continue;
 		g_string_append_printf(names, "%s%s", names->len ? ", " : "", event->name);
-		event->is_chosen =
-			first ? strcmp(first->name, event->name) != 0 &&
-					strcmp(bare_name(first->name), bare_name(event->name)) == 0
-			      : !wanted || has_name(event, wanted);
+		event->is_chosen = first ? strcmp(first->name, event->name) != 0 &&
+						   strcmp(without_core_pmu(first->name),
+							  without_core_pmu(event->name)) == 0
+					 : !wanted || has_name(event, wanted);
 		if (event->is_chosen && !first)
 			first = event;
 	}

@@ -9,19 +9,21 @@
 struct recorded_event {
 	struct perf_event_attr attr;
 	char *name;
+	/* Its samples go into the profile. */
 	bool is_chosen;
 	uint64_t samples;
 };
 
 struct perf_header {
 	GArray *events;
-	/* From a descriptor's id to its event's index. */
+	/* From the id in a record to its event's index in `events`. */
 	GHashTable *event_ids;
 	/* From a path to its file_identity. */
 	GHashTable *build_ids;
 	char *arch;
 	char *command;
 	struct kernel_reference kernel;
+	/* The file is part of a directory from `perf record --threads`, which is not supported. */
 	bool is_directory;
 };
 
@@ -30,14 +32,17 @@ struct perf_header {
 
 void perf_header_init(struct perf_header *header);
 void perf_header_clear(struct perf_header *header);
-/* The attributes are as long as the writer's were. False past the limit on events. */
+/*
+ * `attr_size` is the writer's size of perf_event_attr, which may differ from ours. `ids` is an
+ * array of uint64_t. False if there are too many events.
+ */
 bool perf_header_add_event(struct perf_header *header, const void *attr, size_t attr_size,
 			   const void *ids, size_t ids_size);
-/* Whether perf_header_add_feature has a use for it. */
+/* Whether perf_header_add_feature reads this feature section (a HEADER_* number in perf). */
 bool perf_header_wants_feature(uint64_t feature);
 void perf_header_add_feature(struct perf_header *header, uint64_t feature, const void *bytes,
 			     size_t size);
-/* One or more build id records. */
+/* `bytes` holds one or more of perf's build id records. */
 void perf_header_add_build_ids(struct perf_header *header, const void *bytes, size_t size);
 /* Marks the events whose samples are taken: `wanted`, or if that is NULL, the first. */
 bool perf_header_choose(struct perf_header *header, const char *wanted, const char *path,

@@ -3,10 +3,11 @@
 #include <unistd.h>
 
 /*
- * Most of a sample with a stack is unused space. This much holds the end of one such record and
- * the registers of the next, so each takes two reads.
+ * Most of a stack dump is unused space, so large records get little read-ahead. This much covers
+ * the end of one sample and the registers of the next, so each costs two reads: this, and its
+ * stack.
  */
-#define NARROW_WINDOW 1024
+#define SMALL_READ_AHEAD 1024
 #define LARGE_RECORD 4096
 
 static void read_from_memory(const struct raw_record *record, size_t offset, void *buffer,
@@ -42,11 +43,11 @@ static void read_from_file(const struct raw_record *record, size_t offset, void 
 	struct perf_input *input = record->source;
 	uint64_t position = input->position + offset;
 
-	if (size && size <= NARROW_WINDOW / 4 && !window_holds(input, position, size)) {
+	if (size && size <= SMALL_READ_AHEAD / 4 && !window_holds(input, position, size)) {
 		input->window_start = position;
 		input->window_size =
 			read_at(input, position, input->window,
-				record->header.size >= LARGE_RECORD ? NARROW_WINDOW
+				record->header.size >= LARGE_RECORD ? SMALL_READ_AHEAD
 								    : sizeof(input->window));
 	}
 	if (window_holds(input, position, size)) {

@@ -15,9 +15,9 @@
 #define MAGIC "PERFILE2"
 #define SWAPPED_MAGIC "2ELIFREP"
 #define MAX_SECTION_SIZE (64 << 20)
-#define BODY sizeof(struct perf_event_header)
+#define HEADER_SIZE sizeof(struct perf_event_header)
 
-/* The records that perf adds to the kernel's. */
+/* The record types that the perf tool adds to the kernel's (enum perf_user_event_type). */
 enum {
 	RECORD_ATTR = 64,
 	RECORD_TRACING_DATA = 66,
@@ -34,7 +34,7 @@ struct section {
 	uint64_t size;
 };
 
-/* In a pipe's format, it ends after `size`. */
+/* struct perf_file_header, up to the first 64 feature bits. A pipe's header ends after `size`. */
 struct file_header {
 	char magic[8];
 	uint64_t size;
@@ -55,10 +55,10 @@ struct perf_data {
 	GError *error;
 	uint64_t lost;
 	uint64_t damaged;
-	/* One stream runs through all compressed records, and a record may span two of them. */
-	ZSTD_DStream *unpacker;
-	size_t unpacked_size;
-	uint8_t unpacked[4 * (UINT16_MAX + 1)];
+	/* One zstd stream spans all compressed records, so an inner record may straddle two. */
+	ZSTD_DStream *decompressor;
+	size_t decompressed_size;
+	uint8_t decompressed[4 * (UINT16_MAX + 1)];
 	uint8_t body[UINT16_MAX + 1];
 	struct perf_input input;
 };
@@ -104,7 +104,7 @@ static bool read_attrs(struct perf_data *data, const struct file_header *header)
 	return true;
 }
 
-/* A table after the records says where each is. */
+/* After the records comes a struct section for each feature bit that is set, in bit order. */
 static void read_features(struct perf_data *data, const struct file_header *header)
 {
 	struct section entry = { header->records.offset + header->records.size, sizeof(entry) };
@@ -173,7 +173,7 @@ struct perf_data *perf_data_open(FILE *in, const char *path, const char *event, 
 
 void perf_data_free(struct perf_data *data)
 {
-	ZSTD_freeDStream(data->unpacker);
+	ZSTD_freeDStream(data->decompressor);
 	perf_header_clear(&data->header);
 	g_free(data);
 }
@@ -209,7 +209,10 @@ static struct recorded_event *event_of(struct perf_data *data, const struct raw_
 	return recorded_event(header, index);
 }
 
-/* Returns whether the mapping is a process's. */
+/*
+ * Adds the build id from the header, and notes where the kernel's text was. Returns false for a
+ * mapping of the kernel or a module, whose pid is -1.
+ */
 static bool complete_mapping(struct perf_data *data, struct event *event)
 {
 	const struct file_identity *known =
@@ -244,12 +247,12 @@ static void handle_kernel_record(struct perf_data *data, const struct raw_record
 		g_free(event);
 }
 
-/* The record's first `size` bytes after its header, with zeros for those that it lacks. */
+/* The integer of `size` bytes at the start of the record's body. Missing bytes count as zeros. */
 static uint64_t leading_number(const struct raw_record *record, size_t size)
 {
 	uint64_t number = 0;
 
-	record->read(record, BODY, &number, MIN(size, record->header.size - BODY));
+	record->read(record, HEADER_SIZE, &number, MIN(size, record->header.size - HEADER_SIZE));
 	return number;
 }
 
@@ -257,75 +260,78 @@ static void handle_record(struct perf_data *data, const struct raw_record *recor
 {
 	uint32_t type = record->header.type;
 	g_autofree char *bytes = NULL;
-	size_t size = record->header.size, first_size;
+	size_t size = record->header.size, attr_size;
 
 	if (type < RECORD_ATTR)
 		handle_kernel_record(data, record);
 	if (type == RECORD_FINISHED_ROUND)
 		data->sink->end_round(data->sink->context);
 	if ((type != RECORD_ATTR && type != RECORD_BUILD_ID && type != RECORD_FEATURE) ||
-	    size < BODY + sizeof(uint64_t))
+	    size < HEADER_SIZE + sizeof(uint64_t))
 		return;
 	bytes = g_malloc(size);
 	record->read(record, 0, bytes, size);
 	if (type == RECORD_BUILD_ID) {
 		perf_header_add_build_ids(&data->header, bytes, size);
 	} else if (type == RECORD_ATTR) {
-		first_size = MIN(leading_number(record, 8) >> 32, size - BODY);
-		data->damaged +=
-			!perf_header_add_event(&data->header, bytes + BODY, first_size,
-					       bytes + BODY + first_size, size - BODY - first_size);
+		/*
+		 * A perf_event_attr, whose second 32-bit field is its size, then the event's ids.
+		 */
+		attr_size = MIN(leading_number(record, 8) >> 32, size - HEADER_SIZE);
+		data->damaged += !perf_header_add_event(&data->header, bytes + HEADER_SIZE,
+							attr_size, bytes + HEADER_SIZE + attr_size,
+							size - HEADER_SIZE - attr_size);
 	} else if (!data->has_chosen) {
-		perf_header_add_feature(&data->header, leading_number(record, 8), bytes + BODY + 8,
-					size - BODY - 8);
+		perf_header_add_feature(&data->header, leading_number(record, 8),
+					bytes + HEADER_SIZE + 8, size - HEADER_SIZE - 8);
 	}
 }
 
-/* Handles the whole records that have been unpacked, and keeps the rest. */
-static bool handle_unpacked(struct perf_data *data)
+/* Handles the complete records that have been decompressed, and keeps a partial one for later. */
+static bool handle_decompressed(struct perf_data *data)
 {
 	size_t at = 0;
 
-	while (data->unpacked_size - at >= BODY) {
-		struct raw_record record = record_in_memory(data->unpacked + at);
+	while (data->decompressed_size - at >= HEADER_SIZE) {
+		struct raw_record record = record_in_memory(data->decompressed + at);
 
-		if (record.header.size < BODY)
+		if (record.header.size < HEADER_SIZE)
 			return false;
-		if (record.header.size > data->unpacked_size - at)
+		if (record.header.size > data->decompressed_size - at)
 			break;
 		handle_record(data, &record);
 		at += record.header.size;
 	}
-	data->unpacked_size -= at;
-	memmove(data->unpacked, data->unpacked + at, data->unpacked_size);
+	data->decompressed_size -= at;
+	memmove(data->decompressed, data->decompressed + at, data->decompressed_size);
 	return true;
 }
 
-static bool unpack(struct perf_data *data, const struct raw_record *record)
+static bool decompress_record(struct perf_data *data, const struct raw_record *record)
 {
-	ZSTD_inBuffer in = { data->body, record->header.size - BODY, 0 };
+	ZSTD_inBuffer in = { data->body, record->header.size - HEADER_SIZE, 0 };
 	ZSTD_outBuffer out;
 
-	record->read(record, BODY, data->body, in.size);
+	record->read(record, HEADER_SIZE, data->body, in.size);
 	if (record->header.type == RECORD_COMPRESSED_ALIGNED) {
 		in.pos = MIN(sizeof(uint64_t), in.size);
 		in.size = in.pos + MIN(leading_number(record, 8), in.size - in.pos);
 	}
-	if (!data->unpacker)
-		data->unpacker = ZSTD_createDStream();
+	if (!data->decompressor)
+		data->decompressor = ZSTD_createDStream();
 	do {
-		out = (ZSTD_outBuffer){ data->unpacked, sizeof(data->unpacked),
-					data->unpacked_size };
-		if (ZSTD_isError(ZSTD_decompressStream(data->unpacker, &out, &in)))
+		out = (ZSTD_outBuffer){ data->decompressed, sizeof(data->decompressed),
+					data->decompressed_size };
+		if (ZSTD_isError(ZSTD_decompressStream(data->decompressor, &out, &in)))
 			return false;
-		data->unpacked_size = out.pos;
-		if (!handle_unpacked(data))
+		data->decompressed_size = out.pos;
+		if (!handle_decompressed(data))
 			return false;
 	} while (in.pos < in.size || out.pos == out.size);
 	return true;
 }
 
-static void say_what_was_left_out(const struct perf_data *data)
+static void print_warnings(const struct perf_data *data)
 {
 	if (data->input.is_cut_short)
 		say("%s is damaged or cut short at byte %" PRIu64 ". What came before was read",
@@ -360,10 +366,11 @@ bool perf_data_read(struct perf_data *data, const struct event_sink *sink, GErro
 		uint32_t type = record->header.type;
 
 		payload = 0;
+		/* These two are followed by data that their header's size does not count. */
 		if (type == RECORD_TRACING_DATA || type == RECORD_AUXTRACE)
 			payload = leading_number(record, type == RECORD_AUXTRACE ? 8 : 4);
 		else if (type == RECORD_COMPRESSED || type == RECORD_COMPRESSED_ALIGNED)
-			data->input.is_cut_short |= !unpack(data, record);
+			data->input.is_cut_short |= !decompress_record(data, record);
 		else
 			handle_record(data, record);
 	}
@@ -371,7 +378,7 @@ bool perf_data_read(struct perf_data *data, const struct event_sink *sink, GErro
 		g_propagate_error(error, g_steal_pointer(&data->error));
 		return false;
 	}
-	say_what_was_left_out(data);
+	print_warnings(data);
 	return true;
 }
 

@@ -16,9 +16,9 @@ struct perf_data *perf_data_open(FILE *in, const char *path, const char *event, 
 void perf_data_free(struct perf_data *data);
 /* Filled in by the time that the first sample is passed on. */
 const struct kernel_reference *perf_data_kernel(const struct perf_data *data);
-/* When it was written, in seconds since 1970. 0 for a pipe. */
+/* The file's mtime, or 0 for a pipe. */
 time_t perf_data_time(const struct perf_data *data);
 /* Streams every record. Where the file is cut short, it says so and keeps what came before. */
 bool perf_data_read(struct perf_data *data, const struct event_sink *sink, GError **error);
-/* Afterwards: the event, the period, the command and the losses. */
+/* After perf_data_read: sets the profile's event, period, title and count of lost samples. */
 void perf_data_describe(const struct perf_data *data, struct profile *profile);
