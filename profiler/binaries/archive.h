@@ -3,7 +3,10 @@
 
 #include <stdint.h>
 
-/* Where the ELF file begins that holds `offset`. 0 if the whole file is one, or none does. */
+/*
+ * The offset of the embedded ELF file that contains `offset`. 0 if there is none, or if `archive`
+ * is itself an ELF file.
+ */
 uint64_t find_in_archive(int archive, uint64_t offset);
-/* That ELF file, as a file of its own, or -1. */
+/* Copies the ELF file at `start` to a memfd. Returns -1 on failure. */
 int copy_from_archive(int archive, uint64_t start);

@@ -14,7 +14,7 @@
 #include "profiler/target/describe.h"
 #include "profiler/target/proc.h"
 
-/* A 32-bit process has another vDSO than ours. */
+/* A vDSO below this address is a 32-bit process's, and differs from ours. */
 #define LOWEST_64_BIT_ADDRESS (UINT64_C(1) << 32)
 
 struct binaries *binaries_new(bool is_live, char **debug_directories)
@@ -35,14 +35,15 @@ void binaries_free(struct binaries *binaries)
 	g_free(binaries);
 }
 
-/* Adds the binary under `key`, unless there is one already: then it frees this one. */
-static struct binary *keep(struct binaries *binaries, const char *key, struct binary *binary)
+/* Takes `binary`. If `key` is present already, frees it and returns the existing one. */
+static struct binary *add_or_reuse(struct binaries *binaries, const char *key,
+				   struct binary *binary)
 {
-	struct binary *earlier = g_hash_table_lookup(binaries->by_key, key);
+	struct binary *existing = g_hash_table_lookup(binaries->by_key, key);
 
-	if (earlier) {
+	if (existing) {
 		binary_free(binary);
-		return earlier;
+		return existing;
 	}
 	g_hash_table_insert(binaries->by_key, g_strdup(key), binary);
 	g_ptr_array_add(binaries->all, binary);
@@ -53,7 +54,7 @@ struct binary *binaries_placeholder(struct binaries *binaries, const char *path)
 {
 	g_autofree char *key = g_strconcat("name ", path, NULL);
 
-	return keep(binaries, key, binary_new(path, NULL));
+	return add_or_reuse(binaries, key, binary_new(path, NULL));
 }
 
 struct binary *binaries_from_memory(struct binaries *binaries, const char *path, uint64_t address,
@@ -63,7 +64,7 @@ struct binary *binaries_from_memory(struct binaries *binaries, const char *path,
 	struct binary *binary = binary_new(path, binaries->debug_directories);
 
 	binary_open_loaded(binary, address, read, context);
-	binary = keep(binaries, key, binary);
+	binary = add_or_reuse(binaries, key, binary);
 	return binary->image ? binary : NULL;
 }
 
@@ -77,7 +78,7 @@ struct search {
 	const char *problem;
 };
 
-static struct binary *find_known(const struct search *search)
+static struct binary *find_by_build_id(const struct search *search)
 {
 	g_autofree char *id =
 		hexadecimal(search->identity->build_id, search->identity->build_id_size);
@@ -105,8 +106,8 @@ static struct binary *find_vdso(struct search *search)
 		return NULL;
 	search->problem = "it is another kernel's";
 	if (!binary) {
-		binary = keep(search->binaries, "vdso",
-			      binary_new("[vdso]", search->binaries->debug_directories));
+		binary = add_or_reuse(search->binaries, "vdso",
+				      binary_new("[vdso]", search->binaries->debug_directories));
 		binary_open_file(binary, copy_own_vdso());
 	}
 	return !search->identity->build_id_size || binary_has_build_id(binary, search->identity)
@@ -133,9 +134,12 @@ static struct binary *find_anonymous(const struct search *search)
 	return binary;
 }
 
-/* The ELF file that begins at `member` in `fd`, whether or not it is the one that was mapped. */
-static struct binary *open_once(const struct search *search, int fd, const struct stat *status,
-				uint64_t member)
+/*
+ * Opens the ELF file at offset `member` of `fd`, or finds it in the cache. The caller checks that
+ * it is the one that was mapped.
+ */
+static struct binary *open_cached(const struct search *search, int fd, const struct stat *status,
+				  uint64_t member)
 {
 	struct binaries *binaries = search->binaries;
 	g_autofree char *key =
@@ -151,7 +155,7 @@ static struct binary *open_once(const struct search *search, int fd, const struc
 		binary->root = root_open(search->event->tid);
 	binary_open_file(binary,
 			 member ? copy_from_archive(fd, member) : fcntl(fd, F_DUPFD_CLOEXEC, 0));
-	binary = keep(binaries, binary->build_id ?: key, binary);
+	binary = add_or_reuse(binaries, binary->build_id ?: key, binary);
 	g_hash_table_insert(binaries->by_key, g_steal_pointer(&key), binary);
 	return binary;
 }
@@ -170,9 +174,9 @@ static struct binary *verify_file(const struct search *search, int fd, const cha
 	     !may_be_mapped_file(fd, &status, identity, search->binaries->recorded_at)))
 		return NULL;
 	member = find_in_archive(fd, search->event->mapping.offset);
-	binary = open_once(search, fd, &status, member);
+	binary = open_cached(search, fd, &status, member);
 	*problem_ret = "its build id no longer matches the recording";
-	/* A damaged file has a problem of its own, which says more. */
+	/* A file that failed to open keeps its own `problem`, which is more specific. */
 	if (identity->build_id_size && !binary->problem && !binary_has_build_id(binary, identity))
 		return NULL;
 	search->event->mapping.offset -= member;
@@ -184,7 +188,7 @@ static struct binary *find_file(struct search *search)
 	struct binary *binary = NULL;
 	const char *problem;
 
-	/* A live vDSO is no file, and /proc/PID/exe must not pass for it. */
+	/* An unmatched [vdso] has no file, and /proc/PID/exe must not be mistaken for it. */
 	if (search->binaries->is_live && search->path[0] != '/')
 		return NULL;
 	for (const struct file_place *place = file_places(search->binaries->is_live);
@@ -208,7 +212,7 @@ static size_t read_target(void *event, uint64_t address, void *buffer, size_t si
 	return process_read((int)((struct event *)event)->tid, address, buffer, size);
 }
 
-/* The loaded segments have the unwind tables and the exported names, though no other symbols. */
+/* The last resort. Loaded segments hold .eh_frame and .dynsym, but not .symtab. */
 static struct binary *find_in_memory(const struct search *search)
 {
 	const struct file_identity *identity = search->identity;
@@ -229,10 +233,11 @@ static struct binary *find_in_memory(const struct search *search)
 		return NULL;
 	}
 	unspool_image_detach(binary->image);
-	return keep(binaries, identity->build_id_size ? binary->build_id : key, binary);
+	return add_or_reuse(binaries, identity->build_id_size ? binary->build_id : key, binary);
 }
 
-static struct binary *give_up(const struct search *search)
+/* An unreadable memfd is taken for JIT code, which is not worth a warning. */
+static struct binary *make_placeholder(const struct search *search)
 {
 	struct binary *binary = binaries_placeholder(search->binaries, search->path);
 
@@ -245,13 +250,13 @@ struct binary *binaries_open(struct binaries *binaries, struct event *event)
 {
 	struct search search = { binaries, event, &event->mapping.identity, event_text(event),
 				 "it is gone, or this user cannot read it" };
-	struct binary *binary = find_known(&search);
+	struct binary *binary = find_by_build_id(&search);
 
 	binary = binary ?: find_vdso(&search);
 	binary = binary ?: find_anonymous(&search);
 	binary = binary ?: find_file(&search);
 	binary = binary ?: find_in_memory(&search);
-	binary = binary ?: give_up(&search);
+	binary = binary ?: make_placeholder(&search);
 	binary->used_at = monotonic_ns();
 	return binary;
 }
@@ -261,8 +266,11 @@ static bool is_unused(const struct binary *binary, uint64_t time)
 	return binary->used_at && binary->used_at < time;
 }
 
-/* A key for a file is only a short cut, and every new copy of a library brings one. */
-static gboolean is_spent_key(gpointer key, gpointer value, gpointer time)
+/*
+ * Drops the keys of unused binaries. It also drops the "file" keys of those that can be found by
+ * build id: every new copy of a library adds one, so they would pile up.
+ */
+static gboolean should_drop_key(gpointer key, gpointer value, gpointer time)
 {
 	const struct binary *binary = value;
 
@@ -273,7 +281,7 @@ static gboolean is_spent_key(gpointer key, gpointer value, gpointer time)
 void binaries_sweep(struct binaries *binaries, uint64_t time,
 		    void (*forget)(void *context, const struct binary *binary), void *context)
 {
-	g_hash_table_foreach_remove(binaries->by_key, is_spent_key, &time);
+	g_hash_table_foreach_remove(binaries->by_key, should_drop_key, &time);
 	for (guint i = binaries->all->len; i-- > 0;) {
 		if (is_unused(binaries->all->pdata[i], time)) {
 			forget(context, binaries->all->pdata[i]);

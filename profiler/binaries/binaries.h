@@ -1,5 +1,7 @@
-/* From a mapping to its binary. Each is opened once, and only if it is the very file that was
- * mapped. */
+/*
+ * Finds the binary behind a mapping. Each is opened once, and is used only if its build id or inode
+ * shows that it is the file that was mapped.
+ */
 #pragma once
 
 #include <time.h>
@@ -9,28 +11,36 @@
 struct binaries {
 	/* The processes run on this machine, now. */
 	bool is_live;
-	/* Of a perf.data, or 0. */
+	/* When the perf.data file was written, or 0. */
 	time_t recorded_at;
 	/* NULL, or a list that ends in NULL. */
 	char **debug_directories;
-	/* By build id, and by whatever else tells a binary without opening it. */
+	/*
+	 * The keys are a build id in hexadecimal, "file ..." (inode and ctime), "loaded ..." and
+	 * "memory ..." (read from a target's memory), "name PATH" (a placeholder) and "vdso".
+	 * Several may lead to one binary.
+	 */
 	GHashTable *by_key;
+	/* Owns the binaries. */
 	GPtrArray *all;
 };
 
 struct binaries *binaries_new(bool is_live, char **debug_directories);
 void binaries_free(struct binaries *binaries);
-/* Never NULL. It lives until it is swept. In an archive, the mapping's offset becomes the member's.
+/*
+ * Never NULL: a file that cannot be used gives a placeholder with a `problem`. The binary lives
+ * until binaries_sweep frees it. For a library inside an archive, the mapping's offset is made
+ * relative to that library.
  */
 struct binary *binaries_open(struct binaries *binaries, struct event *mapping);
 /* A binary that is only a name, such as the kernel. */
 struct binary *binaries_placeholder(struct binaries *binaries, const char *path);
-/* One whose ELF header is at `address` in the target's memory. NULL if there is none. */
+/* Reads a binary from the target's memory, with its ELF header at `address`. NULL on failure. */
 struct binary *binaries_from_memory(struct binaries *binaries, const char *path, uint64_t address,
 				    unspool_read_function *read, void *context);
 
-/* Frees those that have not been used since `time`, after telling `forget` of each. */
+/* Frees the binaries that have not been used since `time`, after calling `forget` for each. */
 void binaries_sweep(struct binaries *binaries, uint64_t time,
 		    void (*forget)(void *context, const struct binary *binary), void *context);
-/* Says which of those that were sampled could not be used. */
+/* Warns of each binary that was sampled but could not be used. */
 void binaries_report(const struct binaries *binaries);

@@ -39,7 +39,7 @@ static void finish_opening(struct binary *binary, enum unspool_error error)
 	const uint8_t *id;
 	size_t id_size;
 
-	/* Some JIT compilers map one scratch file twice: to write code, and to run it. */
+	/* Some JITs map a scratch file twice, once writable and once executable. It is not ELF. */
 	binary->is_generated = error == UNSPOOL_ERROR_NOT_ELF;
 	if (error) {
 		binary->problem = binary->is_generated ? NULL : unspool_error_text(error);
@@ -73,7 +73,7 @@ bool binary_has_build_id(const struct binary *binary, const struct file_identity
 
 	if (!size)
 		return false;
-	/* perf pads short build ids with zeros, and cuts long ones. */
+	/* perf pads a short build id with zeros, and truncates a long one to 20 bytes. */
 	memcpy(padded, id, MIN(size, sizeof(padded)));
 	return memcmp(padded, identity->build_id, identity->build_id_size) == 0;
 }

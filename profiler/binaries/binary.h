@@ -6,20 +6,21 @@
 #include "unwind/unspool.h"
 
 struct binary {
-	/* As the process knew it. */
+	/* The path in the process's own mount namespace. */
 	char *path;
 	/* In hexadecimal, or NULL. */
 	char *build_id;
-	/* NULL for generated code, and for a file that has a `problem`. */
+	/* NULL for JIT code, and for a file that has a `problem`. */
 	struct unspool_image *image;
 	/* Why the file could not be used, or NULL. */
 	const char *problem;
-	/* Why perf's copy is used in place of the file, or NULL. */
+	/* If perf's copy in ~/.debug is used, why the original was not. Otherwise NULL. */
 	const char *why_copy;
-	/* The root directory that `path` counts from. */
+	/* A descriptor of the root directory that `path` is relative to, or OUR_ROOT. */
 	int root;
 	/* NULL, or a list that ends in NULL. */
 	char **debug_directories;
+	/* It is JIT code: anonymous memory, or a mapped file that is not ELF. */
 	bool is_generated;
 	/* Some stack has had a frame in it. */
 	bool is_sampled;
@@ -27,7 +28,7 @@ struct binary {
 	uint64_t used_at;
 };
 
-/* It has no image yet. */
+/* The result has no image until one of the binary_open functions is called. */
 struct binary *binary_new(const char *path, char **debug_directories);
 void binary_free(struct binary *binary);
 

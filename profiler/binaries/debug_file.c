@@ -12,7 +12,7 @@
 #include "profiler/base/hexadecimal.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
-#define LARGEST_PACKED_SYMBOLS ((size_t)256 << 20)
+#define MAX_MINI_DEBUG_INFO_SIZE ((size_t)256 << 20)
 
 static int keep_if(int fd, bool matches)
 {
@@ -68,7 +68,7 @@ Elf_Scn *find_section(Elf *elf, const char *name)
 struct search {
 	int root;
 	char **directories;
-	/* What the file must have: this build id, or without one, this checksum. */
+	/* The file must have this build id, or if `id_size` is 0, this .gnu_debuglink CRC. */
 	const uint8_t *id;
 	size_t id_size;
 	uint32_t checksum;
@@ -107,23 +107,27 @@ int debug_file_open_by_id(const uint8_t *id, size_t size, int root, char **direc
 	return search.fd;
 }
 
+/*
+ * Tries the places where GDB looks for a debug link, and each debug directory itself. With a build
+ * id to check, NAME.debug and NAME are tried there too.
+ */
 static void try_names(struct search *search, const char *path, const char *link)
 {
-	g_autofree char *home = g_path_get_dirname(path), *base = g_path_get_basename(path);
-	g_autofree char *with_ending = g_strconcat(base, ".debug", NULL);
+	g_autofree char *binary_dir = g_path_get_dirname(path), *base = g_path_get_basename(path);
+	g_autofree char *with_suffix = g_strconcat(base, ".debug", NULL);
 
 	if (link && !strchr(link, '/')) {
-		g_autofree char *hidden = g_build_filename(".debug", link, NULL);
-		g_autofree char *beside = g_build_filename(home, link, NULL);
+		g_autofree char *in_dot_debug = g_build_filename(".debug", link, NULL);
+		g_autofree char *full_link = g_build_filename(binary_dir, link, NULL);
 
 		if (strcmp(link, base) != 0)
-			try_path(search, search->root, home, link);
-		try_path(search, search->root, home, hidden);
+			try_path(search, search->root, binary_dir, link);
+		try_path(search, search->root, binary_dir, in_dot_debug);
 		try_directories(search, link);
-		try_directories(search, beside);
+		try_directories(search, full_link);
 	}
 	if (search->id_size) {
-		try_directories(search, with_ending);
+		try_directories(search, with_suffix);
 		try_directories(search, base);
 	}
 }
@@ -131,11 +135,11 @@ static void try_names(struct search *search, const char *path, const char *link)
 static int unpack_xz(const Elf_Data *packed)
 {
 	lzma_stream stream = { .next_in = packed->d_buf, .avail_in = packed->d_size };
-	lzma_ret result = lzma_stream_decoder(&stream, LARGEST_PACKED_SYMBOLS, 0);
+	lzma_ret result = lzma_stream_decoder(&stream, MAX_MINI_DEBUG_INFO_SIZE, 0);
 	int fd = memfd_create("symbols", MFD_CLOEXEC);
 	uint8_t block[65536];
 
-	while (result == LZMA_OK && stream.total_out < LARGEST_PACKED_SYMBOLS) {
+	while (result == LZMA_OK && stream.total_out < MAX_MINI_DEBUG_INFO_SIZE) {
 		stream.next_out = block;
 		stream.avail_out = sizeof(block);
 		result = lzma_code(&stream, LZMA_FINISH);
@@ -146,7 +150,7 @@ static int unpack_xz(const Elf_Data *packed)
 	return keep_if(fd, result == LZMA_STREAM_END);
 }
 
-static int open_packed_symbols(int binary)
+static int open_mini_debug_info(int binary)
 {
 	Elf *elf = binary >= 0 ? elf_begin(binary, ELF_C_READ, NULL) : NULL;
 	const Elf_Data *packed = elf_rawdata(find_section(elf, ".gnu_debugdata"), NULL);
@@ -164,7 +168,7 @@ int debug_file_open(struct unspool_image *image, int root, const char *path, cha
 	search.id_size = unspool_image_build_id(image, &search.id);
 	search.fd = debug_file_open_by_id(search.id, search.id_size, root, directories);
 	try_names(&search, path, link);
-	return search.fd >= 0 ? search.fd : open_packed_symbols(unspool_image_fd(image));
+	return search.fd >= 0 ? search.fd : open_mini_debug_info(unspool_image_fd(image));
 }
 
 int debug_file_open_recorded(const struct profile_binary *binary, char **directories)
@@ -179,7 +183,7 @@ int debug_file_open_recorded(const struct profile_binary *binary, char **directo
 	return search.fd;
 }
 
-/* As libdw does, it loads the client only when needed: that brings in dozens of libraries. */
+/* libdebuginfod pulls in dozens of libraries, so it is loaded on demand, as libdw does. */
 int debug_file_download(const uint8_t *id, size_t size)
 {
 	const char *servers = g_getenv("DEBUGINFOD_URLS");

@@ -10,20 +10,22 @@
 #define LONGEST_BUILD_ID 64
 
 /*
- * Each of these returns a descriptor, or -1. A file counts only if it matches. `directories` is
- * NULL or ends in NULL, and the system's directory comes after them, in `root` and then in ours.
+ * Each of these returns a descriptor, or -1. A file is accepted only if its build id matches, or
+ * without one, its CRC. `directories` is NULL or ends in NULL. After them /usr/lib/debug is
+ * searched, first in `root` and then in our own root.
  */
 
-/* By build id, then by debug link, and last the symbols packed in the binary (MiniDebugInfo). */
+/* By build id, then by .gnu_debuglink, and last from .gnu_debugdata (MiniDebugInfo). */
 int debug_file_open(struct unspool_image *image, int root, const char *path, char **directories);
-/* The same without the binary, by the build id and the debug link that a profile has kept of it. */
+/* The same without the binary, from the build id and debug link that a profile recorded. */
 int debug_file_open_recorded(const struct profile_binary *binary, char **directories);
 int debug_file_open_by_id(const uint8_t *id, size_t size, int root, char **directories);
-/* From the servers in DEBUGINFOD_URLS. It can take long. */
+/* Asks the servers in DEBUGINFOD_URLS, which can be slow. */
 int debug_file_download(const uint8_t *id, size_t size);
-/* Takes `fd`, which may be -1. */
+/* Returns `fd` if its file has this build id. Otherwise closes it and returns -1. Accepts -1. */
 int keep_if_build_id(int fd, const uint8_t *id, size_t size);
 
-/* NULL if the file has no such section, or one without bytes. */
+/* NULL if the file has no such section, or it is SHT_NOBITS. */
 Elf_Scn *find_section(Elf *elf, const char *name);
+/* "" for a section that is damaged or SHT_NOBITS. */
 const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header_ret);

@@ -9,8 +9,8 @@
 
 #define MAX_DESCRIPTORS_TRIED 4096
 
-/* The very file, even if it is deleted. It takes CAP_SYS_ADMIN. */
-static int open_by_mapping(const struct event *event)
+/* map_files gives the mapped file itself, even if it is deleted, but needs CAP_SYS_ADMIN. */
+static int open_in_map_files(const struct event *event)
 {
 	g_autofree char *path =
 		g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, event->tid,
@@ -19,7 +19,7 @@ static int open_by_mapping(const struct event *event)
 	return open_regular_file(path);
 }
 
-static int open_in_their_root(const struct event *mapping)
+static int open_in_target_root(const struct event *mapping)
 {
 	int root = root_open(mapping->tid), fd = open_in_root(root, event_text(mapping));
 
@@ -27,7 +27,7 @@ static int open_in_their_root(const struct event *mapping)
 	return fd;
 }
 
-static int open_program(const struct event *mapping)
+static int open_proc_exe(const struct event *mapping)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/exe", mapping->tid);
 
@@ -73,9 +73,9 @@ static int open_in_perf_cache(const struct event *event)
 const struct file_place *file_places(bool is_live)
 {
 	static const struct file_place live[] = {
-		{ open_by_mapping, PLACE_EXPECTED },
-		{ open_in_their_root, PLACE_EXPECTED },
-		{ open_program, PLACE_GUESSED },
+		{ open_in_map_files, PLACE_EXPECTED },
+		{ open_in_target_root, PLACE_EXPECTED },
+		{ open_proc_exe, PLACE_GUESSED },
 		{ open_by_descriptor, PLACE_GUESSED },
 		{ NULL },
 	};
@@ -94,7 +94,7 @@ static bool has_inode(int fd, const struct stat *status, const struct file_ident
 
 	if (status->st_ino != identity->inode)
 		return false;
-	/* These show one device to stat, and another in a process's mappings. */
+	/* On overlayfs and btrfs, stat reports a different device than the mapping does. */
 	return status->st_dev == identity->device ||
 	       (fstatfs(fd, &filesystem) == 0 && (filesystem.f_type == OVERLAYFS_SUPER_MAGIC ||
 						  filesystem.f_type == BTRFS_SUPER_MAGIC));

@@ -1,4 +1,6 @@
-/* Where the file behind a mapping may be found, and whether a file found there can be it. */
+/*
+ * The places to look for a mapping's file, and the check that a file found there is the right one.
+ */
 #pragma once
 
 #include <sys/stat.h>
@@ -6,11 +8,11 @@
 #include "profiler/events/event.h"
 
 enum place_kind {
-	/* A wrong file here is the reason to give for not using the binary. */
+	/* The file should be here, so a mismatch is what the user is told. */
 	PLACE_EXPECTED,
-	/* It often holds another file. */
+	/* Only a guess, such as /proc/PID/exe, so a mismatch means nothing. */
 	PLACE_GUESSED,
-	/* perf record's own copy. */
+	/* The copy that `perf record` made in ~/.debug. */
 	PLACE_PERF_CACHE,
 };
 
@@ -20,8 +22,11 @@ struct file_place {
 	enum place_kind kind;
 };
 
-/* The surest first. The list ends with one that has no function. */
+/* The most reliable place comes first. The list ends with an entry whose `open` is NULL. */
 const struct file_place *file_places(bool is_live);
-/* For a mapping with no build id. `recorded_at` is when a perf.data was written, or 0. */
+/*
+ * For a mapping with no build id: checks the inode, and that the file was not modified after
+ * `recorded_at`, which is when the perf.data was written, or 0.
+ */
 bool may_be_mapped_file(int fd, const struct stat *status, const struct file_identity *identity,
 			time_t recorded_at);

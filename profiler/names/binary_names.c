@@ -7,10 +7,10 @@
 struct binary_names {
 	const struct binary *binary;
 	const struct naming_options *options;
-	bool has_sought_source;
+	bool has_tried_dwarf;
 	struct source_map *source;
 	GStringChunk *strings;
-	/* From a symbol, by its address in memory, to its demangled name. */
+	/* From a symbol's string, compared by pointer, to its demangled name. */
 	GHashTable *demangled;
 	size_t misses;
 };
@@ -35,7 +35,7 @@ void binary_names_free(struct binary_names *names)
 	g_free(names);
 }
 
-static const char *readable(struct binary_names *names, const char *symbol)
+static const char *demangle_cached(struct binary_names *names, const char *symbol)
 {
 	char *name = g_hash_table_lookup(names->demangled, symbol);
 
@@ -46,42 +46,46 @@ static const char *readable(struct binary_names *names, const char *symbol)
 	return name;
 }
 
-static const char *keep(struct binary_names *names, char *made_up)
+/* Takes `text`, and returns a copy that lives as long as `names`. */
+static const char *intern_string(struct binary_names *names, char *text)
 {
-	const char *kept = g_string_chunk_insert_const(names->strings, made_up);
+	const char *kept = g_string_chunk_insert_const(names->strings, text);
 
-	g_free(made_up);
+	g_free(text);
 	return kept;
 }
 
-static struct source_map *source_of(struct binary_names *names)
+static struct source_map *get_source_map(struct binary_names *names)
 {
 	struct debug_info *info;
 
-	if (names->has_sought_source)
+	if (names->has_tried_dwarf)
 		return names->source;
-	names->has_sought_source = true;
+	names->has_tried_dwarf = true;
 	info = debug_info_open(names->binary, names->options->with_lines);
 	names->source = info ? source_map_new(info, names->options->with_lines) : NULL;
 	return names->source;
 }
 
-/* A symbol tells clones and pieces apart, so it goes before the name in the debug information. */
+/*
+ * Names the function that is not inlined. The ELF symbol is preferred to `dwarf_name`, as it tells
+ * clones and split parts apart (f.constprop.0, f.cold).
+ */
 static const char *outermost_name(struct binary_names *names, uint64_t address,
-				  const char *in_source)
+				  const char *dwarf_name)
 {
 	const struct binary *binary = names->binary;
 	struct unspool_function function = { .size = sizeof(function), .start = address };
 
 	unspool_image_function(binary->image, address, &function);
-	/* Even where no source is wanted, a server may have the symbols. */
-	if (!function.name && !names->has_sought_source && g_getenv("DEBUGINFOD_URLS") &&
-	    source_of(names))
+	/* Even if no DWARF is wanted, debuginfod may have the missing symbols. */
+	if (!function.name && !names->has_tried_dwarf && g_getenv("DEBUGINFOD_URLS") &&
+	    get_source_map(names))
 		unspool_image_function(binary->image, address, &function);
-	if (function.name || in_source)
-		return readable(names, function.name ? function.name : in_source);
+	if (function.name || dwarf_name)
+		return demangle_cached(names, function.name ? function.name : dwarf_name);
 	names->misses += binary->path[0] == '/';
-	return keep(names, name_by_address(binary->path, function.start));
+	return intern_string(names, name_by_address(binary->path, function.start));
 }
 
 void binary_names_find(struct binary_names *names, uint64_t address, GArray *lines)
@@ -93,17 +97,20 @@ void binary_names_find(struct binary_names *names, uint64_t address, GArray *lin
 
 	if (binary->image && runtimes_name_in_binary(binary, address, lines))
 		return;
-	if (binary->image && (options->with_inlines || options->with_lines) && source_of(names))
+	if (binary->image && (options->with_inlines || options->with_lines) &&
+	    get_source_map(names))
 		source_map_find(names->source, address, lines);
 	else
 		g_array_append_vals(lines, &(struct profile_line){ 0 }, 1);
 	for (line = &g_array_index(lines, struct profile_line, first); ++first < lines->len; line++)
-		line->function = line->function ? readable(names, line->function) : "[inlined]";
+		line->function =
+			line->function ? demangle_cached(names, line->function) : "[inlined]";
 	if (binary->image)
 		line->function = outermost_name(names, address, line->function);
 	else
-		line->function = binary->path[0] ? keep(names, g_path_get_basename(binary->path))
-						 : "[unknown]";
+		line->function = binary->path[0]
+					 ? intern_string(names, g_path_get_basename(binary->path))
+					 : "[unknown]";
 }
 
 size_t binary_names_misses(const struct binary_names *names)

@@ -1,4 +1,4 @@
-/* The names of addresses in one binary. */
+/* Symbolizes the ELF addresses of one binary, from its symbols, DWARF or runtime's tables. */
 #pragma once
 
 #include "profiler/binaries/binary.h"

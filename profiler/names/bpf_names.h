@@ -5,7 +5,7 @@
 
 struct bpf_names;
 
-/* NULL where BPF is not to be had. */
+/* NULL if BPF is unavailable. */
 struct bpf_names *bpf_names_new(void);
 void bpf_names_free(struct bpf_names *names);
 /* NULL if no function holds the address. It lasts until the next call. */

@@ -28,9 +28,10 @@ struct debug_info {
 	const struct binary *binary;
 	bool with_lines;
 	struct dwarf_file main;
-	/* What dwz moved out, to be shared among a package's files. */
-	struct dwarf_file shared;
-	GPtrArray *unpacked;
+	/* The supplementary file (.gnu_debugaltlink), where dwz puts a package's common DWARF. */
+	struct dwarf_file alt;
+	/* Owns the sections that we decompressed. */
+	GPtrArray *decompressed;
 };
 
 static bool is_needed(const struct debug_info *info, const char *section)
@@ -43,51 +44,55 @@ static bool is_needed(const struct debug_info *info, const char *section)
 	return g_strv_contains(needed, kind) || (info->with_lines && strcmp(kind, "line") == 0);
 }
 
-static bool unpack_zstd(void *to, size_t size, const void *from, size_t packed_size)
+static bool decompress_zstd(void *to, size_t size, const void *from, size_t compressed_size)
 {
-	return ZSTD_decompress(to, size, from, packed_size) == size;
+	return ZSTD_decompress(to, size, from, compressed_size) == size;
 }
 
 #ifdef HAVE_LIBDEFLATE
-static bool unpack_zlib(void *to, size_t size, const void *from, size_t packed_size)
+static bool decompress_zlib(void *to, size_t size, const void *from, size_t compressed_size)
 {
-	struct libdeflate_decompressor *unpacker = libdeflate_alloc_decompressor();
-	bool is_whole = unpacker && libdeflate_zlib_decompress(unpacker, from, packed_size, to,
-							       size, NULL) == LIBDEFLATE_SUCCESS;
+	struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+	bool is_whole =
+		decompressor && libdeflate_zlib_decompress(decompressor, from, compressed_size, to,
+							   size, NULL) == LIBDEFLATE_SUCCESS;
 
-	libdeflate_free_decompressor(unpacker);
+	libdeflate_free_decompressor(decompressor);
 	return is_whole;
 }
 #endif
 
-/* The rest is left to libdw. */
-static bool (*const unpackers[])(void *to, size_t size, const void *from, size_t packed_size) = {
+/* By ch_type. Other kinds of compression are left to libdw. */
+static bool (*const decompressors[])(void *to, size_t size, const void *from,
+				     size_t compressed_size) = {
 #ifdef HAVE_LIBDEFLATE
 	/* libdw takes three times as long. */
-	[ELFCOMPRESS_ZLIB] = unpack_zlib,
+	[ELFCOMPRESS_ZLIB] = decompress_zlib,
 #endif
-	/* libdw before 0.189 takes such a section to be absent. */
-	[COMPRESSED_BY_ZSTD] = unpack_zstd,
+	/* libdw before 0.189 ignores a section that zstd compressed. */
+	[COMPRESSED_BY_ZSTD] = decompress_zstd,
 };
 
-static void unpack(struct debug_info *info, Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+/* Decompresses a section in libelf's copy of the file, so that libdw finds it uncompressed. */
+static void decompress_section(struct debug_info *info, Elf *elf, Elf_Scn *section,
+			       GElf_Shdr *header)
 {
-	size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
-	GElf_Chdr packing;
+	size_t chdr_size = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
+	GElf_Chdr chdr;
 	Elf_Data *data;
 	void *bytes;
 
-	if (!(header->sh_flags & SHF_COMPRESSED) || !gelf_getchdr(section, &packing) ||
-	    packing.ch_type >= G_N_ELEMENTS(unpackers) || !unpackers[packing.ch_type] ||
-	    packing.ch_size > LARGEST_SECTION || !(data = elf_getdata(section, NULL)) ||
-	    !(bytes = g_try_malloc(packing.ch_size)))
+	if (!(header->sh_flags & SHF_COMPRESSED) || !gelf_getchdr(section, &chdr) ||
+	    chdr.ch_type >= G_N_ELEMENTS(decompressors) || !decompressors[chdr.ch_type] ||
+	    chdr.ch_size > LARGEST_SECTION || !(data = elf_getdata(section, NULL)) ||
+	    !(bytes = g_try_malloc(chdr.ch_size)))
 		return;
-	g_ptr_array_add(info->unpacked, bytes);
-	if (!unpackers[packing.ch_type](bytes, packing.ch_size, (char *)data->d_buf + skipped,
-					data->d_size - skipped))
+	g_ptr_array_add(info->decompressed, bytes);
+	if (!decompressors[chdr.ch_type](bytes, chdr.ch_size, (char *)data->d_buf + chdr_size,
+					 data->d_size - chdr_size))
 		return;
 	data->d_buf = bytes;
-	data->d_size = packing.ch_size;
+	data->d_size = chdr.ch_size;
 	data->d_type = ELF_T_BYTE;
 	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
 }
@@ -101,7 +106,7 @@ static void close_file(struct dwarf_file *file)
 	*file = (struct dwarf_file){ .fd = -1 };
 }
 
-/* Takes `fd`, which may be -1. The file is read, not mapped, so that it may shrink. */
+/* Takes `fd`, which may be -1. The file is read, not mapped, so truncation cannot raise SIGBUS. */
 static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
 {
 	*file = (struct dwarf_file){ fd, fd >= 0 ? elf_begin(fd, ELF_C_READ, NULL) : NULL, NULL };
@@ -111,14 +116,14 @@ static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
 
 		if (!g_str_has_prefix(name, ".debug_") && !g_str_has_prefix(name, ".zdebug_"))
 			continue;
-		/* libdw reads every section that it knows, and most describe variables. */
+		/* libdw would load every debug section. SHT_NOBITS hides the unneeded ones. */
 		if (is_needed(info, name))
-			unpack(info, file->elf, section, &header);
+			decompress_section(info, file->elf, section, &header);
 		else
 			header.sh_type = SHT_NOBITS;
 		gelf_update_shdr(section, &header);
 	}
-	if (file == &info->shared || find_section(file->elf, ".debug_info") ||
+	if (file == &info->alt || find_section(file->elf, ".debug_info") ||
 	    find_section(file->elf, ".zdebug_info"))
 		file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 	if (!file->dwarf)
@@ -126,6 +131,7 @@ static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
 	return file->dwarf;
 }
 
+/* Resolves `name` relative to the directory of the file that `fd` has open. */
 static char *path_beside(int fd, const char *name)
 {
 	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
@@ -135,8 +141,8 @@ static char *path_beside(int fd, const char *name)
 	return g_canonicalize_filename(name, directory[0] == '/' ? directory : "/");
 }
 
-/* Left to itself, libdw would take any file of that name. */
-static bool open_shared(struct debug_info *info)
+/* Left to find the dwz file itself, libdw would not check its build id. */
+static bool open_alt_file(struct debug_info *info)
 {
 	const struct binary *binary = info->binary;
 	g_autofree char *path = NULL;
@@ -152,9 +158,9 @@ static bool open_shared(struct debug_info *info)
 	if (fd < 0)
 		fd = debug_file_open_by_id(id, (size_t)size, binary->root,
 					   binary->debug_directories);
-	if (!open_file(info, &info->shared, fd >= 0 ? fd : debug_file_download(id, (size_t)size)))
+	if (!open_file(info, &info->alt, fd >= 0 ? fd : debug_file_download(id, (size_t)size)))
 		return false;
-	dwarf_setalt(info->main.dwarf, info->shared.dwarf);
+	dwarf_setalt(info->main.dwarf, info->alt.dwarf);
 	return true;
 }
 
@@ -184,7 +190,7 @@ struct debug_info *debug_info_open(const struct binary *binary, bool with_lines)
 		       debug_file_open(binary->image, binary->root, binary->path,
 				       binary->debug_directories)) ||
 	     open_file(info, &info->main, download(binary))) &&
-	    open_shared(info))
+	    open_alt_file(info))
 		return info;
 	debug_info_free(info);
 	return NULL;
@@ -193,8 +199,8 @@ struct debug_info *debug_info_open(const struct binary *binary, bool with_lines)
 void debug_info_free(struct debug_info *info)
 {
 	close_file(&info->main);
-	close_file(&info->shared);
-	g_ptr_array_unref(info->unpacked);
+	close_file(&info->alt);
+	g_ptr_array_unref(info->decompressed);
 	g_free(info);
 }
 
@@ -224,7 +230,10 @@ bool debug_info_full_unit(const struct debug_info *info, Dwarf_Die *unit, Dwarf_
 		name = dwarf_formstring(dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
 	if (!name)
 		return true;
-	/* libdw opens these two places itself, in our root, and would wait on a FIFO. */
+	/*
+	 * libdw opens the .dwo file itself, at one of these two paths. It knows nothing of a
+	 * container's root, and would block on a FIFO.
+	 */
 	return info->binary->root == OUR_ROOT && !is_special_file(info->main.fd, NULL, name) &&
 	       !is_special_file(info->main.fd, directory, name) &&
 	       dwarf_cu_info(unit->cu, NULL, NULL, NULL, ret, NULL, NULL, NULL) == 0 && ret->addr;

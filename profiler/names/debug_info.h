@@ -1,4 +1,4 @@
-/* A binary's DWARF, from wherever it is kept. */
+/* Opens a binary's DWARF: in the binary, in a separate debug file, or from debuginfod. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -11,5 +11,8 @@ struct debug_info;
 struct debug_info *debug_info_open(const struct binary *binary, bool with_lines);
 void debug_info_free(struct debug_info *info);
 Dwarf *debug_info_dwarf(const struct debug_info *info);
-/* The unit that holds a unit's functions: itself, or its counterpart in a .dwo file. */
+/*
+ * The unit DIE that holds `unit`'s functions: itself, or for a skeleton, the split unit in its .dwo
+ * file. False if that cannot be opened.
+ */
 bool debug_info_full_unit(const struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *ret);

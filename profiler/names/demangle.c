@@ -29,7 +29,7 @@ static bool demangle_into(const char *symbol, struct output *output)
 {
 	if (setjmp(output->too_long))
 		return false;
-	/* Older Rust symbols are valid C++ too, so Rust goes first. */
+	/* Legacy Rust symbols are also valid C++ manglings, so Rust is tried first. */
 	if (rust_demangle_callback(symbol, DMGL_PARAMS, append, output))
 		return true;
 	g_string_truncate(output->name, 0);

@@ -1,4 +1,5 @@
+/* Demangles C++ and Rust symbols. */
 #pragma once
 
-/* A symbol as its language writes it (C++, Rust), without its version. Free it with g_free. */
+/* Drops a version suffix such as @GLIBC_2.2.5, but keeps @plt. Free the result with g_free. */
 char *demangle(const char *symbol);

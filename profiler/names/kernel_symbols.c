@@ -8,7 +8,7 @@
 #include "profiler/base/by_address.h"
 #include "profiler/names/bpf_names.h"
 
-/* The list gives no sizes. An address further than this from a symbol is in unlisted code. */
+/* kallsyms gives no sizes. An address further than this past a symbol is left unnamed. */
 #define LARGEST_FUNCTION (1 << 18)
 
 struct kernel_symbol {
@@ -18,7 +18,7 @@ struct kernel_symbol {
 };
 
 struct kernel_symbols {
-	/* If it is set, `sorted` holds only the functions that it was asked about. */
+	/* If set, the kernel is asked for each name, and `sorted` only caches the answers. */
 	struct bpf_names *bpf;
 	GArray *sorted;
 	GStringChunk *names;
@@ -54,11 +54,12 @@ struct kernel_symbols *kernel_symbols_read(void)
 	if (list)
 		setvbuf(list, buffer, _IOFBF, sizeof(buffer));
 	while (list && fgets_unlocked(line, sizeof(line), list)) {
-		/* Half of the symbols only mark the padding before a function. */
+		/* Half of the symbols are __pfx_NAME, which only marks the padding before NAME. */
 		uint64_t address = strstr(line, " __pfx_") ? highest : add_line(symbols, line);
 
 		is_sorted &= address >= highest;
 		highest = MAX(highest, address);
+		/* Stop if addresses are hidden (all zero). With BPF, only _text is needed. */
 		if ((!highest && symbols->sorted->len) || (symbols->bpf && symbols->text))
 			break;
 	}
@@ -85,17 +86,17 @@ const char *kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address
 {
 	const struct kernel_symbol *sorted = (const void *)symbols->sorted->data;
 	guint after = count_starting_by(symbols->sorted, address);
-	struct kernel_symbol asked;
+	struct kernel_symbol found;
 
 	if (after && address - sorted[after - 1].address < sorted[after - 1].size)
 		return sorted[after - 1].name;
 	if (!symbols->bpf ||
-	    !(asked.name = bpf_names_find(symbols->bpf, address, &asked.address, &asked.size)))
+	    !(found.name = bpf_names_find(symbols->bpf, address, &found.address, &found.size)))
 		return NULL;
-	asked.name = g_string_chunk_insert(symbols->names, asked.name);
-	g_array_insert_val(symbols->sorted, count_starting_by(symbols->sorted, asked.address),
-			   asked);
-	return asked.name;
+	found.name = g_string_chunk_insert(symbols->names, found.name);
+	g_array_insert_val(symbols->sorted, count_starting_by(symbols->sorted, found.address),
+			   found);
+	return found.name;
 }
 
 uint64_t kernel_symbols_text(const struct kernel_symbols *symbols)

@@ -1,4 +1,4 @@
-/* The running kernel's functions, and its modules'. */
+/* Names addresses in the running kernel and its modules, through BPF or /proc/kallsyms. */
 #pragma once
 
 #include <stdint.h>

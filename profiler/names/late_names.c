@@ -3,7 +3,8 @@
 #include "profiler/binaries/debug_file.h"
 #include "profiler/names/binary_names.h"
 
-/* Takes `fd`, which may be -1. NULL unless the file has the recorded build id, or both have none.
+/*
+ * Takes `fd`, which may be -1. NULL unless the file has the recorded build id, or both have none.
  */
 static struct binary *open_if_same(const struct profile_binary *recorded, int fd,
 				   char **directories)
@@ -19,7 +20,7 @@ static struct binary *open_if_same(const struct profile_binary *recorded, int fd
 	return binary;
 }
 
-/* The binary itself has its PLT and Go's table too, so it goes before a debug file alone. */
+/* The binary is preferred to a debug file alone, which lacks the PLT and .gopclntab. */
 static struct binary *open_recorded(const struct profile_binary *recorded, char **directories)
 {
 	struct binary *binary = NULL;
@@ -31,9 +32,9 @@ static struct binary *open_recorded(const struct profile_binary *recorded, char 
 				       directories);
 }
 
-/* The files at hand now may tell less than those did that named the recording. */
-static bool tells_less(const struct profile *profile, const struct profile_location *location,
-		       const GArray *lines)
+/* Whether the recorded location has a source file, and the new `lines` have none. */
+static bool would_lose_source(const struct profile *profile,
+			      const struct profile_location *location, const GArray *lines)
 {
 	const char *file = g_array_index(lines, struct profile_line, 0).file;
 
@@ -52,7 +53,8 @@ static void rename_all(struct profile *profile, const GArray *ids, struct binary
 
 		g_array_set_size(lines, 0);
 		binary_names_find(names, location->address, lines);
-		if (binary_names_misses(names) == misses && !tells_less(profile, location, lines))
+		if (binary_names_misses(names) == misses &&
+		    !would_lose_source(profile, location, lines))
 			profile_name_location(profile, id, (const void *)lines->data, lines->len);
 	}
 }
@@ -65,8 +67,7 @@ void name_afterwards(struct profile *profile, const struct naming_options *optio
 		const struct profile_location *location = profile_location(profile, id);
 		GArray **ids = &by_binary[location->binary];
 
-		/* A binary with no known text was not used for the recording, and has no addresses.
-		 */
+		/* No text range: the binary was unusable, so no addresses were recorded. */
 		if (location->kind != LOCATION_NATIVE ||
 		    !profile_binary(profile, location->binary)->text_end)
 			continue;

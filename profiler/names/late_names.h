@@ -1,4 +1,4 @@
-/* Names a finished profile's native frames anew, from files that are found by build id. */
+/* Symbolizes a saved profile's native frames again, from files that are found by build id. */
 #pragma once
 
 #include "profiler/names/naming_options.h"

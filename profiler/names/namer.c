@@ -25,12 +25,13 @@ struct namer {
 	GThread *thread;
 	GAsyncQueue *to_do;
 	GAsyncQueue *done;
-	unsigned jobs_out;
+	unsigned pending_jobs;
 
-	/* The naming thread's own. The lines' strings last as long as these do. */
+	/* Only the naming thread uses the rest. It owns the strings in the jobs' lines. */
 	GHashTable *by_binary;
 	bool has_read_kernel;
 	struct kernel_symbols *kernel;
+	/* What to add to a recorded kernel address, as KASLR moves the text at each boot. */
 	uint64_t kernel_shift;
 };
 
@@ -69,7 +70,7 @@ static void name_request(struct namer *namer, const struct request *request, GAr
 	binary_names_find(names, request->address, lines);
 }
 
-static gpointer run(gpointer context)
+static gpointer naming_thread(gpointer context)
 {
 	struct namer *namer = context;
 
@@ -105,13 +106,13 @@ struct namer *namer_new(const struct naming_options *options)
 	namer->done = g_async_queue_new_full(job_free);
 	namer->by_binary =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)binary_names_free);
-	namer->thread = g_thread_new("names", run, namer);
+	namer->thread = g_thread_new("names", naming_thread, namer);
 	return namer;
 }
 
 void namer_free(struct namer *namer)
 {
-	/* The namer itself is the sign to stop. */
+	/* The namer's own address is the sentinel that ends the thread. */
 	g_async_queue_push(namer->to_do, namer);
 	g_thread_join(namer->thread);
 	g_array_unref(namer->unsent);
@@ -140,7 +141,7 @@ static void send_requests(struct namer *namer)
 	job->requests = namer->unsent;
 	job->lines = g_array_new(false, false, sizeof(struct profile_line));
 	namer->unsent = g_array_new(false, false, sizeof(struct request));
-	namer->jobs_out++;
+	namer->pending_jobs++;
 	g_async_queue_push(namer->to_do, job);
 }
 
@@ -154,7 +155,7 @@ static void take_names(struct namer *namer, struct job *job, struct profile *pro
 		profile_name_location(profile, request->location, lines, request->line_count);
 		lines += request->line_count;
 	}
-	namer->jobs_out--;
+	namer->pending_jobs--;
 	job_free(job);
 }
 
@@ -168,13 +169,13 @@ void namer_exchange(struct namer *namer, struct profile *profile)
 void namer_finish(struct namer *namer, struct profile *profile)
 {
 	send_requests(namer);
-	while (namer->jobs_out)
+	while (namer->pending_jobs)
 		take_names(namer, g_async_queue_pop(namer->done), profile);
 }
 
 bool namer_is_idle(const struct namer *namer)
 {
-	return !namer->jobs_out && !namer->unsent->len;
+	return !namer->pending_jobs && !namer->unsent->len;
 }
 
 void namer_forget(struct namer *namer, const struct binary *binary)
@@ -182,7 +183,7 @@ void namer_forget(struct namer *namer, const struct binary *binary)
 	g_hash_table_remove(namer->by_binary, binary);
 }
 
-static int compare_unnamed(gconstpointer a, gconstpointer b)
+static int compare_most_misses_first(gconstpointer a, gconstpointer b)
 {
 	size_t left = binary_names_misses(a), right = binary_names_misses(b);
 
@@ -192,7 +193,7 @@ static int compare_unnamed(gconstpointer a, gconstpointer b)
 void namer_report(const struct namer *namer)
 {
 	g_autoptr(GList) worst =
-		g_list_sort(g_hash_table_get_values(namer->by_binary), compare_unnamed);
+		g_list_sort(g_hash_table_get_values(namer->by_binary), compare_most_misses_first);
 	g_autoptr(GString) list = g_string_new(NULL);
 	unsigned count = 0;
 

@@ -1,5 +1,4 @@
-/* Names each distinct address once, on a thread of its own, so that unwinding never waits for it.
- */
+/* Symbolizes addresses on a thread of its own, so that unwinding never waits for DWARF. */
 #pragma once
 
 #include "profiler/binaries/binary.h"
@@ -11,7 +10,7 @@ struct namer;
 struct namer *namer_new(const struct naming_options *options);
 void namer_free(struct namer *namer);
 
-/* A NULL binary is the kernel. */
+/* Queues the naming of `location`, at an ELF address in `binary`. A NULL binary is the kernel. */
 void namer_request(struct namer *namer, uint32_t location, const struct binary *binary,
 		   uint64_t address);
 /* Sends off the requests made so far, and gives the profile the names that are ready. */
@@ -20,7 +19,7 @@ void namer_exchange(struct namer *namer, struct profile *profile);
 void namer_finish(struct namer *namer, struct profile *profile);
 /* Whether every request has been answered. */
 bool namer_is_idle(const struct namer *namer);
-/* Only while it is idle: the binary is about to be freed. */
+/* Call it before `binary` is freed, and only while the namer is idle. */
 void namer_forget(struct namer *namer, const struct binary *binary);
 /* After namer_finish: says which binaries lacked names, and how to get them. */
 void namer_report(const struct namer *namer);

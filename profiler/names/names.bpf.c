@@ -1,4 +1,4 @@
-/* Has the kernel name one of its addresses. It is on no hook: the loader runs it. */
+/* Symbolizes a kernel address with "%pS". It is never attached, but run by BPF_PROG_TEST_RUN. */
 #include <linux/bpf.h>
 
 #include <bpf/bpf_helpers.h>

@@ -1,3 +1,4 @@
+/* The settings of symbolization. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,12 +8,12 @@
 struct kernel_reference {
 	/* It is not the one that is running, so its functions cannot be named. */
 	bool is_foreign;
-	/* Where its text began, which changes with every boot. 0 means where it begins now. */
+	/* The address of _text, which KASLR changes at each boot. 0 means the present one. */
 	uint64_t text_address;
 };
 
 struct naming_options {
-	/* Either takes debug information. */
+	/* Either one makes the namer read DWARF. */
 	bool with_inlines;
 	bool with_lines;
 	/* NULL, or a list that ends in NULL. */

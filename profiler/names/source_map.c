@@ -8,20 +8,24 @@
 #define NO_SCOPE UINT32_MAX
 /* Linkers move the ranges of discarded code to 0, 1, -1 or -2. */
 #define LOWEST_ADDRESS 2
-/* How many ranges may lie inside another before the outer one is overlooked. */
+/* A backward search for ranges that contain an address gives up after this many that do not. */
 #define MAX_NESTED_RANGES 32
 
+/* An address range of the scope whose index is `owner`. */
 struct span {
 	uint64_t start;
 	uint64_t end;
 	uint32_t owner;
 };
 
-/* A unit, a function or an inlined call: code that an entry describes. */
+/* A DIE that has code: a compilation unit, a subprogram or an inlined subroutine. */
 struct scope {
 	Dwarf_Die die;
+	/* For an inlined subroutine, the scope that it is inlined into. Otherwise NO_SCOPE. */
 	uint32_t parent;
-	/* Where its functions or its inlined calls are. NULL until they are looked for. */
+	/*
+	 * The spans of a unit's subprograms, or of a subprogram's inlined calls. NULL until needed.
+	 */
 	GArray *spans;
 };
 
@@ -35,7 +39,7 @@ struct source_map {
 #define scope_at(map, id) (&g_array_index((map)->scopes, struct scope, id))
 #define span_at(spans, index) (&g_array_index(spans, struct span, index))
 
-/* Returns NO_SCOPE if the entry has no code. */
+/* Appends the DIE's ranges to `spans`. Returns the new scope, or NO_SCOPE if it has no code. */
 static uint32_t add_scope(struct source_map *map, Dwarf_Die *die, uint32_t parent, GArray *spans)
 {
 	struct span span = { .owner = map->scopes->len };
@@ -61,7 +65,7 @@ struct source_map *source_map_new(struct debug_info *info, bool with_lines)
 	*map = (struct source_map){ info, with_lines,
 				    g_array_new(false, false, sizeof(struct scope)),
 				    g_array_new(false, false, sizeof(struct span)) };
-	/* clang writes no .debug_aranges, so the units themselves are asked. */
+	/* clang emits no .debug_aranges, so the ranges come from each unit's DIE. */
 	for (Dwarf_CU *unit = NULL;
 	     dwarf_get_units(debug_info_dwarf(info), unit, &unit, NULL, NULL, &die, NULL) == 0;) {
 		if (die.addr)
@@ -89,11 +93,11 @@ static bool may_hold_functions(int tag)
 	       tag == DW_TAG_module;
 }
 
-/* Adds a scope for each entry under `top` that has the tag and some code, outer ones first. */
+/* Adds a scope for each DIE under `top` that has the tag `wanted` and some code, in pre-order. */
 static void add_descendants(struct source_map *map, Dwarf_Die top, uint32_t parent, int wanted,
 			    GArray *spans)
 {
-	g_autoptr(GArray) path = g_array_new(false, false, sizeof(struct scope));
+	g_autoptr(GArray) ancestors = g_array_new(false, false, sizeof(struct scope));
 	struct scope next = { .parent = parent };
 	bool has_next = dwarf_child(&top, &next.die) == 0;
 
@@ -101,25 +105,28 @@ static void add_descendants(struct source_map *map, Dwarf_Die top, uint32_t pare
 		int tag = dwarf_tag(&next.die);
 		uint32_t added =
 			tag == wanted ? add_scope(map, &next.die, next.parent, spans) : NO_SCOPE;
-		bool enters = wanted == DW_TAG_subprogram ? may_hold_functions(tag)
-							  : tag != DW_TAG_subprogram;
+		bool descends = wanted == DW_TAG_subprogram ? may_hold_functions(tag)
+							    : tag != DW_TAG_subprogram;
 		struct scope child = { .parent = added != NO_SCOPE && wanted != DW_TAG_subprogram
 							 ? added
 							 : next.parent };
 
-		if (enters && dwarf_child(&next.die, &child.die) == 0) {
-			g_array_append_val(path, next);
+		if (descends && dwarf_child(&next.die, &child.die) == 0) {
+			g_array_append_val(ancestors, next);
 			next = child;
 			continue;
 		}
-		while (!(has_next = dwarf_siblingof(&next.die, &next.die) == 0) && path->len) {
-			next = g_array_index(path, struct scope, path->len - 1);
-			g_array_set_size(path, path->len - 1);
+		while (!(has_next = dwarf_siblingof(&next.die, &next.die) == 0) && ancestors->len) {
+			next = g_array_index(ancestors, struct scope, ancestors->len - 1);
+			g_array_set_size(ancestors, ancestors->len - 1);
 		}
 	}
 }
 
-/* Every unit that used a template claims the one copy that the linker kept. It is the first's. */
+/*
+ * The earliest scope whose span contains `address`. Several can: each unit that instantiated a
+ * template claims the one copy that the linker kept, which is the first unit's.
+ */
 static uint32_t first_owner(GArray *sorted, uint64_t address)
 {
 	guint after = count_starting_by(sorted, address), misses = 0;
@@ -158,6 +165,7 @@ static uint32_t find_innermost(struct source_map *map, uint32_t function, uint64
 		add_descendants(map, scope_at(map, function)->die, function,
 				DW_TAG_inlined_subroutine, spans);
 	}
+	/* The spans are in pre-order, so the last match is the innermost. */
 	for (guint i = spans->len; i-- > 0;) {
 		if (address >= span_at(spans, i)->start && address < span_at(spans, i)->end)
 			return span_at(spans, i)->owner;

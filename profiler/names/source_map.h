@@ -1,4 +1,7 @@
-/* From an address to its inlined functions and source lines. Each part is indexed on first use. */
+/*
+ * Maps an address to its inlined calls and source lines, by DWARF. Units and functions are indexed
+ * on first use.
+ */
 #pragma once
 
 #include "profiler/names/debug_info.h"

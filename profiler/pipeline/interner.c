@@ -4,31 +4,39 @@
 
 #define RUN_BITS 13
 #define ADDRESS_BITS 13
-/* The frames of the remembered runs share a circular buffer of this many. */
+/* The cached runs keep their frames in one circular buffer of this many. */
 #define ARENA_FRAMES ((size_t)1 << 17)
-#define MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
-/* Going through the profile frame by frame costs more than the walk, so whole runs are cached. */
-struct known_run {
+/*
+ * An entry of a direct-mapped cache from a run of frames, and its callers, to a stack id. Interning
+ * frame by frame would cost more than the unwinding did.
+ */
+struct cached_run {
 	uint64_t version;
-	/* Where its frames were put, counting every frame ever put in the arena. */
+	/*
+	 * Its frames' position in the arena before wrapping, which shows if they are overwritten.
+	 */
 	uint64_t position;
 	uint32_t count;
 	uint32_t callers;
 	uint32_t stack;
 };
 
-struct known_address {
+/*
+ * An entry of a direct-mapped cache from an address, and an unspool_space_version, to a location.
+ */
+struct cached_address {
 	uint64_t version;
 	uint64_t address;
 	/* The location's id plus one, or 0. */
 	uint32_t location;
 };
 
-/* What the profile has of one binary. */
+/* A binary's id in the profile, and its locations there. */
 struct known_binary {
 	uint32_t id;
-	/* From an address to its location. */
+	/* From an ELF address to its location id. */
 	GHashTable *locations;
 };
 
@@ -36,17 +44,18 @@ struct interner {
 	struct profile *profile;
 	struct namer *namer;
 	struct runtimes *runtimes;
-	/* Of the frames being pushed. */
+	/* The arguments of the interner_push call under way. */
 	const struct process *process;
 	uint64_t time;
-	/* Some frame's address may mean something else next time. */
-	bool saw_volatile;
+	/* A frame of this run was JIT code or unmapped, so the run must not be cached. */
+	bool saw_uncacheable;
 	GHashTable *binaries;
+	/* Placeholders for kernel addresses, and for those outside every mapping. */
 	struct binary *kernel;
-	struct binary *nowhere;
+	struct binary *unmapped;
 	uint64_t arena_position;
-	struct known_run runs[1 << RUN_BITS];
-	struct known_address addresses[1 << ADDRESS_BITS];
+	struct cached_run runs[1 << RUN_BITS];
+	struct cached_address addresses[1 << ADDRESS_BITS];
 	uint64_t arena[ARENA_FRAMES];
 };
 
@@ -67,7 +76,7 @@ struct interner *interner_new(struct profile *profile, struct binaries *binaries
 	interner->namer = namer;
 	interner->runtimes = runtimes;
 	interner->kernel = binaries_placeholder(binaries, "[kernel]");
-	interner->nowhere = binaries_placeholder(binaries, "");
+	interner->unmapped = binaries_placeholder(binaries, "");
 	interner->binaries = g_hash_table_new_full(NULL, NULL, NULL, known_binary_free);
 	return interner;
 }
@@ -101,7 +110,8 @@ static const struct known_binary *known_binary(struct interner *interner, struct
 
 	if (!known) {
 		known = g_new(struct known_binary, 1);
-		known->id = binary == interner->nowhere ? 0 : add_binary(interner->profile, binary);
+		known->id =
+			binary == interner->unmapped ? 0 : add_binary(interner->profile, binary);
 		known->locations = pair_table_new();
 		g_hash_table_insert(interner->binaries, binary, known);
 		binary->is_sampled = true;
@@ -126,18 +136,21 @@ static uint32_t location_in(struct interner *interner, struct binary *binary, ui
 }
 
 static uint32_t locate(struct interner *interner, const struct unspool_space *space,
-		       uint64_t address, bool *is_volatile)
+		       uint64_t address, bool *is_uncacheable)
 {
 	struct unspool_location location = { .size = sizeof(location) };
 	struct binary *binary;
 
 	if (!space)
 		return location_in(interner, interner->kernel, address);
-	/* A gap can be mapped later without a new version. */
+	/*
+	 * Neither an unmapped address nor JIT code can be cached: a new mapping can fill a gap, and
+	 * a JIT can reuse an address, with no change of the space's version.
+	 */
 	binary = unspool_space_locate(space, address, &location) == UNSPOOL_OK ? location.tag
-									       : interner->nowhere;
-	*is_volatile = binary == interner->nowhere || binary->is_generated;
-	/* Without its file, an address tells nothing that would hold in another process. */
+									       : interner->unmapped;
+	*is_uncacheable = binary == interner->unmapped || binary->is_generated;
+	/* Without the file there is no ELF address, so all its frames share one location. */
 	return location_in(interner, binary,
 			   location.image || binary->is_generated ? location.address : 0);
 }
@@ -145,17 +158,17 @@ static uint32_t locate(struct interner *interner, const struct unspool_space *sp
 static uint32_t push_one(struct interner *interner, uint32_t callers,
 			 const struct unspool_space *space, uint64_t version, uint64_t address)
 {
-	struct known_address *known =
-		&interner->addresses[(address + version) * MULTIPLIER >> (64 - ADDRESS_BITS)];
+	struct cached_address *known =
+		&interner->addresses[(address + version) * HASH_MULTIPLIER >> (64 - ADDRESS_BITS)];
 	uint32_t id = known->location - 1;
-	bool is_volatile = false;
+	bool is_uncacheable = false;
 
 	if (!known->location || known->address != address || known->version != version) {
-		id = locate(interner, space, address, &is_volatile);
-		if (!is_volatile)
-			*known = (struct known_address){ version, address, id + 1 };
+		id = locate(interner, space, address, &is_uncacheable);
+		if (!is_uncacheable)
+			*known = (struct cached_address){ version, address, id + 1 };
 	}
-	interner->saw_volatile |= is_volatile;
+	interner->saw_uncacheable |= is_uncacheable;
 	return profile_push_frame(interner->profile, callers, id);
 }
 
@@ -164,27 +177,27 @@ static uint32_t push_run(struct interner *interner, uint32_t callers,
 			 const uint64_t *frames, size_t count)
 {
 	uint64_t hash = version + callers;
-	struct known_run *known;
+	struct cached_run *known;
 	uint32_t stack = callers;
 
 	for (size_t i = 0; i < count; i++)
-		hash = ((hash << 7 | hash >> 57) ^ frames[i]) + MULTIPLIER;
-	known = &interner->runs[(hash ^ hash >> 31) * MULTIPLIER >> (64 - RUN_BITS)];
+		hash = ((hash << 7 | hash >> 57) ^ frames[i]) + HASH_MULTIPLIER;
+	known = &interner->runs[(hash ^ hash >> 31) * HASH_MULTIPLIER >> (64 - RUN_BITS)];
 	if (known->count == count && known->version == version && known->callers == callers &&
 	    interner->arena_position - known->position <= ARENA_FRAMES &&
 	    memcmp(&interner->arena[known->position % ARENA_FRAMES], frames,
 		   count * sizeof(*frames)) == 0)
 		return known->stack;
 
-	interner->saw_volatile = false;
+	interner->saw_uncacheable = false;
 	for (size_t i = count; i-- > 0;)
 		stack = push_one(interner, stack, space, version, frames[i]);
-	if (count > ARENA_FRAMES / 8 || interner->saw_volatile)
+	if (count > ARENA_FRAMES / 8 || interner->saw_uncacheable)
 		return stack;
 	if (interner->arena_position % ARENA_FRAMES + count > ARENA_FRAMES)
 		interner->arena_position += ARENA_FRAMES - interner->arena_position % ARENA_FRAMES;
-	*known = (struct known_run){ version, interner->arena_position, (uint32_t)count, callers,
-				     stack };
+	*known = (struct cached_run){ version, interner->arena_position, (uint32_t)count, callers,
+				      stack };
 	memcpy(&interner->arena[known->position % ARENA_FRAMES], frames, count * sizeof(*frames));
 	interner->arena_position += count;
 	return stack;
@@ -198,7 +211,9 @@ uint32_t interner_push(struct interner *interner, uint32_t callers, const struct
 
 	interner->process = process;
 	interner->time = time;
-	/* The innermost address varies far more than the rest. */
+	/*
+	 * The sampled pc varies far more than its callers do, so it is left out of the cached run.
+	 */
 	if (count > 1)
 		callers = push_run(interner, callers, space, version, frames + 1, count - 1);
 	return count ? push_one(interner, callers, space, version, frames[0]) : callers;

@@ -1,4 +1,4 @@
-/* Turns runs of addresses into the profile's stacks, and has each new address named. */
+/* Interns arrays of frame addresses as the profile's stack ids, and has each new address named. */
 #pragma once
 
 #include "profiler/binaries/binaries.h"
@@ -12,9 +12,12 @@ struct interner;
 struct interner *interner_new(struct profile *profile, struct binaries *binaries,
 			      struct namer *namer, struct runtimes *runtimes);
 void interner_free(struct interner *interner);
-/* The binary is about to be freed. */
+/* Call it before `binary` is freed. */
 void interner_forget(struct interner *interner, const struct binary *binary);
 
-/* The stack of `frames`, innermost first, under `callers`. A NULL process is the kernel's. */
+/*
+ * Returns the id of the stack that has `frames`, innermost first, called from the stack `callers`.
+ * `process` is NULL for kernel frames. `time` picks among JIT functions that shared an address.
+ */
 uint32_t interner_push(struct interner *interner, uint32_t callers, const struct process *process,
 		       uint64_t time, const uint64_t *frames, size_t count);

@@ -10,16 +10,21 @@
 #include "profiler/processes/processes.h"
 #include "profiler/target/describe.h"
 
-#define WAIT_INTERVAL_NS NS_PER_SECOND
+/* How often the time of threads that are still blocked is added to the profile. */
+#define WAIT_TALLY_INTERVAL_NS NS_PER_SECOND
+/* To resync is to reread a process's mappings from /proc. The delay doubles each time. */
 #define FIRST_RESYNC_NS (100 * NS_PER_MS)
 #define MAX_RESYNC_DOUBLINGS 8
 #define SWEEP_INTERVAL_NS NS_PER_SECOND
-/* A compiler that is run over and over should stay open between its runs, unless many files are. */
-#define BINARY_LIFE_NS (30 * NS_PER_SECOND)
-#define CROWDED_BINARY_LIFE_NS (2 * NS_PER_SECOND)
-#define CROWD_OF_BINARIES 100
-/* How long a copy of generated code is trusted. */
-#define CODE_LIFE_NS (10 * NS_PER_MS)
+/*
+ * How long a binary stays open once no process maps it, so that a compiler that is run over and
+ * over is parsed once. The time is shorter while many are open.
+ */
+#define BINARY_TTL_NS (30 * NS_PER_SECOND)
+#define SHORT_BINARY_TTL_NS (2 * NS_PER_SECOND)
+#define MANY_BINARIES 100
+/* How long a cached copy of JIT code is trusted. */
+#define JIT_CODE_TTL_NS (10 * NS_PER_MS)
 
 struct pipeline {
 	struct profile *profile;
@@ -33,19 +38,19 @@ struct pipeline {
 	struct interner *interner;
 	struct runtimes *runtimes;
 	struct tally tally;
-	/* Of the last event that was handled. */
+	/* The time of the latest event handled. */
 	uint64_t time;
 	uint64_t waits_counted_at;
 	uint64_t code_read_at;
 	uint64_t swept_at;
-	/* The pids of processes whose mappings are to be read anew. */
-	GHashTable *stale;
-	/* For stitch. */
-	GArray *outer;
-	/* For each reason, the stack that holds only its remark. 0 until it is needed. */
-	uint32_t remarks[STOP_COUNT];
+	/* The pids to resync at the end of this round. */
+	GHashTable *resync_pids;
+	/* The outer frames that stitch() supplies. */
+	GArray *stitched_frames;
+	/* For each stop reason, the stack of just its "[incomplete: ...]" frame. 0 until needed. */
+	uint32_t stop_roots[STOP_COUNT];
 
-	/* Samples that wait to be walked. No other event comes between them. */
+	/* The samples to unwind next. Any event that could change a mapping flushes them first. */
 	size_t batch_count;
 	size_t batch_bytes;
 	struct event *events[WALK_BATCH];
@@ -56,9 +61,9 @@ struct pipeline {
 	struct unspool_stack stacks[WALK_BATCH];
 };
 
-/* Corrects a walk with what only the sample's source knows. */
-static void complete_stack(struct pipeline *pipeline, const struct event *event,
-			   const struct unspool_space *space, struct unspool_stack *stack)
+/* Replaces the walk's result for a sample that has no usable snapshot. */
+static void correct_walk(struct pipeline *pipeline, const struct event *event,
+			 const struct unspool_space *space, struct unspool_stack *stack)
 {
 	const struct sample_event *sample = &event->sample;
 
@@ -70,32 +75,36 @@ static void complete_stack(struct pipeline *pipeline, const struct event *event,
 		*stack = (struct unspool_stack){ &sample->pc, 1, UNSPOOL_STOP_NO_RULE };
 	} else if (sample->kernel_count && !sample->stack_size && stack->frame_count == 1 &&
 		   stack->stop == UNSPOOL_STOP_NO_MAPPING) {
-		/* In mid-exec, the registers are still those of the program that is gone. */
+		/* During an exec, the user registers are still those of the old program. */
 		*stack = (struct unspool_stack){ NULL, 0, UNSPOOL_STOP_NO_USER_STACK };
 	}
 }
 
-static uint32_t stack_of_stop(struct pipeline *pipeline, enum unspool_stop stop)
+/* The stack to put a walk's frames under: empty if it is whole, or else "[incomplete: REASON]". */
+static uint32_t root_for_stop(struct pipeline *pipeline, enum unspool_stop stop)
 {
 	g_autofree char *text = NULL;
 
-	if (stop == UNSPOOL_STOP_WHOLE || pipeline->remarks[stop])
-		return pipeline->remarks[stop];
+	if (stop == UNSPOOL_STOP_WHOLE || pipeline->stop_roots[stop])
+		return pipeline->stop_roots[stop];
 	text = g_strdup_printf("[incomplete: %s]", unspool_stop_text(stop));
-	pipeline->remarks[stop] = profile_push_frame(pipeline->profile, EMPTY_STACK,
-						     profile_remark(pipeline->profile, text));
-	return pipeline->remarks[stop];
+	pipeline->stop_roots[stop] = profile_push_frame(pipeline->profile, EMPTY_STACK,
+							profile_remark(pipeline->profile, text));
+	return pipeline->stop_roots[stop];
 }
 
-/* Some changes of mapping are never reported, such as mremap's, and some reports are lost. */
-static void suspect_mappings(struct pipeline *pipeline, struct process *process)
+/*
+ * For a walk that met an unmapped address. The kernel does not report every change of the mappings
+ * (mremap, for one), and its records can be lost.
+ */
+static void request_resync(struct pipeline *pipeline, struct process *process)
 {
 	if (!pipeline->options.is_live || pipeline->time < process->next_resync)
 		return;
 	process->next_resync =
 		pipeline->time + (FIRST_RESYNC_NS << MIN(process->resyncs, MAX_RESYNC_DOUBLINGS));
 	process->resyncs++;
-	g_hash_table_add(pipeline->stale, GUINT_TO_POINTER(process->pid));
+	g_hash_table_add(pipeline->resync_pids, GUINT_TO_POINTER(process->pid));
 }
 
 static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
@@ -106,27 +115,29 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 	struct process *process = thread->process;
 	uint32_t callers;
 
-	complete_stack(pipeline, event, process->space, stack);
+	correct_walk(pipeline, event, process->space, stack);
+	/* An exiting thread has lost its memory, so use the stack from the start of its exit. */
 	if (thread->last_stack &&
 	    (stack->stop == UNSPOOL_STOP_NO_USER_STACK || !event->sample.stack_size)) {
 		stack->stop = thread->last_stop;
 		return thread->last_stack;
 	}
 	if (stack->stop == UNSPOOL_STOP_NO_MAPPING)
-		suspect_mappings(pipeline, process);
+		request_resync(pipeline, process);
 	if (event->sample.is_extent_guessed && options->set_copy_limit &&
 	    copy_limit_learn(&process->copy_limit, stack->outer_sp - event->sample.stack_address,
 			     stack->stop == UNSPOOL_STOP_SNAPSHOT_ENDED))
 		options->set_copy_limit(options->context, process->pid, process->copy_limit.bytes);
 	if (options->stitches &&
-	    stitch(thread, snapshot, options->method, stack, pipeline->outer)) {
+	    stitch(thread, snapshot, options->method, stack, pipeline->stitched_frames)) {
 		callers = interner_push(pipeline->interner, EMPTY_STACK, process, event->time,
-					(void *)pipeline->outer->data, pipeline->outer->len);
+					(void *)pipeline->stitched_frames->data,
+					pipeline->stitched_frames->len);
 		callers = profile_push_frame(pipeline->profile, callers,
 					     profile_remark(pipeline->profile, "[stitched]"));
 		pipeline->counts.stitched++;
 	} else {
-		callers = stack_of_stop(pipeline, stack->stop);
+		callers = root_for_stop(pipeline, stack->stop);
 	}
 	return interner_push(pipeline->interner, callers, process, event->time, stack->frames,
 			     stack->frame_count);
@@ -170,7 +181,9 @@ static void queue_sample(struct pipeline *pipeline, struct event *event)
 	struct thread *thread;
 	size_t at;
 
-	/* Making up a thread can remove another, which the batch may point at. */
+	/*
+	 * Creating a thread can free an older one with the same tid, which the batch may point to.
+	 */
 	if (!processes_knows(pipeline->processes, event))
 		walk_batch(pipeline);
 	thread = processes_thread(pipeline->processes, event);
@@ -193,14 +206,14 @@ static void queue_sample(struct pipeline *pipeline, struct event *event)
 		walk_batch(pipeline);
 }
 
-static void suspect_everyone(struct pipeline *pipeline)
+static void request_resync_of_all(struct pipeline *pipeline)
 {
 	GHashTableIter at;
 	gpointer pid;
 
 	for (g_hash_table_iter_init(&at, pipeline->processes->by_pid);
 	     g_hash_table_iter_next(&at, &pid, NULL);)
-		g_hash_table_add(pipeline->stale, pid);
+		g_hash_table_add(pipeline->resync_pids, pid);
 }
 
 static void handle_in_order(void *context, struct event *event)
@@ -218,17 +231,17 @@ static void handle_in_order(void *context, struct event *event)
 		tally_end_wait(&pipeline->tally, processes_thread(pipeline->processes, event),
 			       event->time);
 	if (event->kind == EVENT_GAP)
-		suspect_everyone(pipeline);
+		request_resync_of_all(pipeline);
 	processes_apply(pipeline->processes, event);
 	g_free(event);
 }
 
 struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_options *options)
 {
-	struct unspool_walker_options walking = { .size = sizeof(walking),
-						  .method = options->method };
+	struct unspool_walker_options walker_options = { .size = sizeof(walker_options),
+							 .method = options->method };
 	struct pipeline *pipeline = g_new0(struct pipeline, 1);
-	enum unspool_error error = unspool_walker_create(&walking, &pipeline->walker);
+	enum unspool_error error = unspool_walker_create(&walker_options, &pipeline->walker);
 
 	if (error)
 		g_error("%s", unspool_error_text(error));
@@ -243,8 +256,8 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	pipeline->interner =
 		interner_new(profile, pipeline->binaries, pipeline->namer, pipeline->runtimes);
 	pipeline->tally = (struct tally){ profile, options->start_time, options->start_time };
-	pipeline->stale = g_hash_table_new(NULL, NULL);
-	pipeline->outer = g_array_new(false, false, sizeof(uint64_t));
+	pipeline->resync_pids = g_hash_table_new(NULL, NULL);
+	pipeline->stitched_frames = g_array_new(false, false, sizeof(uint64_t));
 	return pipeline;
 }
 
@@ -254,8 +267,8 @@ void pipeline_free(struct pipeline *pipeline)
 		g_free(pipeline->events[i]);
 	interner_free(pipeline->interner);
 	runtimes_free(pipeline->runtimes);
-	g_hash_table_unref(pipeline->stale);
-	g_array_unref(pipeline->outer);
+	g_hash_table_unref(pipeline->resync_pids);
+	g_array_unref(pipeline->stitched_frames);
 	namer_free(pipeline->namer);
 	order_clear(&pipeline->order);
 	unspool_walker_destroy(pipeline->walker);
@@ -280,8 +293,8 @@ static void resync(struct pipeline *pipeline)
 	GHashTableIter at;
 	gpointer pid;
 
-	for (g_hash_table_iter_init(&at, pipeline->stale); g_hash_table_iter_next(&at, &pid, NULL);
-	     g_hash_table_iter_remove(&at)) {
+	for (g_hash_table_iter_init(&at, pipeline->resync_pids);
+	     g_hash_table_iter_next(&at, &pid, NULL); g_hash_table_iter_remove(&at)) {
 		g_autoptr(GPtrArray) events = g_ptr_array_new();
 		uint64_t now = monotonic_ns();
 
@@ -301,24 +314,26 @@ static void forget_binary(void *context, const struct binary *binary)
 	interner_forget(pipeline->interner, binary);
 }
 
-/* An event that still waits was added after the time of the last one handled, so its binary stays.
+/*
+ * Closes the binaries that no process has mapped for a while. The cutoff counts back from the last
+ * event handled, not from `now`, which keeps the binaries of mapping events that are still queued.
  */
 static void sweep_binaries(struct pipeline *pipeline, uint64_t now)
 {
-	uint64_t life = pipeline->binaries->all->len > CROWD_OF_BINARIES ? CROWDED_BINARY_LIFE_NS
-									 : BINARY_LIFE_NS;
+	uint64_t ttl =
+		pipeline->binaries->all->len > MANY_BINARIES ? SHORT_BINARY_TTL_NS : BINARY_TTL_NS;
 
 	pipeline->swept_at = now;
 	processes_mark_binaries(pipeline->processes, now);
-	binaries_sweep(pipeline->binaries, pipeline->time - MIN(life, pipeline->time),
-		       forget_binary, pipeline);
+	binaries_sweep(pipeline->binaries, pipeline->time - MIN(ttl, pipeline->time), forget_binary,
+		       pipeline);
 }
 
 static void end_live_round(struct pipeline *pipeline)
 {
 	uint64_t now = monotonic_ns();
 
-	if (now - pipeline->code_read_at > CODE_LIFE_NS) {
+	if (now - pipeline->code_read_at > JIT_CODE_TTL_NS) {
 		pipeline->code_read_at = now;
 		pipeline->processes->code_epoch++;
 	}
@@ -327,7 +342,7 @@ static void end_live_round(struct pipeline *pipeline)
 	walk_batch(pipeline);
 	processes_reap(pipeline->processes, pipeline->time);
 	if (pipeline->profile->unit == UNIT_MICROSECONDS &&
-	    pipeline->time - pipeline->waits_counted_at > WAIT_INTERVAL_NS) {
+	    pipeline->time - pipeline->waits_counted_at > WAIT_TALLY_INTERVAL_NS) {
 		tally_all_waits(&pipeline->tally, pipeline->processes, pipeline->time);
 		pipeline->waits_counted_at = pipeline->time;
 	}
@@ -365,7 +380,7 @@ void pipeline_move(struct pipeline *pipeline, struct profile *next)
 	tally_move(&pipeline->tally, pipeline->processes, pipeline->time, next);
 	sweep_binaries(pipeline, monotonic_ns());
 	runtimes_forget_locations(pipeline->runtimes);
-	memset(pipeline->remarks, 0, sizeof(pipeline->remarks));
+	memset(pipeline->stop_roots, 0, sizeof(pipeline->stop_roots));
 	interner_free(pipeline->interner);
 	pipeline->interner =
 		interner_new(next, pipeline->binaries, pipeline->namer, pipeline->runtimes);

@@ -1,4 +1,7 @@
-/* From events, in any order and from any source, to the samples of a profile. */
+/*
+ * Turns events into a profile: sorts them by time, keeps each process's mappings up to date,
+ * unwinds the samples in batches, and has their addresses named.
+ */
 #pragma once
 
 #include "profiler/binaries/binaries.h"
@@ -14,14 +17,14 @@
 struct pipeline_options {
 	enum unspool_method method;
 	bool is_live;
-	/* Samples' times count from here. 0 means from the first sample. */
+	/* The origin of the samples' times. 0 means the time of the first sample. */
 	uint64_t start_time;
 	/* When a perf.data was written. A file that is newer cannot be the one that was mapped. */
 	time_t recorded_at;
 	struct naming_options naming;
+	/* --stitch: see stitch.h. */
 	bool stitches;
-	/* If not NULL, is told how much to copy of stacks whose ends are not known: see
-	 * copy_limit.h. */
+	/* If not NULL, called when a process's copy limit changes: see processes/copy_limit.h. */
 	void (*set_copy_limit)(void *context, uint32_t pid, uint32_t bytes);
 	void *context;
 };
@@ -29,9 +32,9 @@ struct pipeline_options {
 struct pipeline_counts {
 	uint64_t samples;
 	uint64_t by_stop[STOP_COUNT];
-	/* Of all samples, those of a thread on a CPU. */
+	/* How many of `samples` were taken on a CPU. */
 	uint64_t running;
-	/* Of those whose snapshot ended. */
+	/* How many of by_stop[UNSPOOL_STOP_SNAPSHOT_ENDED] --stitch completed. */
 	uint64_t stitched;
 };
 
@@ -42,12 +45,14 @@ void pipeline_free(struct pipeline *pipeline);
 
 /* A mapping's file is opened as soon as its event is added, while it is still there. */
 struct event_sink pipeline_sink(struct pipeline *pipeline);
-/* Handles the events that are left, and waits for every name. Waits count up to `end_time`. */
+/*
+ * Handles the remaining events, and waits for all names. Open waits are counted up to `end_time`.
+ */
 void pipeline_finish(struct pipeline *pipeline, uint64_t end_time);
 
 /* Waits for the names of the samples so far. */
 void pipeline_wait_for_names(struct pipeline *pipeline);
-/* Completes the profile with the events that have been handled. The rest go to `next`. */
+/* Finishes the current profile with the events handled so far. Later ones go to `next`. */
 void pipeline_move(struct pipeline *pipeline, struct profile *next);
 const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline);
 /* Says which of the sampled binaries could not be used or had no names, and what would help. */

@@ -4,7 +4,7 @@
 
 #define MAX_KNOWN_FRAMES 200000
 
-/* They live in their thread's table, and are never changed but to be marked. */
+/* An entry of thread->callers, keyed by `sp` and `address`. Only `is_ambiguous` ever changes. */
 struct known_frame {
 	uint64_t sp;
 	uint64_t address;
@@ -26,7 +26,10 @@ static gboolean frames_equal(gconstpointer a, gconstpointer b)
 	return memcmp(a, b, offsetof(struct known_frame, caller)) == 0;
 }
 
-/* The callers' frames, innermost first. The interrupted one says nothing of a call. */
+/*
+ * Unwinds again with a cursor, for each frame's stack pointer. Returns the callers, innermost
+ * first. The sampled frame is left out, as its pc is not a call site.
+ */
 static GArray *list_frames(const struct unspool_snapshot *snapshot, enum unspool_method method,
 			   uint32_t count)
 {
@@ -46,8 +49,8 @@ static GArray *list_frames(const struct unspool_snapshot *snapshot, enum unspool
 	return frames;
 }
 
-/* The outermost of `frames` is a root, or is known already. */
-static void learn(GHashTable *known, GArray *frames, const struct known_frame *caller)
+/* Records each frame's caller. `caller` is that of the outermost frame, or NULL for a root. */
+static void record_callers(GHashTable *known, GArray *frames, const struct known_frame *caller)
 {
 	for (guint i = frames->len; i-- > 0;) {
 		struct known_frame *seen = &g_array_index(frames, struct known_frame, i),
@@ -77,12 +80,12 @@ bool stitch(struct thread *thread, const struct unspool_snapshot *snapshot,
 		thread->callers = g_hash_table_new_full(hash_frame, frames_equal, g_free, NULL);
 	frames = list_frames(snapshot, method, stack->frame_count);
 	if (stack->stop == UNSPOOL_STOP_WHOLE)
-		learn(thread->callers, frames, NULL);
+		record_callers(thread->callers, frames, NULL);
 	if (stack->stop == UNSPOOL_STOP_WHOLE || !frames->len ||
 	    !(join = g_hash_table_lookup(thread->callers, &g_array_index(frames, struct known_frame,
 									 frames->len - 1))))
 		return false;
-	learn(thread->callers, frames, join->caller);
+	record_callers(thread->callers, frames, join->caller);
 	g_array_set_size(outer, 0);
 	for (const struct known_frame *frame = join; is_certain && frame; frame = frame->caller) {
 		is_certain = !frame->is_ambiguous;

@@ -1,6 +1,7 @@
 /*
- * Completes a cut stack from what was seen outside the same frame before: the same call, at the
- * same stack pointer, in the same thread. If two answers were ever seen, it gives neither.
+ * --stitch: completes a stack that is deeper than its snapshot, from the thread's earlier stacks.
+ * If its outermost frame was seen before, with the same call site and stack pointer, the callers
+ * from then are appended. Nothing is appended if any of those frames has had two different callers.
  */
 #pragma once
 

@@ -31,7 +31,7 @@ static void add(struct tally *tally, struct thread *thread, uint64_t time,
 	tally->profile->duration_ns = MAX(tally->profile->duration_ns, sample.time + 1);
 }
 
-/* Rounded so that the errors of many short stretches cancel out. */
+/* Each end is truncated, not the difference, so that many short intervals add up without bias. */
 static uint64_t microseconds_between(uint64_t start, uint64_t end)
 {
 	return start < end ? end / NS_PER_US - start / NS_PER_US : 0;
@@ -73,7 +73,7 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 
 	tally_end_wait(tally, thread, event->time);
 	if (sample->role == ROLE_RUNNING) {
-		/* The running value comes first. */
+		/* The on-CPU value is the profile's first. */
 		struct value_type type = profile_value_at(tally->profile, 0);
 
 		if (type.unit == UNIT_MICROSECONDS)
@@ -82,7 +82,7 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 		add(tally, thread, event->time, running);
 		return;
 	}
-	/* A wait may be reported twice: while it lasts, and at its end. */
+	/* A wait may be reported both while it lasts and at its end. Count no part of it twice. */
 	thread->counted_until = MAX(MAX(thread->counted_until, tally->first_time),
 				    event->time - MIN(sample->wait_ns, event->time));
 	thread->is_waiting = !thread->exit_time;

@@ -1,4 +1,6 @@
-/* Weighs stacks, by samples or by time, and adds them to the profile. */
+/*
+ * Adds stacks to the profile with their weights: 1 a sample, or microseconds if waits are measured.
+ */
 #pragma once
 
 #include "profiler/processes/processes.h"
@@ -6,15 +8,15 @@
 
 struct tally {
 	struct profile *profile;
-	/* Samples' times count from here. 0 means from the first sample. */
+	/* The origin of the samples' times. 0 means the time of the first sample. */
 	uint64_t start_time;
-	/* The same, of the first profile. */
+	/* The first profile's `start_time`, which tally_move keeps. No wait counts before it. */
 	uint64_t first_time;
 };
 
 void tally_sample(struct tally *tally, struct thread *thread, const struct event *sample,
 		  uint32_t stack);
-/* If the thread is waiting, counts that up to `time`. */
+/* If the thread is off-CPU, adds its wait up to `time` to the profile. The wait stays open. */
 void tally_wait(struct tally *tally, struct thread *thread, uint64_t time);
 void tally_end_wait(struct tally *tally, struct thread *thread, uint64_t time);
 void tally_all_waits(struct tally *tally, const struct processes *processes, uint64_t time);

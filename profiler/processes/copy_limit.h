@@ -1,6 +1,7 @@
 /*
- * Learns how much BPF must copy of a process's stacks whose ends it cannot know, such as fibers'.
- * It begins with all that is allowed, and comes down to what the walks need.
+ * Learns how many bytes BPF should copy from a stack whose top it cannot find, such as a fiber's.
+ * The limit starts at the full --stack-size. After enough walks in a row that were not cut short,
+ * it drops to twice the deepest stack seen. A walk that is cut short lifts it again.
  */
 #pragma once
 
@@ -12,9 +13,10 @@
 #define WALKS_TO_LEARN_FROM 16
 
 struct copy_limit {
-	/* As the sampler was last told. 0 for all. */
+	/* The current limit, or 0 for the full size. */
 	uint32_t bytes;
 	uint32_t deepest;
+	/* Walks since the last one that was cut short. */
 	uint32_t walks;
 };
 

@@ -1,4 +1,4 @@
-/* Reads generated code from a running process, a page at a time, and remembers it briefly. */
+/* A page cache for JIT code that is read from a running process. */
 #pragma once
 
 #include <glib.h>
@@ -10,8 +10,8 @@ struct live_code {
 };
 
 /*
- * A page is read again once `epoch` has changed. If the process is gone by then, the old copy
- * serves. Returns how many of the leading bytes it read.
+ * A cached page is read again once `epoch` has changed. If the process is gone by then, the old
+ * copy is used. Returns the number of bytes read, which is short at the first unreadable page.
  */
 size_t live_code_read(struct live_code *code, int tid, uint64_t epoch, uint64_t address,
 		      void *buffer, size_t size);

@@ -27,7 +27,11 @@ void placements_add(GArray *placements, const struct mapping_event *mapping)
 	if (!mapping->binary->image)
 		return;
 	unspool_image_text(mapping->binary->image, &start, &end, &offset);
-	/* A program that is not position independent lies at its ELF addresses. */
+	/*
+	 * A non-PIE executable has no bias. It is recognised by a nonzero link address, with the
+	 * mapping less than 16 MiB above where that puts it. For any other file, a data mapping's
+	 * ELF address is assumed to equal its file offset.
+	 */
 	if (mapping->start - start + offset - mapping->offset < (uint64_t)(16 << 20) &&
 	    start - offset > 0x10000)
 		add_placement(placements, (struct placement){ mapping->binary, 0 });
@@ -39,6 +43,7 @@ void placements_add(GArray *placements, const struct mapping_event *mapping)
 						    (mapping->is_data ? 0 : start - offset) });
 }
 
+/* Compares a few evenly spaced blocks, as the text may be hundreds of megabytes. */
 static bool matches_file(int tid, uint64_t start, uint64_t end, int fd, uint64_t offset)
 {
 	size_t size = MIN(PROBE_SIZE, end - start);
@@ -65,6 +70,7 @@ void placements_find_original(const GArray *placements, int tid, struct mapping_
 		text += placement->bias;
 		start = MAX(mapping->start, text);
 		end = MIN(mapping->end, text_end + placement->bias);
+		/* The part of the mapping before the text, as far as the file has bytes for it. */
 		lead = MIN(start - mapping->start, offset);
 		if (start < end &&
 		    matches_file(tid, start, end, unspool_image_fd(placement->binary->image),

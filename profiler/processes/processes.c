@@ -2,7 +2,8 @@
 
 #include "profiler/processes/moved_code.h"
 
-#define LINGER_NS UINT64_C(2000000000)
+/* An exited thread is kept this long, for samples that follow its exit record. */
+#define KEEP_EXITED_NS UINT64_C(2000000000)
 #define MAX_CPUS 65536
 
 static size_t read_live_code(void *context, uint64_t address, void *buffer, size_t size)
@@ -13,7 +14,7 @@ static size_t read_live_code(void *context, uint64_t address, void *buffer, size
 			      address, buffer, size);
 }
 
-static void forget_program(struct process *process)
+static void clear_address_space(struct process *process)
 {
 	unspool_space_destroy(process->space);
 	live_code_clear(&process->code);
@@ -29,9 +30,9 @@ static size_t read_stopped(void *context, uint64_t address, void *buffer, size_t
 	return processes->read_memory(processes->context, address, buffer, size);
 }
 
-/* A copy of the parent's, or without one, empty. */
-static void set_space(struct process *process, const struct process *parent,
-		      const struct unspool_arch *arch)
+/* Replaces the address space with a copy of the parent's, or an empty one if `parent` is NULL. */
+static void reset_address_space(struct process *process, const struct process *parent,
+				const struct unspool_arch *arch)
 {
 	const struct processes *processes = process->owner;
 	struct unspool_space_options options = { sizeof(options),
@@ -40,7 +41,7 @@ static void set_space(struct process *process, const struct process *parent,
 						 processes->read_memory ? read_stopped : NULL };
 	enum unspool_error error;
 
-	forget_program(process);
+	clear_address_space(process);
 	process->placements = parent ? g_array_copy(parent->placements)
 				     : g_array_new(false, false, sizeof(struct placement));
 	process->has_image = parent && parent->has_image;
@@ -63,7 +64,7 @@ static struct process *add_process(struct processes *processes, uint32_t pid,
 	process->owner = processes;
 	if (pid == 0)
 		g_strlcpy(process->name, "swapper", NAME_SIZE);
-	set_space(process, parent, NULL);
+	reset_address_space(process, parent, NULL);
 	g_hash_table_insert(processes->by_pid, GUINT_TO_POINTER(pid), process);
 	return process;
 }
@@ -83,7 +84,7 @@ static void remove_thread(struct processes *processes, uint32_t tid)
 		return;
 	if (g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(process->pid)) == process)
 		g_hash_table_remove(processes->by_pid, GUINT_TO_POINTER(process->pid));
-	forget_program(process);
+	clear_address_space(process);
 	g_free(process);
 }
 
@@ -172,35 +173,35 @@ static void apply_name(struct processes *processes, const struct event *event)
 	if (event->pid == event->tid)
 		g_strlcpy(thread->process->name, thread->name, NAME_SIZE);
 	if (event->is_exec) {
-		/* Another thread's exec ends the first thread, and takes over its id. */
+		/* An exec in another thread kills the main thread, and takes over its tid. */
 		thread->exit_time = 0;
 		thread->last_stack = 0;
 		g_clear_pointer(&thread->callers, g_hash_table_unref);
 		g_array_set_size(thread->streams, 0);
-		set_space(thread->process, NULL, NULL);
+		reset_address_space(thread->process, NULL, NULL);
 	}
 }
 
 static void apply_mapping(struct processes *processes, const struct event *event)
 {
 	struct process *process = processes_thread(processes, event)->process;
-	struct mapping_event seen = event->mapping;
-	struct unspool_mapping mapping = { sizeof(mapping), seen.start, seen.end };
+	struct mapping_event reported = event->mapping;
+	struct unspool_mapping mapping = { sizeof(mapping), reported.start, reported.end };
 
-	if (seen.binary->image && !process->has_image &&
-	    unspool_image_arch(seen.binary->image) != unspool_space_arch(process->space))
-		set_space(process, NULL, unspool_image_arch(seen.binary->image));
-	process->has_image |= seen.binary->image != NULL;
-	if (!seen.binary->is_generated)
-		placements_add(process->placements, &seen);
+	if (reported.binary->image && !process->has_image &&
+	    unspool_image_arch(reported.binary->image) != unspool_space_arch(process->space))
+		reset_address_space(process, NULL, unspool_image_arch(reported.binary->image));
+	process->has_image |= reported.binary->image != NULL;
+	if (!reported.binary->is_generated)
+		placements_add(process->placements, &reported);
 	else if (processes->is_live)
-		placements_find_original(process->placements, (int)process->live_tid, &seen);
-	processes->code_epoch += seen.binary->is_generated;
-	mapping.offset = seen.offset;
-	mapping.image = seen.binary->image;
-	mapping.tag = seen.binary;
-	/* A failure leaves a hole, and stacks that reach it say so. */
-	if (!seen.is_data)
+		placements_find_original(process->placements, (int)process->live_tid, &reported);
+	processes->code_epoch += reported.binary->is_generated;
+	mapping.offset = reported.offset;
+	mapping.image = reported.binary->image;
+	mapping.tag = reported.binary;
+	/* On failure the range stays unmapped, and walks that reach it stop with "no mapping". */
+	if (!reported.is_data)
 		unspool_space_map(process->space, &mapping);
 }
 
@@ -217,7 +218,7 @@ void processes_reap(struct processes *processes, uint64_t time)
 		const struct thread *oldest = g_hash_table_lookup(
 			processes->threads, g_queue_peek_head(&processes->exited));
 
-		if (oldest && oldest->exit_time && oldest->exit_time + LINGER_NS > time)
+		if (oldest && oldest->exit_time && oldest->exit_time + KEEP_EXITED_NS > time)
 			break;
 		g_queue_pop_head(&processes->exited);
 		if (oldest && oldest->exit_time)
@@ -283,7 +284,7 @@ void processes_mark_binaries(const struct processes *processes, uint64_t time)
 	GHashTableIter at;
 	gpointer thread;
 
-	/* By threads, as a process whose id has been taken over is in no other table. */
+	/* Go through the threads, as `by_pid` lacks a process whose pid has been reused. */
 	for (g_hash_table_iter_init(&at, processes->threads);
 	     g_hash_table_iter_next(&at, NULL, &thread);) {
 		if (g_hash_table_add(done, ((struct thread *)thread)->process))

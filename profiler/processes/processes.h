@@ -12,20 +12,23 @@ struct process {
 	uint32_t pid;
 	char name[NAME_SIZE];
 	struct unspool_space *space;
-	/* Its threads, in the table or still in use. */
+	/* How many threads point to it. The last one frees it. */
 	unsigned references;
-	/* Some thread that is alive: the first may have exited. */
+	/* A live thread to read memory through, as the main thread may have exited. */
 	uint32_t live_tid;
 	const struct processes *owner;
-	/* Its first image has decided its architecture. */
+	/* An ELF file has been mapped. The first one decides the process's architecture. */
 	bool has_image;
+	/* It is a 32-bit process. */
 	bool is_narrow;
 	struct live_code code;
-	/* Of struct placement: where its files are, in case their code is copied to anonymous
-	 * memory. */
+	/* An array of struct placement: see moved_code.h. */
 	GArray *placements;
 	struct copy_limit copy_limit;
-	/* For whoever reads its mappings anew: when that may next happen, and how often it has. */
+	/*
+	 * The pipeline's backoff for rereading /proc/PID/maps: the earliest next time, and the
+	 * number of rereads so far.
+	 */
 	uint64_t next_resync;
 	unsigned resyncs;
 };
@@ -34,22 +37,26 @@ struct thread {
 	uint32_t tid;
 	char name[NAME_SIZE];
 	struct process *process;
-	/* When it exited, or 0. The kernel samples a thread a little longer than it reports it. */
+	/* When it exited, or 0. Samples can still arrive shortly after the exit record. */
 	uint64_t exit_time;
-	/* For each CPU, the descriptor that its samples are taken from. */
+	/* For each CPU, the perf event id whose samples are kept. See thread_is_sampled_twice(). */
 	GArray *streams;
-	/* For whoever turns samples into a profile: its id there, under this process name. */
+	/*
+	 * Its index in the profile's threads, or NOT_IN_PROFILE, and the process name that it was
+	 * entered with. A rename gives it a new entry. See pipeline/tally.c.
+	 */
 	uint32_t profile_id;
 	char profiled_process_name[NAME_SIZE];
-	/* Its waiting has been counted up to this time. */
+	/* Its off-CPU time is in the profile up to this time. */
 	uint64_t counted_until;
+	/* It is off the CPU: it left `waiting_cpu`, and `waiting_stack` is its stack's id. */
 	bool is_waiting;
 	uint32_t waiting_cpu;
 	uint32_t waiting_stack;
-	/* The stack that it had when it began to exit, or 0. */
+	/* Its stack's id at the start of its exit, or 0, and why that walk stopped. */
 	uint32_t last_stack;
 	enum unspool_stop last_stop;
-	/* For --stitch, or NULL. */
+	/* The frames that --stitch has seen in this thread, or NULL. */
 	GHashTable *callers;
 };
 
@@ -57,11 +64,11 @@ struct processes {
 	bool is_live;
 	GHashTable *by_pid;
 	GHashTable *threads;
-	/* Tids, oldest exit first. */
+	/* The tids of exited threads that are not freed yet, oldest first. */
 	GQueue exited;
-	/* Generated code is read anew when this changes. */
+	/* Incremented to invalidate every process's cached JIT code. */
 	uint64_t code_epoch;
-	/* For a target that is stopped, or NULL. */
+	/* Reads any memory of a stopped process or a core. NULL when sampling. */
 	unspool_read_function *read_memory;
 	void *context;
 };
@@ -74,8 +81,13 @@ void processes_apply(struct processes *processes, const struct event *event);
 void processes_reap(struct processes *processes, uint64_t time);
 /* Sets `used_at` in every binary that a process has mapped. */
 void processes_mark_binaries(const struct processes *processes, uint64_t time);
-/* The event's thread, which is made up if nothing has told of it. */
+/* The event's thread. It is created if no earlier event has mentioned it. */
 struct thread *processes_thread(struct processes *processes, const struct event *event);
-/* A thread that started during an attach may be followed twice. Says whether a sample is a twin. */
+/*
+ * Whether the sample is a duplicate, to be dropped. A thread that starts during an attach can
+ * inherit its creator's perf event and also get one of its own. On each CPU, only the event that
+ * delivered the first sample counts.
+ */
 bool thread_is_sampled_twice(struct thread *thread, const struct sample_event *sample);
+/* Whether the event's thread exists already, so that processes_thread would not create it. */
 bool processes_knows(const struct processes *processes, const struct event *event);

@@ -5,6 +5,7 @@
 #define PAGE_BITS 12
 #define LARGEST_FUNCTION (UINT64_C(64) << 20)
 #define MAX_BYTES ((size_t)256 << 20)
+/* The estimated overhead of an entry in `pages`. */
 #define BYTES_PER_PAGE 96
 /* A page that is reused all the time forgets its oldest functions. */
 #define MAX_IN_PAGE 2048
@@ -75,7 +76,7 @@ struct generated_function *code_table_find(const struct code_table *table, uint6
 			continue;
 		if (function->time <= time)
 			return function;
-		/* A runtime may tell of its code long after it first ran. */
+		/* A runtime may report a function long after it first ran. */
 		earliest = function;
 	}
 	return earliest;

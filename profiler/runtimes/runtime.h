@@ -1,12 +1,12 @@
 /*
- * What the profiler knows of a language's runtime, or of a convention that several share. Each has
- * a folder here, and does some of four things:
+ * The interface to a language runtime (Go), or to a convention that several share (perf maps,
+ * jitdump). Each has a folder here, and does some of four things:
  *
- *  - It detects itself in a process, from that process's mappings.
- *  - It has more than the stack captured with each sample. That runs in the kernel, so it is a
- * header in the same folder, which sources/bpf/snapshot.h calls.
- *  - It merges its own functions into the native walk, in place of addresses in generated code.
- *  - It names addresses in binaries that it has built.
+ *  - Detects itself in a process, from that process's mappings.
+ *  - Has extra memory captured with each sample. That runs in BPF, so it is not a hook below but
+ *    a header in the same folder, which sources/bpf/snapshot.h calls.
+ *  - Supplies the names of JIT functions.
+ *  - Names addresses in the binaries that its compiler built.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 #include "profiler/runtimes/code_table.h"
 #include "report/model/profile.h"
 
-/* What to tell the user to do. Either may be NULL. */
+/* Hints for the user: how to get JIT code named, and unwound. Either may be NULL. */
 struct advice {
 	const char *for_names;
 	const char *for_whole_stacks;
@@ -23,12 +23,12 @@ struct advice {
 /* Any function may be NULL. `state` is the runtime's own, for one process. */
 struct runtime {
 	/*
-	 * Sees each mapping as soon as it is heard of, with its binary. `*state` is NULL until this
-	 * sets it. Returns whether `read_code_names` has something new to read.
+	 * Called for each mapping as it arrives, before events are sorted, with its binary open.
+	 * `*state` is NULL until this sets it. Returns whether to call `read_code_names` now.
 	 */
 	bool (*detect)(void **state, const struct event *mapping, bool is_live);
 	void (*free_state)(void *state);
-	/* Adds the generated functions that are new. `is_last` if the process will tell no more. */
+	/* Adds the JIT functions since the last call. With `is_last`, no more are waited for. */
 	void (*read_code_names)(void *state, struct code_table *code, bool is_last);
 	struct advice (*advise)(const void *state);
 

@@ -6,20 +6,23 @@
 #include "report/model/pair_table.h"
 
 #define UPDATE_INTERVAL_NS (20 * NS_PER_MS)
-/* A mapping is heard of before its process is, so a new process is not yet among the known ones. */
-#define SHORTEST_LIFE_NS (2 * NS_PER_SECOND)
-/* Even a runtime that names its code leaves out a few stubs. */
-#define NOTABLE_MISSES 20
+/*
+ * Mappings reach us before events are sorted, so a new process is not in the process table yet. It
+ * is not taken to have exited until this long after we first saw it.
+ */
+#define NEW_PROCESS_GRACE_NS (2 * NS_PER_SECOND)
+/* Even a runtime that names its code leaves out a few stubs, so this many give no warning. */
+#define TOLERATED_MISSES 20
 #define GENERAL_ADVICE "Have its runtime write /tmp/perf-PID.map, or a jitdump file"
 
 /* A process in which a runtime was detected, or generated code was sampled. */
-struct host {
-	uint64_t heard_at;
+struct jit_process {
+	uint64_t first_seen_at;
 	struct code_table code;
-	/* From an address to its location, which waits for a name. */
+	/* From each sampled address that has no name yet to its location id. */
 	GHashTable *unnamed;
 	/* How many functions `code` had when those were last looked up. */
-	guint count_when_tried;
+	guint count_at_last_lookup;
 	bool is_sampled;
 	/* For each of the known runtimes, its state or NULL. */
 	void *states[];
@@ -28,24 +31,24 @@ struct host {
 struct runtimes {
 	bool is_live;
 	size_t count;
-	GHashTable *hosts;
+	GHashTable *by_pid;
 	uint64_t updated_at;
 	/* Of static strings, each once. */
 	GPtrArray *advice_for_names;
 	GPtrArray *advice_for_stacks;
 };
 
-static void host_free(gpointer pointer)
+static void jit_process_free(gpointer pointer)
 {
-	struct host *host = pointer;
+	struct jit_process *process = pointer;
 
 	for (size_t i = 0; known_runtimes[i]; i++) {
-		if (host->states[i])
-			known_runtimes[i]->free_state(host->states[i]);
+		if (process->states[i])
+			known_runtimes[i]->free_state(process->states[i]);
 	}
-	code_table_clear(&host->code);
-	g_hash_table_unref(host->unnamed);
-	g_free(host);
+	code_table_clear(&process->code);
+	g_hash_table_unref(process->unnamed);
+	g_free(process);
 }
 
 struct runtimes *runtimes_new(bool is_live)
@@ -55,7 +58,7 @@ struct runtimes *runtimes_new(bool is_live)
 	runtimes->is_live = is_live;
 	while (known_runtimes[runtimes->count])
 		runtimes->count++;
-	runtimes->hosts = g_hash_table_new_full(NULL, NULL, NULL, host_free);
+	runtimes->by_pid = g_hash_table_new_full(NULL, NULL, NULL, jit_process_free);
 	runtimes->advice_for_names = g_ptr_array_new();
 	runtimes->advice_for_stacks = g_ptr_array_new();
 	return runtimes;
@@ -63,52 +66,53 @@ struct runtimes *runtimes_new(bool is_live)
 
 void runtimes_free(struct runtimes *runtimes)
 {
-	g_hash_table_unref(runtimes->hosts);
+	g_hash_table_unref(runtimes->by_pid);
 	g_ptr_array_unref(runtimes->advice_for_names);
 	g_ptr_array_unref(runtimes->advice_for_stacks);
 	g_free(runtimes);
 }
 
-static struct host *host_of(struct runtimes *runtimes, uint32_t pid)
+static struct jit_process *get_jit_process(struct runtimes *runtimes, uint32_t pid)
 {
-	struct host *host = g_hash_table_lookup(runtimes->hosts, GUINT_TO_POINTER(pid));
+	struct jit_process *process = g_hash_table_lookup(runtimes->by_pid, GUINT_TO_POINTER(pid));
 
-	if (!host) {
-		host = g_malloc0(sizeof(*host) + runtimes->count * sizeof(void *));
-		host->heard_at = monotonic_ns();
-		host->unnamed = pair_table_new();
-		code_table_init(&host->code);
-		g_hash_table_insert(runtimes->hosts, GUINT_TO_POINTER(pid), host);
+	if (!process) {
+		process = g_malloc0(sizeof(*process) + runtimes->count * sizeof(void *));
+		process->first_seen_at = monotonic_ns();
+		process->unnamed = pair_table_new();
+		code_table_init(&process->code);
+		g_hash_table_insert(runtimes->by_pid, GUINT_TO_POINTER(pid), process);
 	}
-	return host;
+	return process;
 }
 
 void runtimes_detect(struct runtimes *runtimes, const struct event *mapping)
 {
-	struct host *host = g_hash_table_lookup(runtimes->hosts, GUINT_TO_POINTER(mapping->pid));
+	struct jit_process *process =
+		g_hash_table_lookup(runtimes->by_pid, GUINT_TO_POINTER(mapping->pid));
 
 	for (size_t i = 0; known_runtimes[i]; i++) {
 		const struct runtime *runtime = known_runtimes[i];
-		void *state = host ? host->states[i] : NULL;
-		bool has_news =
+		void *state = process ? process->states[i] : NULL;
+		bool should_read =
 			runtime->detect && runtime->detect(&state, mapping, runtimes->is_live);
 
 		if (!state)
 			continue;
-		host = host_of(runtimes, mapping->pid);
-		host->states[i] = state;
-		if (has_news && runtime->read_code_names)
-			runtime->read_code_names(state, &host->code, false);
+		process = get_jit_process(runtimes, mapping->pid);
+		process->states[i] = state;
+		if (should_read && runtime->read_code_names)
+			runtime->read_code_names(state, &process->code, false);
 	}
 }
 
-static struct advice advice_for(const struct host *host)
+static struct advice advice_for(const struct jit_process *process)
 {
 	for (size_t i = 0; known_runtimes[i]; i++) {
 		struct advice advice = { 0 };
 
-		if (host->states[i] && known_runtimes[i]->advise)
-			advice = known_runtimes[i]->advise(host->states[i]);
+		if (process->states[i] && known_runtimes[i]->advise)
+			advice = known_runtimes[i]->advise(process->states[i]);
 		if (advice.for_names)
 			return advice;
 	}
@@ -129,13 +133,13 @@ static void set_name(struct profile *profile, uint32_t location, const char *nam
 uint32_t runtimes_locate(struct runtimes *runtimes, struct profile *profile, uint32_t pid,
 			 uint32_t binary, uint64_t address, uint64_t time)
 {
-	struct host *host = host_of(runtimes, pid);
-	struct generated_function *function = code_table_find(&host->code, address, time);
+	struct jit_process *process = get_jit_process(runtimes, pid);
+	struct generated_function *function = code_table_find(&process->code, address, time);
 	uint32_t id;
 
-	if (!host->is_sampled)
-		add_once(runtimes->advice_for_stacks, advice_for(host).for_whole_stacks);
-	host->is_sampled = true;
+	if (!process->is_sampled)
+		add_once(runtimes->advice_for_stacks, advice_for(process).for_whole_stacks);
+	process->is_sampled = true;
 	if (function && !function->location) {
 		function->location =
 			profile_add_location(profile, LOCATION_GENERATED, binary, function->start) +
@@ -144,46 +148,49 @@ uint32_t runtimes_locate(struct runtimes *runtimes, struct profile *profile, uin
 	}
 	if (function)
 		return function->location - 1;
-	if (pair_table_find(host->unnamed, address, &id))
+	if (pair_table_find(process->unnamed, address, &id))
 		return id;
-	return pair_table_add(host->unnamed, address,
+	return pair_table_add(process->unnamed, address,
 			      profile_add_location(profile, LOCATION_GENERATED, binary, address));
 }
 
-/* With `is_last`, an address that still has no name takes that of its memory, such as [anonymous].
+/*
+ * Reads new JIT names, and applies them to the unnamed locations. With `is_last`, a location that
+ * still has none is named after its mapping, such as [anonymous].
  */
-static void name_waiting(struct runtimes *runtimes, struct host *host, struct profile *profile,
-			 bool is_last)
+static void resolve_unnamed(struct runtimes *runtimes, struct jit_process *process,
+			    struct profile *profile, bool is_last)
 {
 	GHashTableIter at;
 	gpointer address;
 	unsigned misses = 0;
 
 	for (size_t i = 0; known_runtimes[i]; i++) {
-		if (host->states[i] && known_runtimes[i]->read_code_names)
-			known_runtimes[i]->read_code_names(host->states[i], &host->code, is_last);
+		if (process->states[i] && known_runtimes[i]->read_code_names)
+			known_runtimes[i]->read_code_names(process->states[i], &process->code,
+							   is_last);
 	}
-	if (!is_last && host->count_when_tried == host->code.functions->len)
+	if (!is_last && process->count_at_last_lookup == process->code.functions->len)
 		return;
-	host->count_when_tried = host->code.functions->len;
-	for (g_hash_table_iter_init(&at, host->unnamed);
+	process->count_at_last_lookup = process->code.functions->len;
+	for (g_hash_table_iter_init(&at, process->unnamed);
 	     g_hash_table_iter_next(&at, &address, NULL);) {
 		const struct generated_function *function =
-			code_table_find(&host->code, GPOINTER_TO_SIZE(address), 0);
-		g_autofree char *memory = NULL;
+			code_table_find(&process->code, GPOINTER_TO_SIZE(address), 0);
+		g_autofree char *mapping_name = NULL;
 		uint32_t id;
 
 		if (!function && !is_last)
 			continue;
-		pair_table_find(host->unnamed, GPOINTER_TO_SIZE(address), &id);
-		memory = g_path_get_basename(
+		pair_table_find(process->unnamed, GPOINTER_TO_SIZE(address), &id);
+		mapping_name = g_path_get_basename(
 			profile_binary(profile, profile_location(profile, id)->binary)->path);
-		set_name(profile, id, function ? function->name : memory);
+		set_name(profile, id, function ? function->name : mapping_name);
 		misses += !function;
 		g_hash_table_iter_remove(&at);
 	}
-	if (misses > (host->code.functions->len ? NOTABLE_MISSES : 0))
-		add_once(runtimes->advice_for_names, advice_for(host).for_names);
+	if (misses > (process->code.functions->len ? TOLERATED_MISSES : 0))
+		add_once(runtimes->advice_for_names, advice_for(process).for_names);
 }
 
 void runtimes_update(struct runtimes *runtimes, struct profile *profile, GHashTable *processes)
@@ -195,13 +202,13 @@ void runtimes_update(struct runtimes *runtimes, struct profile *profile, GHashTa
 	if (now - runtimes->updated_at < UPDATE_INTERVAL_NS)
 		return;
 	runtimes->updated_at = now;
-	for (g_hash_table_iter_init(&at, runtimes->hosts);
+	for (g_hash_table_iter_init(&at, runtimes->by_pid);
 	     g_hash_table_iter_next(&at, &pid, &value);) {
-		struct host *host = value;
+		struct jit_process *process = value;
 		bool is_gone = !g_hash_table_contains(processes, pid) &&
-			       now - host->heard_at > SHORTEST_LIFE_NS;
+			       now - process->first_seen_at > NEW_PROCESS_GRACE_NS;
 
-		name_waiting(runtimes, host, profile, is_gone);
+		resolve_unnamed(runtimes, process, profile, is_gone);
 		if (is_gone)
 			g_hash_table_iter_remove(&at);
 	}
@@ -212,10 +219,10 @@ void runtimes_settle(struct runtimes *runtimes, struct profile *profile)
 	GHashTableIter at;
 	gpointer value;
 
-	for (g_hash_table_iter_init(&at, runtimes->hosts);
+	for (g_hash_table_iter_init(&at, runtimes->by_pid);
 	     g_hash_table_iter_next(&at, NULL, &value);) {
-		if (g_hash_table_size(((struct host *)value)->unnamed))
-			name_waiting(runtimes, value, profile, true);
+		if (g_hash_table_size(((struct jit_process *)value)->unnamed))
+			resolve_unnamed(runtimes, value, profile, true);
 	}
 }
 
@@ -224,9 +231,9 @@ void runtimes_forget_locations(struct runtimes *runtimes)
 	GHashTableIter at;
 	gpointer value;
 
-	for (g_hash_table_iter_init(&at, runtimes->hosts);
+	for (g_hash_table_iter_init(&at, runtimes->by_pid);
 	     g_hash_table_iter_next(&at, NULL, &value);) {
-		GArray *functions = ((struct host *)value)->code.functions;
+		GArray *functions = ((struct jit_process *)value)->code.functions;
 
 		for (guint i = 0; i < functions->len; i++)
 			g_array_index(functions, struct generated_function, i).location = 0;

@@ -1,4 +1,4 @@
-/* Runs every runtime for every process. The rest of the profiler calls only this. */
+/* Dispatches to the runtimes of runtime.h, and keeps their state for each process. */
 #pragma once
 
 #include "profiler/binaries/binary.h"
@@ -9,18 +9,21 @@ struct runtimes;
 struct runtimes *runtimes_new(bool is_live);
 void runtimes_free(struct runtimes *runtimes);
 
-/* As soon as a mapping's binary is open, while the process and its files are still there. */
+/* Call it as soon as a mapping's binary is open, while the process and its files still exist. */
 void runtimes_detect(struct runtimes *runtimes, const struct event *mapping);
-/* The location of generated code at that time. `binary` is its memory's id in the profile. */
+/*
+ * The profile's location id for the JIT code at `address` at `time`. Its name may come later.
+ * `binary` is the profile's id for the mapping, such as [anonymous].
+ */
 uint32_t runtimes_locate(struct runtimes *runtimes, struct profile *profile, uint32_t pid,
 			 uint32_t binary, uint64_t address, uint64_t time);
-/* Reads the names that are new. `processes` has a key for each pid that is still of use. */
+/* Reads new JIT names, and drops the state of processes whose pid is not a key of `processes`. */
 void runtimes_update(struct runtimes *runtimes, struct profile *profile, GHashTable *processes);
-/* Gives up on the locations that have no names yet. */
+/* Reads names once more. Locations that still have none are named after their mapping. */
 void runtimes_settle(struct runtimes *runtimes, struct profile *profile);
-/* After runtimes_settle: what follows goes to another profile. */
+/* Call it after runtimes_settle, when switching to a new profile. */
 void runtimes_forget_locations(struct runtimes *runtimes);
-/* Says which flags would have given names, and if some stacks were cut, more whole stacks. */
+/* Prints the runtime flags that would name JIT code, and if `were_cut`, would help to unwind it. */
 void runtimes_report(const struct runtimes *runtimes, bool were_cut);
 
 /* As in struct runtime, for whichever knows the address. */

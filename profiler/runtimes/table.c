@@ -1,4 +1,4 @@
-/* Each is defined in its own folder. */
+/* The list of runtimes. Each is defined in its own folder. */
 #include "profiler/runtimes/runtime.h"
 
 extern const struct runtime go_runtime, jitdump_runtime, perf_map_runtime;

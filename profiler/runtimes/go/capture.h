@@ -1,20 +1,24 @@
 /*
- * For the BPF program. A Go thread has two stacks: its goroutine's and the system's. This sends the
- * goroutine's, and the runtime's records that lead from one to the other (a `g` for each stack, and
- * the thread's `m`), which unwind/runtimes/go reads.
+ * For the BPF program. A Go thread runs on two stacks: its goroutine's, and the system stack
+ * (g0's). This copies the goroutine's stack, and the runtime structures that unwind/runtimes/go
+ * needs to cross from one to the other:
+ *
+ *   r14 or TLS -> g         the current one: the goroutine's, g0, or the signal handler's
+ *   g.m        -> m         the thread
+ *   m.g0       -> g         the system stack's bounds and saved sp
+ *   m.curg     -> g         the goroutine's
  */
 #pragma once
 
 #include "profiler/bpf/copier.h"
 
-/* How much to take from the top of a goroutine's stack if g.sched.sp is not set, as in a vDSO call.
- */
+/* How much of the top of a goroutine's stack to copy if g.sched.sp is unset, as in a vDSO call. */
 #define GO_BLIND_COPY 16384
-/* m.curg is one of these words, by version. */
+/* m.curg is one of words 18 to 28 of the `m`, depending on the Go version. */
 #define GO_FIRST_CANDIDATE 18
 #define GO_THREAD_WORDS 29
 
-/* The start of a `g`. */
+/* The start of runtime.g: stack.lo, stack.hi, four other words, m, sched.sp and sched.pc. */
 struct go_g {
 	__u64 low;
 	__u64 high;
@@ -24,6 +28,7 @@ struct go_g {
 	__u64 saved_pc;
 };
 
+/* Copies of m.g0, m.curg and the start of the `m`. */
 struct go_capture {
 	struct go_g system;
 	struct go_g goroutine;
@@ -35,12 +40,13 @@ static __always_inline bool go_stack_holds(const struct go_g *g, __u64 sp)
 	return sp >= g->low && sp < g->high;
 }
 
+/* Reads g.m. */
 VERIFIED_ONCE __u64 go_thread_of(__u64 g)
 {
 	return read_word(g + __builtin_offsetof(struct go_g, thread));
 }
 
-/* g.m.g0.m is g.m again, which other memory is most unlikely to mimic. */
+/* In a real `g`, g.m.g0.m == g.m, which other memory is very unlikely to satisfy. */
 VERIFIED_ONCE int is_go_g(__u64 g)
 {
 	__u64 thread = go_thread_of(g);
@@ -48,6 +54,7 @@ VERIFIED_ONCE int is_go_g(__u64 g)
 	return thread && go_thread_of(read_word(thread)) == thread;
 }
 
+/* Reads a structure into `record`, and adds it to the snapshot too. */
 static __always_inline void go_take(struct copier *copier, __u64 address, void *record, __u32 size)
 {
 	bpf_probe_read_user(record, size, (void *)address);
@@ -63,6 +70,7 @@ VERIFIED_ONCE int go_copy_records(struct copier *copier, struct go_capture *go, 
 	copy(copier, g, g + sizeof(struct go_g));
 	go_take(copier, thread, go->thread, sizeof(go->thread));
 	go_take(copier, go->thread[0], &go->system, sizeof(struct go_g));
+	/* m.curg is the first candidate that points to a `g` of this `m`. */
 	for (int i = GO_FIRST_CANDIDATE; i < GO_THREAD_WORDS; i++) {
 		if (go_thread_of(go->thread[i]) == thread) {
 			go_take(copier, go->thread[i], &go->goroutine, sizeof(struct go_g));
@@ -72,7 +80,10 @@ VERIFIED_ONCE int go_copy_records(struct copier *copier, struct go_capture *go, 
 	return 0;
 }
 
-/* `g` is r14. Returns the stack pointer from which the system stack is still to be copied. */
+/*
+ * `g` is the value of r14, where Go code keeps it. Returns the stack pointer from which the caller
+ * should copy the system stack: g0's saved one if `sp` is on the goroutine's stack, else `sp`.
+ */
 static __always_inline __u64 go_capture(struct copier *copier, struct go_capture *go,
 					struct task_struct *task, __u64 sp, __u64 g)
 {
@@ -80,7 +91,7 @@ static __always_inline __u64 go_capture(struct copier *copier, struct go_capture
 	__u64 start;
 
 	go->system.high = go->goroutine.high = 0;
-	/* C and assembly may use r14, but the thread's last word of TLS always has the `g`. */
+	/* C and assembly may clobber r14, but the TLS slot at %fs:-8 always holds the `g`. */
 	if (!is_go_g(g))
 		g = read_word(BPF_CORE_READ(task, thread.fsbase) - 8);
 	if (is_go_g(g))

@@ -1,5 +1,4 @@
-/* Go names its own functions: even a stripped program has a table of them, with lines and inlining.
- */
+/* Names Go code from .gopclntab, which has functions, lines and inlining even when stripped. */
 #include "profiler/runtimes/runtime.h"
 
 static void add_line(void *lines, const struct unspool_source *source)

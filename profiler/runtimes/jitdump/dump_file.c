@@ -7,6 +7,7 @@
 #define DUMP_HAS_CPU_TICKS 1
 #define LONGEST_DUMP_NAME 4096
 
+/* JIT_CODE_LOAD and JIT_CODE_MOVE, in perf's jitdump specification. */
 enum { DUMP_LOAD, DUMP_MOVE };
 
 struct dump_header {

@@ -8,10 +8,10 @@
 /* A zeroed one has read nothing. */
 struct jit_dump {
 	off_t offset;
-	/* Its times are in a CPU's ticks. */
+	/* Its timestamps are CPU ticks (JITDUMP_FLAGS_ARCH_TIMESTAMP), not CLOCK_MONOTONIC. */
 	bool has_foreign_clock;
 	bool is_damaged;
 };
 
-/* Adds the whole records that are new. `time` stands in for times that are of no use. */
+/* Adds the complete records since the last call. `time` replaces timestamps that are CPU ticks. */
 void jit_dump_read(struct jit_dump *dump, int fd, uint64_t time, struct code_table *table);

@@ -1,4 +1,7 @@
-/* A JIT that writes jit-PID.dump maps that file as executable, so that profilers hear of it. */
+/*
+ * Names JIT code from jit-PID.dump. The JIT maps that file as executable, so that profilers learn
+ * its path from a mapping event.
+ */
 #include <unistd.h>
 
 #include "profiler/base/clock.h"

@@ -7,13 +7,16 @@
 
 #define PERF_MAP_TAIL 64
 
-/* Lines of "START SIZE NAME". A zeroed one has read nothing. */
+/* The read position in a file of "START SIZE NAME" lines. A zeroed one has read nothing. */
 struct perf_map {
 	off_t offset;
-	/* The bytes before `offset`, which show whether the file has been written anew. */
+	/* The bytes just before `offset`. If they change, the file has been rewritten. */
 	char tail[PERF_MAP_TAIL];
 };
 
-/* Adds the whole lines that are new, as of `time`. At the end, a line needs no newline. */
+/*
+ * Adds the complete lines since the last call, as functions that existed by `time`. With `is_last`,
+ * the final line needs no newline.
+ */
 void perf_map_read(struct perf_map *map, int fd, uint64_t time, bool is_last,
 		   struct code_table *table);

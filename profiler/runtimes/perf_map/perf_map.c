@@ -1,4 +1,4 @@
-/* Any process with generated code may name it in /tmp/perf-PID.map. */
+/* Names JIT code from /tmp/perf-PID.map, which any process may write. */
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -7,10 +7,10 @@
 #include "profiler/runtimes/runtime.h"
 #include "profiler/target/proc.h"
 
-/* Files' times and processes' start times are both coarse. */
+/* File modification times and process start times are both coarse. */
 #define CLOCK_SLACK_NS (50 * NS_PER_MS)
 
-/* The runtimes that write a map on request, by how the name of one of their files begins. */
+/* Runtimes that can write a map, each recognised by the prefix of a mapped file's name. */
 static const struct {
 	const char *file;
 	struct advice advice;
@@ -28,29 +28,32 @@ static const struct {
 
 struct state {
 	struct advice advice;
-	/* The rest is set up with the process's first generated code. */
+	/* The rest is set at the process's first mapping of JIT code. */
 	char *path;
 	int root;
-	/* Nanoseconds since 1970. An older file belongs to an earlier process with this id. */
+	/*
+	 * The process's start, in ns since 1970. An older map is of an earlier process with this
+	 * pid.
+	 */
 	uint64_t started_at;
 	struct stat last_read;
 	struct perf_map map;
 };
 
-static struct state *state_in(void **slot)
+static struct state *get_or_create_state(void **slot)
 {
 	static const struct state fresh = { .root = OUR_ROOT };
 
 	return *slot ?: (*slot = g_memdup2(&fresh, sizeof(fresh)));
 }
 
-/* The file has the process's id as the process sees it, and is in that process's /tmp. */
+/* In a container, the map is in the container's /tmp, and is named by the pid in there. */
 static void find_map(struct state *state, const struct event *mapping, bool is_live)
 {
-	uint64_t own_pid = is_live ? status_field((int)mapping->pid, "NSpid") : 0, ticks;
+	uint64_t namespace_pid = is_live ? status_field((int)mapping->pid, "NSpid") : 0, ticks;
 
-	state->path =
-		g_strdup_printf("/tmp/perf-%" G_GUINT64_FORMAT ".map", own_pid ?: mapping->pid);
+	state->path = g_strdup_printf("/tmp/perf-%" G_GUINT64_FORMAT ".map",
+				      namespace_pid ?: mapping->pid);
 	if (is_live)
 		state->root = root_open(mapping->tid);
 	if (is_live && stat_fields((int)mapping->pid, 0, STAT_START_TIME, 1, &ticks))
@@ -64,11 +67,11 @@ static bool detect(void **slot, const struct event *event, bool is_live)
 
 	for (size_t i = 0; base && i < G_N_ELEMENTS(writers); i++) {
 		if (g_str_has_prefix(base + 1, writers[i].file))
-			state_in(slot)->advice = writers[i].advice;
+			get_or_create_state(slot)->advice = writers[i].advice;
 	}
-	/* [vsyscall] and [vectors] are the kernel's. */
+	/* [vsyscall] and [vectors] are the kernel's pages, not JIT code. */
 	if (!event->mapping.binary->is_generated || g_str_has_prefix(path, "[v") ||
-	    state_in(slot)->path)
+	    get_or_create_state(slot)->path)
 		return false;
 	find_map(*slot, event, is_live);
 	return true;
@@ -95,7 +98,7 @@ static void read_code_names(void *context, struct code_table *code, bool is_last
 	    timespec_ns(status.st_mtim) + CLOCK_SLACK_NS >= state->started_at &&
 	    (is_last || status.st_size != state->last_read.st_size ||
 	     timespec_ns(status.st_mtim) != timespec_ns(state->last_read.st_mtim))) {
-		/* The lines have no times. The last write to the file is the best bound on them. */
+		/* Lines have no timestamps, so the file's mtime is the best upper bound. */
 		uint64_t written_at =
 			timespec_ns(status.st_mtim) - (clock_ns(CLOCK_REALTIME) - monotonic_ns());
 
