@@ -1,3 +1,4 @@
+/* The entry point, which dispatches to a subcommand. */
 #include <errno.h>
 #include <locale.h>
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #include "report/model/merge.h"
 
 struct inputs {
-	/* As they were typed. */
+	/* The options' text, not yet parsed. */
 	char **pids;
 	char **tids;
 	char *from;
@@ -20,13 +20,13 @@ struct inputs {
 	struct filter filter;
 	struct pipeline_options pipeline;
 	bool needs_timeline;
-	/* Of every perf.data that was unwound. */
+	/* Totals over every perf.data that was unwound. */
 	struct summary summary;
 };
 
 void inputs_add_options(struct inputs *inputs, struct command_line *line);
 void inputs_clear(struct inputs *inputs);
-/* Once the options are parsed. */
+/* Call it after command_line_parse: converts and validates the options. */
 bool inputs_check(struct inputs *inputs, GError **error);
 /* Merges and filters the files. "-" is stdin. */
 struct profile *inputs_read(struct inputs *inputs, char **paths, GError **error);

@@ -28,7 +28,10 @@ static bool takes_value(const struct command_line *line, const char *argument)
 	return false;
 }
 
-/* GOption does not take "-F99", which users of perf type, and it looks past a command's name. */
+/*
+ * Separates options from operands, and splits "-F99" into "-F" and "99". GOption does not accept
+ * that form, which perf's users type, and it would parse the options of the command to be run.
+ */
 static void split_arguments(const struct command_line *line, char **arguments,
 			    GStrvBuilder *options, GStrvBuilder *operands)
 {

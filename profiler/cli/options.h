@@ -9,7 +9,7 @@
 
 #define EXIT_USAGE 2
 
-/* Entries for GOption. Values stay as the bytes that were typed, whatever the locale. */
+/* Initialisers of a GOptionEntry. The FILENAME types keep GLib from converting values by locale. */
 #define FLAG_OPTION(name, letter, target, help)                        \
 	{                                                              \
 		name, letter, 0, G_OPTION_ARG_NONE, target, help, NULL \
@@ -54,7 +54,10 @@ bool parse_time(const char *option, const char *text, uint64_t *ns_ret, GError *
 bool parse_ids(const char *option, char **texts, GArray *ids, GError **error);
 bool parse_method(const char *text, enum unspool_method *ret, GError **error);
 
-/* How frames are shown. */
+/*
+ * Each group of options below has `_add` to register it, `_read` to convert it after parsing, and
+ * `_clear` to free it. This one says how frames are shown.
+ */
 struct view_arguments {
 	gboolean no_inline;
 	gboolean lines;

@@ -18,7 +18,7 @@ static bool fail_to_write(const char *path, int cause, GError **error)
 		    g_strerror(cause), cure);
 }
 
-/* /dev/stdout and its kin lead to a file that someone holds open, which must not be replaced. */
+/* /dev/stdout and /dev/fd/N may lead to a regular file that is open, and must not be replaced. */
 static bool is_written_directly(const char *path)
 {
 	struct stat status;
@@ -46,7 +46,7 @@ bool output_file_check(const char *path, GError **error)
 	return can_write;
 }
 
-/* How much of a path leaves room for an ending. */
+/* How much of `path` to keep, so that its last component plus ".XXXXXX" fits in NAME_MAX. */
 static size_t stem_limit(const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -54,9 +54,9 @@ static size_t stem_limit(const char *path)
 	return (slash ? (size_t)(slash - path) : 0) + NAME_MAX - strlen(".XXXXXX");
 }
 
-static FILE *open_beside(struct output_file *file)
+static FILE *open_temporary(struct output_file *file)
 {
-	struct stat earlier;
+	struct stat previous;
 	int fd;
 
 	file->destination = realpath(file->path, NULL);
@@ -66,7 +66,8 @@ static FILE *open_beside(struct output_file *file)
 		"%.*s.XXXXXX", (int)MIN(strlen(file->destination), stem_limit(file->destination)),
 		file->destination);
 	fd = g_mkstemp_full(file->temporary, O_WRONLY | O_CLOEXEC,
-			    stat(file->path, &earlier) == 0 ? (int)(earlier.st_mode & 0777) : 0666);
+			    stat(file->path, &previous) == 0 ? (int)(previous.st_mode & 0777)
+							     : 0666);
 	if (fd >= 0)
 		return fdopen(fd, "w");
 	g_clear_pointer(&file->temporary, g_free);
@@ -79,7 +80,7 @@ bool output_file_open(struct output_file *file, const char *path, GError **error
 	if (strcmp(path, "-") == 0)
 		file->stream = stdout;
 	else
-		file->stream = is_written_directly(path) ? fopen(path, "ae") : open_beside(file);
+		file->stream = is_written_directly(path) ? fopen(path, "ae") : open_temporary(file);
 	return file->stream || fail_to_write(path, errno, error);
 }
 

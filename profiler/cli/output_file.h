@@ -1,4 +1,6 @@
-/* A file that is written beside its final place, so that a failure leaves an earlier one whole. */
+/*
+ * Writes an output to a temporary file and renames it, so that a failure keeps the previous file.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -11,7 +13,10 @@ struct output_file {
 	/* Both NULL for stdout, a device or a pipe, which are written directly. */
 	char *temporary;
 	char *destination;
-	/* The file is in its place already, and `temporary`, if set, holds the earlier one. */
+	/*
+	 * output_file_show has put it at `destination`. `temporary`, if set, is now the previous
+	 * file.
+	 */
 	bool is_shown;
 	/* The errno value of the first write that failed. */
 	int failure;
@@ -21,9 +26,9 @@ struct output_file {
 bool output_file_check(const char *path, GError **error);
 
 bool output_file_open(struct output_file *file, const char *path, GError **error);
-/* Flushes, and puts an unfinished file in its place, where it outlasts a kill. */
+/* Flushes, and moves the unfinished file to its destination, so that it survives a SIGKILL. */
 bool output_file_show(struct output_file *file);
-/* Flushes, and puts the finished file in its place. */
+/* Flushes, and moves the finished file to its destination. */
 bool output_file_publish(struct output_file *file, GError **error);
-/* Unless the file was published, the earlier one is in its place again. */
+/* Restores the previous file, if there was one, unless the new one was published. */
 void output_file_close(struct output_file *file);

@@ -128,7 +128,7 @@ bool outputs_begin(struct outputs *outputs, struct profile *profile, GError **er
 
 bool outputs_update(struct outputs *outputs, struct profile *profile)
 {
-	bool needs_past = false, is_written = true;
+	bool must_keep_timeline = false, is_written = true;
 
 	for (guint i = 0; i < outputs->list->len; i++) {
 		struct output *output = output_at(outputs, i);
@@ -137,12 +137,13 @@ bool outputs_update(struct outputs *outputs, struct profile *profile)
 			capture_writer_update(output->writer);
 			is_written &= output_file_show(&output->file);
 		} else {
-			needs_past |= output->format->needs_timeline;
+			must_keep_timeline |= output->format->needs_timeline;
 		}
 	}
-	if (!needs_past)
+	/* These samples are on disk now. Drop them from memory unless another format needs them. */
+	if (!must_keep_timeline)
 		g_array_set_size(profile->timeline, 0);
-	for (guint i = 0; !needs_past && i < outputs->list->len; i++) {
+	for (guint i = 0; !must_keep_timeline && i < outputs->list->len; i++) {
 		if (output_at(outputs, i)->writer)
 			capture_writer_rewind(output_at(outputs, i)->writer);
 	}

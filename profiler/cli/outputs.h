@@ -16,7 +16,7 @@ struct output {
 
 struct outputs {
 	GArray *list;
-	/* From a --format that waits for its -o. */
+	/* Set by --format, for the next -o. */
 	const struct format *next_format;
 };
 
@@ -24,12 +24,12 @@ struct outputs {
 void outputs_add_options(struct outputs *outputs, struct command_line *line);
 void outputs_clear(struct outputs *outputs);
 
-/* Both once the options are parsed. The path serves if there was no -o. */
+/* Call these two after parsing. `path` is used if there was no -o. */
 void outputs_default_to(struct outputs *outputs, const char *path);
 bool outputs_check(struct outputs *outputs, GError **error);
 bool outputs_use_stdout(const struct outputs *outputs);
 bool outputs_need_timeline(const struct outputs *outputs);
-/* Asks for the names that the outputs will show. */
+/* Turns on inlined functions and source lines in `naming` if an output will show them. */
 void outputs_choose_naming(const struct outputs *outputs, const struct view_arguments *view,
 			   struct naming_options *naming);
 
@@ -41,7 +41,7 @@ bool outputs_update(struct outputs *outputs, struct profile *profile);
 /* Writes as many as it can, and says what failed. */
 bool outputs_write(struct outputs *outputs, const struct profile *profile,
 		   const struct view_options *view);
-/* For a message. Free it with g_free. */
+/* The paths, separated by commas, for a message. Free it with g_free. */
 char *outputs_list(const struct outputs *outputs);
 
 #define output_at(outputs, index) (&g_array_index((outputs)->list, struct output, index))

@@ -14,7 +14,7 @@
 
 #define HEADER_LINES 3
 #define BAR_WIDTH 10
-/* Weights are scaled up, so that one sample can fade over several refreshes. */
+/* Weights are fixed-point, so that a single sample can decay over several refreshes. */
 #define WEIGHT_SCALE 64
 #define ESCAPE 27
 #define NO_LABEL UINT32_MAX
@@ -23,7 +23,7 @@ struct screen {
 	SCREEN *terminal;
 	const char *title;
 	struct call_tree *tree;
-	/* For each node, its faded weight. */
+	/* For each node of `tree`, its self weight, which loses a quarter at each refresh. */
 	GArray *weights;
 	struct pipeline_counts counts;
 	enum function_order order;
@@ -227,7 +227,9 @@ bool screen_take_keys(struct screen *screen)
 		list_rows(screen);
 		draw(screen);
 	}
-	/* With no events asked for, only a terminal that is gone answers. */
+	/*
+	 * With no events requested, poll reports only a hangup or an error: the terminal is gone.
+	 */
 	return poll(&input, 1, 0) <= 0;
 }
 

@@ -10,7 +10,7 @@ struct screen *screen_open(const struct profile *profile, const struct view_opti
 			   GError **error);
 /* Leaves the terminal as it was. */
 void screen_close(struct screen *screen);
-/* Takes in the profile's samples, which are new. Earlier ones fade. */
+/* Adds the profile's samples, which must all be new, and decays the weight of earlier ones. */
 void screen_add(struct screen *screen, const struct profile *profile,
 		const struct pipeline_counts *counts);
 /* Handles keys and changes of size. False if the user quits. */

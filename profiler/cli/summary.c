@@ -7,7 +7,7 @@
 #include "profiler/cli/output_file.h"
 
 #define ERASE_LINE "\r\033[K"
-/* Smaller differences between CPU time and samples come by chance. */
+/* A smaller gap between CPU time and sampled time is noise, and is not reported. */
 #define NOTABLE_SHARE 0.05
 #define NOTABLE_SECONDS 0.03
 
@@ -38,8 +38,7 @@ static json_int_t own_peak_memory(void)
 
 void progress_show(const struct pipeline_counts *counts, uint64_t elapsed_ns)
 {
-	/* The cursor goes back to the margin, so that the command's own output overwrites the line.
-	 */
+	/* The final \r lets the command's own output overwrite the line. */
 	fprintf(stderr, ERASE_LINE "recording: %.1f s, %" PRIu64 " samples, %.1f%% whole\r",
 		(double)elapsed_ns / 1e9, counts->samples, percent_whole(counts));
 }
@@ -140,7 +139,10 @@ struct summary summary_of_recording(const struct recording *recording,
 	};
 }
 
-/* The scheduler's accounts of a process that has been reaped by another are gone. */
+/*
+ * /proc loses the CPU time of a process once something outside the target has reaped it. If most of
+ * the time is missing there, the count of the clock event is used.
+ */
 static double target_cpu_seconds(const struct summary *summary)
 {
 	uint64_t accounted = summary->cpu.user_ns + summary->cpu.system_ns;
@@ -155,7 +157,8 @@ static double sampled_seconds(const struct summary *summary, uint64_t samples)
 	return (double)samples * (double)summary->period_ns / 1e9;
 }
 
-static void print_unseen(const struct summary *summary)
+/* Explains the CPU time that the samples do not account for. */
+static void print_unsampled_time(const struct summary *summary)
 {
 	double used = target_cpu_seconds(summary),
 	       seen = sampled_seconds(summary, summary->counts.running);
@@ -217,7 +220,7 @@ void summary_print(const struct summary *summary)
 		say("%" PRIu64
 		    " records of mappings and threads were lost, so some stacks are cut short",
 		    summary->totals.lost_tracking);
-	print_unseen(summary);
+	print_unsampled_time(summary);
 }
 
 bool summary_write_json(const struct summary *summary, const char *path, GError **error)

@@ -8,18 +8,18 @@
 struct summary {
 	struct pipeline_counts counts;
 	const char *event;
-	/* How the stacks were taken. */
+	/* "bpf", "perf" or "file". */
 	const char *capture;
 	uint64_t duration_ns;
 	struct sampler_totals totals;
-	/* The rest is of a live recording. The time that a running sample stands for, or 0. */
+	/* The rest is only for live recordings. The time that an on-CPU sample stands for, or 0. */
 	uint64_t period_ns;
 	struct cpu_time cpu;
 	bool kernel_is_hidden;
 	const char *why_not_bpf;
 };
 
-/* Of a recording that has stopped. It points into the recording and the profile. */
+/* Call it after recording_stop. The result points into the recording and the profile. */
 struct summary summary_of_recording(const struct recording *recording,
 				    const struct pipeline_counts *counts,
 				    const struct profile *profile);
@@ -34,5 +34,5 @@ bool summary_write_json(const struct summary *summary, const char *path, GError 
 /* Adds what was unwound from a file. */
 void summary_add(struct summary *summary, const struct pipeline_counts *counts,
 		 const struct profile *profile);
-/* As far as the stacks themselves tell. It points into the profile. */
+/* Derives the counts from the stacks' "[incomplete: ...]" frames. It points into the profile. */
 struct summary summary_of_profile(const struct profile *profile);

@@ -1,4 +1,4 @@
-/* Each takes the arguments after its name, and returns the exit status. */
+/* The subcommands. Each takes the arguments after its name, and returns the exit status. */
 #pragma once
 
 #define DEFAULT_PROFILE "profile.unspool"

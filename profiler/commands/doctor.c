@@ -1,4 +1,6 @@
-/* Tries what a recording would, on this process alone, and explains each refusal. */
+/*
+ * `unspool doctor`: tries each feature of a recording on this process, and explains each refusal.
+ */
 #include <errno.h>
 #include <linux/capability.h>
 #include <stdio.h>
@@ -40,7 +42,8 @@ static bool has_capability(unsigned number)
 	return line && strtoull(line + strlen("\nCapEff:"), NULL, 16) >> number & 1;
 }
 
-static void report_level(const char *what, bool is_allowed, long level)
+/* Reports on a feature that needs a perf_event_paranoid of `level` or less. */
+static void report_perf_access(const char *what, bool is_allowed, long level)
 {
 	long paranoid = kernel_setting("perf_event_paranoid");
 
@@ -64,7 +67,7 @@ static void report_level(const char *what, bool is_allowed, long level)
 		       "namespace denies it. Run as the machine's own root");
 }
 
-/* The program is loaded, but put on no CPU. */
+/* Loads the BPF program, but attaches it to nothing. */
 static void report_bpf(struct sampling sampling, const struct attributes *attributes)
 {
 	g_autoptr(GArray) no_cpus = g_array_new(false, false, sizeof(int));
@@ -94,7 +97,7 @@ static void report_lock_limit(void)
 	       wanted, WANTED_LOCKED_KIB);
 }
 
-static bool examine(void)
+static bool run_checks(void)
 {
 	struct sampling sampling = { "cpu-clock", 999, .counts_running = true };
 	struct kernel_symbols *symbols = kernel_symbols_read();
@@ -103,12 +106,12 @@ static bool examine(void)
 	struct attributes attributes;
 	bool can_sample = attributes_choose(&attributes, &sampling, NULL);
 
-	report_level("profile this user's processes", can_sample, 2);
-	report_level("sample the kernel, and waiting time (--wall, --off-cpu)",
-		     can_sample && !attributes.kernel_is_hidden, 1);
-	report_level("profile a cgroup or the whole machine (--cgroup, -a)",
-		     can_sample && (is_privileged || kernel_setting("perf_event_paranoid") <= 0),
-		     0);
+	report_perf_access("profile this user's processes", can_sample, 2);
+	report_perf_access("sample the kernel, and waiting time (--wall, --off-cpu)",
+			   can_sample && !attributes.kernel_is_hidden, 1);
+	report_perf_access(
+		"profile a cgroup or the whole machine (--cgroup, -a)",
+		can_sample && (is_privileged || kernel_setting("perf_event_paranoid") <= 0), 0);
 	report("profile other users' processes", can_sample && has_capability(CAP_SYS_PTRACE),
 	       "Run as root, or with CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH");
 	report("read an attached process's memory, for generated code and `stack`",
@@ -145,5 +148,5 @@ int command_doctor(char **arguments)
 		fail_usage(&error, "doctor takes no argument, but got '%s'", *operands);
 	if (error)
 		return exit_with(error, EXIT_FAILURE);
-	return examine() ? EXIT_SUCCESS : EXIT_FAILURE;
+	return run_checks() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,3 +1,4 @@
+/* `unspool events`: lists the perf events that -e accepts. */
 #include <stdio.h>
 
 #include "profiler/cli/options.h"

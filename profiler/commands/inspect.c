@@ -1,3 +1,4 @@
+/* `unspool inspect`: prints the unwind rules of a binary's functions. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -47,7 +48,7 @@ static void print_function(const struct inspection *inspection,
 			   print_row, NULL);
 }
 
-/* By its readable name, with or without its parameters. */
+/* Matches the demangled name, with or without its parameter list. */
 static bool is_wanted(const struct inspection *inspection, const struct unspool_function *function)
 {
 	g_autofree char *name = name_of(inspection, function);

@@ -1,3 +1,4 @@
+/* `unspool record`: samples a target, and writes or pushes its profiles. */
 #include <malloc.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 #include "profiler/continuous/series.h"
 #include "profiler/target/proc.h"
 
-/* With a started command, 1 could be its own status. */
+/* We exit with a started command's status, so our own failure is 125, as in env and timeout. */
 #define EXIT_OUR_FAILURE 125
 #define UPDATE_INTERVAL_NS (190 * NS_PER_MS)
 #define SHORTEST_INTERVAL_NS (500 * NS_PER_MS)
@@ -33,7 +34,7 @@ struct record {
 	uint64_t interval_ns;
 	struct series *series;
 	struct pusher *pusher;
-	/* Of the interval under way. */
+	/* The profile of the current interval. */
 	struct profile *profile;
 	bool has_failed;
 };
@@ -98,7 +99,7 @@ static bool read_arguments(struct record *record, char **arguments, GError **err
 	return true;
 }
 
-/* Takes the profile. */
+/* Writes the profile to the outputs, then queues it for --push or frees it. */
 static void deliver(struct record *record, struct profile *profile)
 {
 	struct view_options view = view_arguments_read(&record->view);
@@ -125,7 +126,7 @@ static void begin_next_interval(struct record *record, struct pipeline *pipeline
 		say("%s", error->message);
 		record->has_failed = true;
 	}
-	/* Names and stacks were freed all over the heap. */
+	/* The old profile leaves free pages all over the heap, which free() does not give back. */
 	malloc_trim(0);
 }
 
@@ -191,7 +192,7 @@ static bool start_pusher(struct record *record, GError **error)
 	return record->pusher;
 }
 
-/* May fail with no error set, having said why itself. */
+/* May return false without setting `error`, if it has printed the reason already. */
 static bool run(struct record *record, GError **error)
 {
 	struct pipeline *pipeline;

@@ -55,6 +55,7 @@ static bool read_arguments(struct report *report, struct command_line *line, cha
 	};
 
 	outputs_add_options(&report->outputs, line);
+	/* diff lacks the last entry, --stats. */
 	command_line_add(line, entries, G_N_ELEMENTS(entries) - report->is_diff);
 	view_arguments_add(&report->view, line);
 	inputs_add_options(&report->inputs, line);
@@ -90,7 +91,7 @@ static bool can_compare(const struct profile *before, const struct profile *afte
 	return true;
 }
 
-/* May fail with no error set, having said why itself. */
+/* May return false without setting `error`, if it has printed the reason already. */
 static bool run(struct report *report, GError **error)
 {
 	struct view_options view = view_arguments_read(&report->view);

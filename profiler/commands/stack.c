@@ -1,3 +1,4 @@
+/* `unspool stack`: prints every thread's stack, from a process or a core file. */
 #include "profiler/base/error.h"
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"

@@ -1,3 +1,4 @@
+/* `unspool top`: a live view of the hottest functions. */
 #include "config.h"
 
 #include <unistd.h>
@@ -85,7 +86,7 @@ static bool run(struct top *top, GError **error)
 		screen_close(screen);
 	}
 	pipeline_free(pipeline);
-	/* A started command ends with the view. */
+	/* Have recording_close terminate a command that we started. */
 	top->recording.is_out_of_time = true;
 	return screen;
 }

@@ -10,15 +10,16 @@
 
 #define TIMEOUT_SECONDS 30L
 #define LONGEST_REPLY 200
-#define FUNCTIONS(each)                                                                            \
+/* The libcurl functions that we call through pointers: curl_easy_init is http->easy_init. */
+#define FOR_EACH_CURL_FUNCTION(each)                                                               \
 	each(easy_init) each(easy_setopt) each(easy_perform) each(easy_getinfo) each(easy_cleanup) \
 		each(easy_strerror) each(slist_append) each(slist_free_all)
-#define DECLARE(name) __typeof__(curl_##name) *(name);
-#define FIND(name) http->name = dlsym(library, "curl_" #name);
+#define DECLARE_POINTER(name) __typeof__(curl_##name) *(name);
+#define LOAD_POINTER(name) http->name = dlsym(library, "curl_" #name);
 
 struct http {
 	/* libcurl brings in some thirty libraries, so it is loaded only for a push. */
-	FUNCTIONS(DECLARE)
+	FOR_EACH_CURL_FUNCTION(DECLARE_POINTER)
 	struct http_options options;
 	CURL *handle;
 	struct curl_slist *headers;
@@ -51,7 +52,7 @@ struct http *http_new(const struct http_options *options, GError **error)
 		return NULL;
 	}
 	http = g_new0(struct http, 1);
-	FUNCTIONS(FIND)
+	FOR_EACH_CURL_FUNCTION(LOAD_POINTER)
 	http->options = *options;
 	http->handle = http->easy_init();
 	http->reply = g_string_new(NULL);

@@ -9,7 +9,7 @@ struct http_options {
 	char **headers;
 	/* Certificates to trust in place of the system's, or NULL. */
 	const char *ca_file;
-	/* Asked now and then during a request. */
+	/* Polled during a request. Returning true aborts it. */
 	bool (*must_abort)(void *context);
 	void *context;
 };
@@ -18,5 +18,5 @@ struct http;
 
 struct http *http_new(const struct http_options *options, GError **error);
 void http_free(struct http *http);
-/* Returns the status, or 0 if none came. `*message_ret` is what went wrong, for g_free. */
+/* Returns the HTTP status, or 0 if there was no reply. `*message_ret` describes it, for g_free. */
 long http_post(struct http *http, const char *url, GBytes *body, char **message_ret);

@@ -5,7 +5,7 @@
 
 #define KEY_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_."
 #define SERVICE_LETTERS KEY_LETTERS "/-"
-/* The server takes 30, its own and each sample's among them. */
+/* Pyroscope allows 30 labels, which include those that it and each sample add. */
 #define MAX_LABELS 20
 #define CREDENTIALS_VARIABLE "UNSPOOL_PUSH_CREDENTIALS"
 

@@ -4,7 +4,7 @@
 #include "profiler/cli/options.h"
 
 struct push_arguments {
-	/* As they were typed. */
+	/* The options' text, not yet validated. */
 	char *url;
 	char *service;
 	char **labels;
@@ -21,5 +21,5 @@ struct push_arguments {
 void push_arguments_add(struct push_arguments *arguments, struct command_line *line);
 bool push_arguments_read(struct push_arguments *arguments, GError **error);
 void push_arguments_clear(struct push_arguments *arguments);
-/* The service's name with its labels, for g_free. `target` names it unless --service did. */
+/* "SERVICE{key=value,...}", for g_free. SERVICE is --service, or else comes from `target`. */
 char *push_arguments_name(const struct push_arguments *arguments, const char *target);

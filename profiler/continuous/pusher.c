@@ -7,13 +7,13 @@
 #include "profiler/continuous/http.h"
 #include "report/formats/pprof.h"
 
-/* The server's default limits. */
-#define MOST_BYTES (4 << 20)
-#define MOST_RECORDS 16000
-#define MOST_FRAMES 1000
-#define OLDEST_NS (3600 * NS_PER_SECOND)
+/* Pyroscope's default limits on a profile: its size, samples, stack depth and age. */
+#define MAX_BYTES (4 << 20)
+#define MAX_SAMPLES 16000
+#define MAX_FRAMES 1000
+#define MAX_AGE_NS (3600 * NS_PER_SECOND)
 
-#define MOST_WAITING 16
+#define MAX_QUEUED 16
 #define FIRST_DELAY_US (G_USEC_PER_SEC / 4)
 #define LONGEST_DELAY_US (60 * G_USEC_PER_SEC)
 #define FINAL_WAIT_US (5 * G_USEC_PER_SEC)
@@ -30,7 +30,7 @@ struct pusher {
 	GMutex lock;
 	GCond changed;
 	GQueue waiting;
-	/* When to give up, once no more profiles will come. */
+	/* 0 until pusher_finish sets the time at which to give up. */
 	gint64 deadline;
 	unsigned added;
 	unsigned sent;
@@ -44,21 +44,24 @@ static bool is_past_deadline(void *context)
 	return pusher->deadline && g_get_monotonic_time() >= pusher->deadline;
 }
 
-/* Returns whether it is worth trying again. */
+/*
+ * Sleeps for about `*delay` and doubles it. If pusher_finish is called meanwhile, wakes at once and
+ * resets the delay. Returns false once the deadline has passed.
+ */
 static bool back_off(struct pusher *pusher, gint64 *delay)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
-	/* A fleet that has lost its server should not come back in step. */
+	/* Jitter, so that many profilers do not all retry at once after an outage. */
 	gint64 until = g_get_monotonic_time() +
 		       (gint64)((double)*delay * g_random_double_range(0.75, 1.25));
-	bool was_ending = pusher->deadline;
+	bool had_deadline = pusher->deadline;
 
-	while (was_ending == !!pusher->deadline &&
+	while (had_deadline == !!pusher->deadline &&
 	       g_cond_wait_until(&pusher->changed, &pusher->lock,
 				 MIN(until, pusher->deadline ?: until)))
 		continue;
-	*delay = was_ending == !!pusher->deadline ? MIN(*delay * 2, LONGEST_DELAY_US)
-						  : FIRST_DELAY_US;
+	*delay = had_deadline == !!pusher->deadline ? MIN(*delay * 2, LONGEST_DELAY_US)
+						    : FIRST_DELAY_US;
 	return !pusher->deadline || g_get_monotonic_time() < pusher->deadline;
 }
 
@@ -73,26 +76,27 @@ static long post(struct pusher *pusher, const struct profile *profile, GBytes *b
 	for (gint64 delay = FIRST_DELAY_US;;) {
 		g_autofree char *message = NULL;
 		long status = http_post(pusher->http, url, body, &message);
-		bool may_pass = !status || status == STATUS_TIMEOUT || status == STATUS_SLOW_DOWN ||
-				status >= 500;
+		bool is_transient = !status || status == STATUS_TIMEOUT ||
+				    status == STATUS_SLOW_DOWN || status >= 500;
 
 		if (status / 100 == 2 || status == STATUS_TOO_LARGE)
 			return status;
-		if (!may_pass || delay == FIRST_DELAY_US)
-			say("cannot push to %s%s: %s", pusher->endpoint, may_pass ? " yet" : "",
+		if (!is_transient || delay == FIRST_DELAY_US)
+			say("cannot push to %s%s: %s", pusher->endpoint, is_transient ? " yet" : "",
 			    message);
-		if (!may_pass ||
+		if (!is_transient ||
 		    clock_ns(CLOCK_REALTIME) >
-			    profile->start_time + profile->duration_ns + OLDEST_NS ||
+			    profile->start_time + profile->duration_ns + MAX_AGE_NS ||
 		    !back_off(pusher, &delay))
 			return status;
 	}
 }
 
+/* Sends the profile in parts, and halves their size whenever one is too large. */
 static bool send_profile(struct pusher *pusher, const struct profile *profile)
 {
-	struct pprof_part part = { .total_count = MOST_RECORDS,
-				   .most_frames = MOST_FRAMES,
+	struct pprof_part part = { .total_count = MAX_SAMPLES,
+				   .most_frames = MAX_FRAMES,
 				   .omits_ids = true };
 
 	while (part.first_total < profile->totals->len) {
@@ -102,7 +106,7 @@ static bool send_profile(struct pusher *pusher, const struct profile *profile)
 
 		part.total_count = MIN(part.total_count, profile->totals->len - part.first_total);
 		body = pprof_encode(profile, &pusher->view, &part, &size);
-		status = size > MOST_BYTES ? STATUS_TOO_LARGE : post(pusher, profile, body);
+		status = size > MAX_BYTES ? STATUS_TOO_LARGE : post(pusher, profile, body);
 		if (status == STATUS_TOO_LARGE && part.total_count == 1)
 			say("cannot push to %s: even one stack is too large for it",
 			    pusher->endpoint);
@@ -126,7 +130,7 @@ static struct profile *take_next(struct pusher *pusher, bool was_sent)
 	return g_queue_pop_head(&pusher->waiting);
 }
 
-static gpointer run(gpointer context)
+static gpointer push_thread(gpointer context)
 {
 	bool was_sent = false;
 
@@ -152,7 +156,7 @@ struct pusher *pusher_new(const struct push_arguments *arguments, const char *ta
 	pusher->view = *view;
 	g_mutex_init(&pusher->lock);
 	g_cond_init(&pusher->changed);
-	pusher->thread = g_thread_new("push", run, pusher);
+	pusher->thread = g_thread_new("push", push_thread, pusher);
 	return g_steal_pointer(&pusher);
 }
 
@@ -160,8 +164,8 @@ void pusher_add(struct pusher *pusher, struct profile *profile)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
 
-	if (pusher->waiting.length == MOST_WAITING) {
-		say("%d profiles wait for %s, so the oldest is dropped", MOST_WAITING,
+	if (pusher->waiting.length == MAX_QUEUED) {
+		say("%d profiles wait for %s, so the oldest is dropped", MAX_QUEUED,
 		    pusher->endpoint);
 		profile_free(g_queue_pop_head(&pusher->waiting));
 	}

@@ -1,4 +1,4 @@
-/* Sends profiles to Grafana Pyroscope on a thread of its own, so that no server can hold us up. */
+/* Sends profiles to Grafana Pyroscope on its own thread, so a slow server cannot stall sampling. */
 #pragma once
 
 #include "profiler/continuous/push_arguments.h"

@@ -7,10 +7,10 @@
 
 struct pattern {
 	char *text;
-	/* What it last stood for, and how often in a row. */
+	/* Its last expansion, and how many intervals in a row have had that. */
 	char *last;
 	unsigned repeats;
-	/* Oldest first. */
+	/* The paths written, oldest first. */
 	GQueue written;
 };
 
@@ -54,7 +54,7 @@ void series_free(struct series *series)
 	g_free(series);
 }
 
-/* Two intervals can begin within what the pattern tells apart. */
+/* If the pattern expands as it did last time, adds _2, _3 and so on before the file's extension. */
 static char *next_path(struct pattern *pattern, const char *ending, const struct tm *now)
 {
 	char name[PATH_MAX] = "";
@@ -83,8 +83,7 @@ void series_name(struct series *series)
 
 		g_free(output->path);
 		output->path = next_path(&series->patterns[i], output->format->ending, &now);
-		/* The pattern may hold one for each day. A failure shows when the file is opened.
-		 */
+		/* A pattern such as %F/%H.svg names new directories. The open reports a failure. */
 		directory = g_path_get_dirname(output->path);
 		if (strchr(series->patterns[i].text, '%') <
 			    strrchr(series->patterns[i].text, '/') &&
@@ -99,7 +98,7 @@ void series_prune(struct series *series)
 		GQueue *written = &series->patterns[i].written;
 		const char *path = output_at(series->outputs, i)->path;
 
-		/* A name comes round again with a pattern such as %H. */
+		/* A pattern such as %H repeats its names. */
 		if (!g_queue_find_custom(written, path, (GCompareFunc)strcmp))
 			g_queue_push_tail(written, g_strdup(path));
 		if (written->length > series->keep) {

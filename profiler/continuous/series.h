@@ -1,4 +1,4 @@
-/* The files of a recording that is cut into intervals: their names, and how many are kept. */
+/* For --every and --keep: names each interval's files, and deletes the oldest. */
 #pragma once
 
 #include "profiler/cli/outputs.h"
@@ -12,5 +12,5 @@ struct series *series_new(struct outputs *outputs, uint64_t keep, GError **error
 void series_free(struct series *series);
 /* Gives the outputs their paths for an interval that begins now. */
 void series_name(struct series *series);
-/* Once those are written: removes the oldest that this series wrote, if there are too many. */
+/* Call it after writing them: deletes the oldest file of this series if there are too many. */
 void series_prune(struct series *series);

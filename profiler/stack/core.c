@@ -1,4 +1,4 @@
-/* The stacks in a core file. */
+/* `unspool stack --core`: rebuilds the address space of a core file, and unwinds its threads. */
 #include <unistd.h>
 
 #include "profiler/base/error.h"
@@ -8,38 +8,41 @@
 
 #define PAGE_MASK UINT64_C(4095)
 
-struct inspection {
+struct core_reader {
 	struct core_file core;
 	struct dump *dump;
 	int pid;
 };
 
-static struct event *new_event(const struct inspection *inspection, enum event_kind kind,
+static struct event *new_event(const struct core_reader *reader, enum event_kind kind,
 			       const char *text)
 {
 	struct event *event = event_new_with_text(kind, text, strlen(text));
 
-	event->pid = event->tid = (uint32_t)inspection->pid;
+	event->pid = event->tid = (uint32_t)reader->pid;
 	return event;
 }
 
-static void map(struct inspection *inspection, struct binary *binary, uint64_t start, uint64_t end,
+static void map(struct core_reader *reader, struct binary *binary, uint64_t start, uint64_t end,
 		uint64_t offset)
 {
-	struct event *event = new_event(inspection, EVENT_MAPPING, "");
+	struct event *event = new_event(reader, EVENT_MAPPING, "");
 
 	event->mapping = (struct mapping_event){ start, end, offset, .binary = binary };
-	dump_apply(inspection->dump, event);
+	dump_apply(reader->dump, event);
 }
 
-/* A core keeps each file's first page, whose build id tells whether the file is still the same. */
-static struct binary *open_file(struct inspection *inspection, const char *path, uint64_t header)
+/*
+ * A core holds the first page of each mapped ELF file, at `header`. The build id there verifies the
+ * file on disk. If that file cannot be used, what the core holds of it is.
+ */
+static struct binary *open_file(struct core_reader *reader, const char *path, uint64_t header)
 {
-	struct binaries *binaries = dump_binaries(inspection->dump);
+	struct binaries *binaries = dump_binaries(reader->dump);
 	struct binary *loaded = binaries_from_memory(binaries, path, header, core_file_read,
-						     &inspection->core),
+						     &reader->core),
 		      *file;
-	g_autofree struct event *event = new_event(inspection, EVENT_MAPPING, path);
+	g_autofree struct event *event = new_event(reader, EVENT_MAPPING, path);
 	struct file_identity *identity = &event->mapping.identity;
 	const uint8_t *id;
 
@@ -55,10 +58,10 @@ static struct binary *open_file(struct inspection *inspection, const char *path,
 	return loaded;
 }
 
-/* The notes do not say which mappings are code, but the file does. */
-static void map_files(struct inspection *inspection, const char *program)
+/* NT_FILE gives no permissions, so a mapping counts as code if it overlaps its file's text. */
+static void map_files(struct core_reader *reader, const char *program)
 {
-	const GArray *mappings = inspection->core.mappings;
+	const GArray *mappings = reader->core.mappings;
 	struct binary *binary = NULL;
 
 	for (guint i = 0; i < mappings->len; i++) {
@@ -67,29 +70,29 @@ static void map_files(struct inspection *inspection, const char *program)
 		uint64_t start, end, offset;
 
 		if (i == 0 || strcmp(mapping->path, mapping[-1].path) != 0)
-			binary = open_file(inspection, program && i == 0 ? program : mapping->path,
+			binary = open_file(reader, program && i == 0 ? program : mapping->path,
 					   mapping->start);
 		if (!binary->image)
 			continue;
 		unspool_image_text(binary->image, &start, &end, &offset);
 		if (mapping->offset < offset + end - start &&
 		    mapping->offset + mapping->end - mapping->start > offset)
-			map(inspection, binary, mapping->start, mapping->end, mapping->offset);
+			map(reader, binary, mapping->start, mapping->end, mapping->offset);
 	}
 }
 
-static void map_whole(struct inspection *inspection, struct binary *binary, uint64_t bias)
+static void map_text(struct core_reader *reader, struct binary *binary, uint64_t bias)
 {
 	uint64_t start, end, offset;
 
 	unspool_image_text(binary->image, &start, &end, &offset);
-	map(inspection, binary, start + bias, end + bias, offset);
+	map(reader, binary, start + bias, end + bias, offset);
 }
 
-/* An emulator's core names no files. The entry point shows where the program was. */
-static bool map_program(struct inspection *inspection, const char *program, GError **error)
+/* An emulator's core has no NT_FILE note. AT_ENTRY minus e_entry gives the program's load bias. */
+static bool map_program(struct core_reader *reader, const char *program, GError **error)
 {
-	struct binary *binary = open_file(inspection, program, 0);
+	struct binary *binary = open_file(reader, program, 0);
 	GElf_Ehdr header = { 0 };
 	Elf *elf;
 
@@ -99,14 +102,17 @@ static bool map_program(struct inspection *inspection, const char *program, GErr
 	elf = elf_begin(unspool_image_fd(binary->image), ELF_C_READ, NULL);
 	gelf_getehdr(elf, &header);
 	elf_end(elf);
-	map_whole(inspection, binary, (inspection->core.entry - header.e_entry) & ~PAGE_MASK);
+	map_text(reader, binary, (reader->core.entry - header.e_entry) & ~PAGE_MASK);
 	return true;
 }
 
-static void map_rest(struct inspection *inspection)
+/*
+ * Maps the vDSO, and as JIT code, each executable segment that was dumped whole and is in no file.
+ */
+static void map_vdso_and_jit_code(struct core_reader *reader)
 {
-	struct core_file *core = &inspection->core;
-	struct binaries *binaries = dump_binaries(inspection->dump);
+	struct core_file *core = &reader->core;
+	struct binaries *binaries = dump_binaries(reader->dump);
 	struct binary *vdso =
 		binaries_from_memory(binaries, "[vdso]", core->vdso, core_file_read, core);
 	struct binary *anonymous = binaries_placeholder(binaries, "[anonymous]");
@@ -114,47 +120,47 @@ static void map_rest(struct inspection *inspection)
 
 	anonymous->is_generated = true;
 	if (vdso)
-		map_whole(inspection, vdso, core->vdso);
+		map_text(reader, vdso, core->vdso);
 	for (guint i = 0; i < core->segments->len; i++) {
 		const GElf_Phdr *segment = &g_array_index(core->segments, GElf_Phdr, i);
-		const struct unspool_space *space = dump_space(inspection->dump);
+		const struct unspool_space *space = dump_space(reader->dump);
 
 		if ((segment->p_flags & PF_X) && segment->p_filesz == segment->p_memsz &&
 		    unspool_space_locate(space, segment->p_vaddr, &location) != UNSPOOL_OK &&
 		    unspool_space_locate(space, segment->p_vaddr + segment->p_memsz / 2,
 					 &location) != UNSPOOL_OK)
-			map(inspection, anonymous, segment->p_vaddr,
+			map(reader, anonymous, segment->p_vaddr,
 			    segment->p_vaddr + segment->p_memsz, 0);
 	}
 }
 
-static bool print_threads(struct inspection *inspection, const char *program, GError **error)
+static bool print_threads(struct core_reader *reader, const char *program, GError **error)
 {
-	const struct core_file *core = &inspection->core;
+	const struct core_file *core = &reader->core;
 	g_autofree char *path = program ? g_canonicalize_filename(program, NULL) : NULL;
 
-	dump_apply(inspection->dump, new_event(inspection, EVENT_NAME, core->name));
+	dump_apply(reader->dump, new_event(reader, EVENT_NAME, core->name));
 	if (!core->mappings->len && !program)
 		return fail(error, "the core does not say which files were mapped. Name its "
 				   "program with --exe");
 	if (core->mappings->len)
-		map_files(inspection, path);
-	else if (!map_program(inspection, path, error))
+		map_files(reader, path);
+	else if (!map_program(reader, path, error))
 		return false;
-	if (unspool_space_arch(dump_space(inspection->dump)) != core->arch)
+	if (unspool_space_arch(dump_space(reader->dump)) != core->arch)
 		return fail(
 			error,
 			"none of the core's files was found for %s. Name its program with --exe",
 			unspool_arch_name(core->arch));
-	map_rest(inspection);
+	map_vdso_and_jit_code(reader);
 	for (guint i = 0; i < core->threads->len; i++) {
 		const struct thread_state *state =
 			&g_array_index(core->threads, struct thread_state, i);
 
-		dump_walk(inspection->dump,
-			  &(struct unspool_snapshot){ dump_space(inspection->dump), state->pc,
+		dump_walk(reader->dump,
+			  &(struct unspool_snapshot){ dump_space(reader->dump), state->pc,
 						      state->registers, state->known_registers });
-		dump_keep(inspection->dump, state->tid);
+		dump_keep(reader->dump, state->tid);
 	}
 	return true;
 }
@@ -162,18 +168,17 @@ static bool print_threads(struct inspection *inspection, const char *program, GE
 bool print_core(const char *path, const char *program, const struct pipeline_options *options,
 		GError **error)
 {
-	struct inspection inspection = { 0 };
-	bool is_read = core_file_open(&inspection.core, path, error);
+	struct core_reader reader = { 0 };
+	bool is_read = core_file_open(&reader.core, path, error);
 
 	if (is_read) {
-		inspection.pid = g_array_index(inspection.core.threads, struct thread_state, 0).tid;
-		inspection.dump =
-			dump_new(options, inspection.pid, core_file_read, &inspection.core);
-		is_read = print_threads(&inspection, program, error);
+		reader.pid = g_array_index(reader.core.threads, struct thread_state, 0).tid;
+		reader.dump = dump_new(options, reader.pid, core_file_read, &reader.core);
+		is_read = print_threads(&reader, program, error);
 		if (is_read)
-			dump_print(inspection.dump, options->naming.with_inlines);
-		dump_free(inspection.dump);
+			dump_print(reader.dump, options->naming.with_inlines);
+		dump_free(reader.dump);
 	}
-	core_file_close(&inspection.core);
+	core_file_close(&reader.core);
 	return is_read;
 }

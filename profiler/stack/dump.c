@@ -30,8 +30,8 @@ struct dump {
 struct dump *dump_new(const struct pipeline_options *options, int pid, unspool_read_function *read,
 		      void *context)
 {
-	struct unspool_walker_options walking = { .size = sizeof(walking),
-						  .method = options->method };
+	struct unspool_walker_options walker_options = { .size = sizeof(walker_options),
+							 .method = options->method };
 	struct dump *dump = g_new(struct dump, 1);
 
 	*dump = (struct dump){ *options,
@@ -45,7 +45,7 @@ struct dump *dump_new(const struct pipeline_options *options, int pid, unspool_r
 	dump->processes->read_memory = read;
 	dump->processes->context = context;
 	dump->interner = interner_new(dump->profile, dump->binaries, dump->namer, dump->runtimes);
-	if (unspool_walker_create(&walking, &dump->walker) != UNSPOOL_OK)
+	if (unspool_walker_create(&walker_options, &dump->walker) != UNSPOOL_OK)
 		g_error("out of memory");
 	return dump;
 }

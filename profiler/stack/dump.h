@@ -1,4 +1,4 @@
-/* Gathers the stacks of one process's threads, and prints them with names. */
+/* For `unspool stack`: collects one stack for each thread of a process, and prints them. */
 #pragma once
 
 #include "profiler/binaries/binaries.h"
@@ -21,6 +21,6 @@ const struct unspool_space *dump_space(const struct dump *dump);
 const struct unspool_stack *dump_walk(struct dump *dump, const struct unspool_snapshot *snapshot);
 /* Keeps the last walk, as that thread's stack. */
 void dump_keep(struct dump *dump, int tid);
-/* For a thread that has no stack to show. */
+/* For a thread that has no stack to show: `remark` is printed in its place. */
 void dump_keep_remark(struct dump *dump, int tid, const char *remark);
 void dump_print(struct dump *dump, bool shows_inlined);

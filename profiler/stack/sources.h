@@ -1,4 +1,4 @@
-/* Each prints the stack of every thread. */
+/* The two inputs of `unspool stack`: a live process and a core file. Each prints every thread. */
 #pragma once
 
 #include "profiler/stack/dump.h"
