@@ -171,6 +171,12 @@ static void add_label(struct encoder *encoder, Pprof__Sample *sample, const char
 	sample->n_labels++;
 }
 
+/* Samples of a clock have two values: their count, and the CPU time that they stand for. */
+static bool has_cpu_time(const struct profile *profile)
+{
+	return profile->unit == UNIT_SAMPLES && profile->period_ns;
+}
+
 static void emit_sample(struct encoder *encoder, const struct profile_total *total)
 {
 	const struct profile *profile = encoder->profile;
@@ -193,7 +199,7 @@ static void emit_sample(struct encoder *encoder, const struct profile_total *tot
 				     &(struct profile_line){ thread->process_name, "", 0 }, 1) });
 	sample.n_location_ids = ids->len;
 	sample.location_ids = (void *)ids->data;
-	sample.n_values = profile->unit == UNIT_SAMPLES && profile->period_ns ? 2 : 1;
+	sample.n_values = has_cpu_time(profile) ? 2 : 1;
 	sample.values = values;
 	sample.labels = pointers;
 	add_label(encoder, &sample, "process", thread->process_name, 0);
@@ -233,10 +239,10 @@ static void emit_description(struct encoder *encoder)
 				      "microseconds");
 	} else {
 		types[0] = value_type(encoder,
-				      profile->period_ns || !profile->event[0] ? "samples"
-									       : profile->event,
+				      has_cpu_time(profile) || !profile->event[0] ? "samples"
+										  : profile->event,
 				      profile->unit == UNIT_BYTES ? "bytes" : "count");
-		if (profile->period_ns) {
+		if (has_cpu_time(profile)) {
 			types[message.n_sample_types++] = value_type(encoder, "cpu", "nanoseconds");
 			message.period = (int64_t)profile->period_ns;
 		}

@@ -81,7 +81,8 @@ static uint32_t merge_binary(struct merger *merger, const struct profile_binary 
 	GString *key = g_string_new(NULL);
 	uint32_t next_id = merger->into->binaries->len, id;
 
-	g_string_printf(key, "%s\n%s", binary->build_id, binary->path);
+	g_string_printf(key, "%s\n%s\n%x", binary->build_id, binary->path,
+			binary->build_id[0] ? 0 : binary->debug_link_crc);
 	id = intern_key(merger->binary_ids, key, next_id);
 	return id == next_id ? profile_add_binary(merger->into, binary) : id;
 }
