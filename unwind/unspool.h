@@ -114,6 +114,8 @@ const char *unspool_image_debug_link(const struct unspool_image *image, uint32_t
 /* The addresses that the executable segments span, and the file offset of the first byte. */
 void unspool_image_text(const struct unspool_image *image, uint64_t *start_ret, uint64_t *end_ret,
 			uint64_t *offset_ret);
+/* Whether an executable segment has any of the `size` bytes at that offset in the file. */
+bool unspool_image_has_code(const struct unspool_image *image, uint64_t offset, uint64_t size);
 /* Adds the symbols of a debug file that was found later. The image owns `fd`, on failure too. */
 enum unspool_error unspool_image_add_symbols(struct unspool_image *image, int fd);
 /* Frees the cached profiles. They are built again when they are needed. */

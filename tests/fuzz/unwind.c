@@ -101,7 +101,7 @@ static void fuzz_analysis(const uint8_t *bytes, size_t size)
 	if (image && bytes[0] & 0x80)
 		image->object.symbols.sorted.count = 0;
 	if (image)
-		image_rule_by_following(image, CODE + size / 2, bytes[0] & 0x40);
+		image_rule_by_following(image, CODE + size / 2, (bytes[0] >> 6) % 3);
 	explore(image, UNSPOOL_METHOD_PROLOGUE, CODE, CODE + size - 1);
 }
 

@@ -8,7 +8,7 @@
 
 #define MAX_INSTRUCTION_LENGTH 15
 /* How many bytes to give a decoder, which may peek at the next instruction. */
-#define DECODE_WINDOW 24
+#define DECODE_WINDOW 32
 #define MAX_OPERATIONS 4
 
 /* Holds a value between the operations of one instruction. */
@@ -50,6 +50,12 @@ struct instruction_info {
 	bool is_padding;
 	/* 1 if it pushes a register, and -1 if it pops one. */
 	int8_t pushes;
+	/* It stands for a whole sequence whose calls and returns are not real ones: a retpoline. */
+	bool is_thunk : 1;
+	/* It reloads the caller's frame pointer, as leave does. */
+	bool pops_frame_pointer : 1;
+	/* By how many bytes it lowers the stack pointer, where a scan can tell. Otherwise 0. */
+	int16_t stack_growth;
 };
 
 /*

@@ -46,13 +46,13 @@ static bool find_function(struct unspool_image *image, uint64_t address,
 		stubs_narrow(&image->stubs, address, &range);
 	else if (range.kind == RANGE_UNBOUNDED)
 		narrow_to_entry(image, address, &range);
-	symbol = symbol_at(symbols, range.start);
+	symbol = symbol_or_label_at(symbols, range.start);
 	/*
 	 * A signal trampoline's FDE begins a byte before its symbol, so that unwinders find it when
 	 * they look up the return address less one.
 	 */
 	if (!symbol && range.kind == RANGE_FDE)
-		symbol = symbol_at(symbols, range.start + 1);
+		symbol = symbol_or_label_at(symbols, range.start + 1);
 	*ret = (struct unspool_function){ sizeof(*ret), range.start, range.end,
 					  symbol && symbol->end == symbol->start ? symbol->name
 										 : NULL };

@@ -140,6 +140,13 @@ const char *unspool_image_debug_link(const struct unspool_image *image, uint32_t
 	return image->object.debug_link;
 }
 
+bool unspool_image_has_code(const struct unspool_image *image, uint64_t offset, uint64_t size)
+{
+	uint64_t bias;
+
+	return object_offset_bias(&image->object, offset, size, &bias);
+}
+
 void unspool_image_text(const struct unspool_image *image, uint64_t *start_ret, uint64_t *end_ret,
 			uint64_t *offset_ret)
 {

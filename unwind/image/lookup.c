@@ -74,6 +74,19 @@ static struct found_row first_row(struct unspool_image *image, enum rule_source 
 	return row;
 }
 
+/* Where analysis has no rule either, a contradicted table is still the best that there is. */
+static void apply_audit(struct unspool_image *image, uint64_t address, bool use_cache,
+			struct found_row *row)
+{
+	struct found_row audited;
+
+	if (!row->rule || !rule_is_from_cfi(row->rule) || rule_is_root(row->rule))
+		return;
+	audited = row_from_source(image, SOURCE_AUDIT, address, use_cache);
+	row->rule = audited.rule ?: row->rule;
+	row->end = MIN(row->end, audited.end);
+}
+
 struct found_row image_row(struct unspool_image *image, enum unspool_method method,
 			   uint64_t address, bool use_cache)
 {
@@ -92,7 +105,27 @@ struct found_row image_row(struct unspool_image *image, enum unspool_method meth
 	default:
 		break;
 	}
-	return first_row(image, OBJECT_SOURCE_COUNT, address, use_cache);
+	row = first_row(image, SOURCE_ANALYSIS + 1, address, use_cache);
+	if (method == UNSPOOL_METHOD_AUTO)
+		apply_audit(image, address, use_cache, &row);
+	return row;
+}
+
+const struct rule *image_rule_at_call(struct unspool_image *image, enum unspool_method method,
+				      uint64_t address, bool use_cache)
+{
+	const struct unspool_arch *arch = image->object.arch;
+	struct found_row row;
+
+	if (method != UNSPOOL_METHOD_AUTO)
+		return image_rule(image, method, address, use_cache);
+	row = first_row(image, SOURCE_ANALYSIS + 1, address, use_cache);
+	/* Exceptions depend on the CFI at calls, so it is doubted only if it implies a misaligned
+	 * stack. */
+	if (row.rule && row.rule->cfa.kind == PLACE_REGISTER && row.rule->cfa.base == arch->sp &&
+	    arch->stack_alignment && row.rule->cfa.offset % arch->stack_alignment != 0)
+		apply_audit(image, address, use_cache, &row);
+	return row.rule;
 }
 
 const struct profile *image_analysed_profile(struct unspool_image *image, uint64_t address)
@@ -109,8 +142,9 @@ static size_t read_code(void *object, uint64_t address, void *buffer, size_t siz
 }
 
 const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t address,
-					   bool is_after_call)
+					   enum follow_start start)
 {
+	bool is_after_call = start == FOLLOW_AFTER_CALL;
 	struct analyser *analyser = &image->sources.analyser;
 	struct code_source code = { image->object.arch, NULL, read_code, &image->object };
 	const struct rule *interned = NULL;
@@ -121,7 +155,7 @@ const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t
 	code.decoder = analyser_decoder(analyser);
 	/* A call that ends its function never returns: what follows it is another function. */
 	if (code.decoder && find_code_range(analyser, address - is_after_call, &range) &&
-	    address < range.end && follow_to_return(&code, address, is_after_call, &rule))
+	    address < range.end && follow_to_return(&code, address, start, &rule, NULL))
 		interned = rule_set_intern(&image->sources.rules, &rule);
 	pthread_mutex_unlock(&image->lock);
 	return interned;

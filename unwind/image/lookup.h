@@ -21,10 +21,15 @@ static inline const struct rule *image_rule(struct unspool_image *image, enum un
 const struct profile *image_analysed_profile(struct unspool_image *image, uint64_t address);
 /* The rule from follow_to_return, for code that analysis could not reach. NULL if there is none. */
 const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t address,
-					   bool is_after_call);
+					   enum follow_start start);
 /* See analyse_never_returns. It recognises the return address at the base of a fiber's stack. */
 bool image_never_returns(struct unspool_image *image, uint64_t address);
 /* From .eh_frame or .debug_frame. */
 bool image_find_fde(struct unspool_image *image, uint64_t address, struct fde *ret);
 /* The first address of a function at which its frame is complete. */
 uint64_t image_prologue_end(struct unspool_image *image, uint64_t start, uint64_t end);
+
+/* As image_rule, for an address inside a call instruction. That mostly spares the audit of the CFI.
+ */
+const struct rule *image_rule_at_call(struct unspool_image *image, enum unspool_method method,
+				      uint64_t address, bool use_cache);

@@ -37,8 +37,10 @@ static void read_notes(struct object *object, const GElf_Phdr *header, uint64_t 
 	size_t offset = 0, name, value;
 	GElf_Nhdr note;
 
+	/* With the build id in the mirror, it can tell a rebuilt file from one that was only
+	 * touched. */
 	if (header->p_filesz <= MAX_NOTES_SIZE &&
-	    (!object->is_loaded || mirror_load(&object->file, position, header->p_filesz)))
+	    mirror_load(&object->file, position, header->p_filesz))
 		notes = elf_getdata_rawchunk(object->elf, (int64_t)position, header->p_filesz,
 					     header->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
 	while (notes && (offset = gelf_getnote(notes, offset, &note, &name, &value))) {
@@ -207,6 +209,7 @@ enum unspool_error object_read_headers(struct object *object)
 	GElf_Shdr section;
 	GElf_Ehdr header;
 
+	mirror_load(&object->file, 0, 1);
 	elf_version(EV_CURRENT);
 	object->elf = file->fd >= 0 ? elf_begin(file->fd, ELF_C_READ, NULL)
 				    : elf_memory((char *)file->bytes, file->size);

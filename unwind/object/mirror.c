@@ -10,6 +10,7 @@
 #include "unwind/base/vector.h"
 
 #define FILE_CHUNK_SIZE 16384
+#define REWRITTEN INT64_MIN
 /* One page, because the target's next page may be unmapped. */
 #define REMOTE_CHUNK_SIZE 4096
 
@@ -37,15 +38,26 @@ static enum unspool_error reserve_chunks(struct mirror *mirror, uint64_t size, u
 	return mirror->loaded ? reserve(mirror, size) : UNSPOOL_ERROR_NO_MEMORY;
 }
 
+static int64_t modification_time(const struct stat *status)
+{
+	return (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000000000 +
+			 (uint64_t)status->st_mtim.tv_nsec);
+}
+
 enum unspool_error mirror_open_fd(struct mirror *mirror, int fd)
 {
+	enum unspool_error error;
 	struct stat status;
 
 	*mirror = (struct mirror){ .fd = fd };
 	if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
 		return UNSPOOL_ERROR_NOT_A_FILE;
-	mirror->modified = status.st_mtim;
-	return reserve_chunks(mirror, (uint64_t)status.st_size, FILE_CHUNK_SIZE);
+	error = reserve_chunks(mirror, (uint64_t)status.st_size, FILE_CHUNK_SIZE);
+	if (!error && !(mirror->modified = malloc(sizeof(*mirror->modified))))
+		error = UNSPOOL_ERROR_NO_MEMORY;
+	if (!error)
+		*mirror->modified = modification_time(&status);
+	return error;
 }
 
 enum unspool_error mirror_open_remote(struct mirror *mirror, uint64_t size)
@@ -71,16 +83,39 @@ void mirror_close(struct mirror *mirror)
 	if (mirror->fd >= 0)
 		close(mirror->fd);
 	free(mirror->loaded);
+	free(mirror->modified);
+}
+
+/* The chunks that were read include the headers, the build id and the index of the unwind tables.
+ */
+static bool has_same_chunks(const struct mirror *mirror)
+{
+	uint8_t now[1024];
+
+	for (uint64_t at = 0; at < mirror->size; at += sizeof(now)) {
+		size_t size = MIN(sizeof(now), mirror->size - at);
+
+		if (mirror->loaded[at / mirror->chunk_size] &&
+		    (pread(mirror->fd, now, size, (off_t)at) != (ssize_t)size ||
+		     memcmp(now, mirror->bytes + at, size) != 0))
+			return false;
+	}
+	return mirror->loaded[0];
 }
 
 bool mirror_is_current(const struct mirror *mirror)
 {
 	struct stat status;
 
-	return mirror->fd < 0 ||
-	       (fstat(mirror->fd, &status) == 0 && (uint64_t)status.st_size == mirror->size &&
-		status.st_mtim.tv_sec == mirror->modified.tv_sec &&
-		status.st_mtim.tv_nsec == mirror->modified.tv_nsec);
+	if (mirror->fd < 0)
+		return true;
+	if (*mirror->modified == REWRITTEN || fstat(mirror->fd, &status) != 0 ||
+	    (uint64_t)status.st_size != mirror->size)
+		return false;
+	if (modification_time(&status) != *mirror->modified)
+		*mirror->modified =
+			has_same_chunks(mirror) ? modification_time(&status) : REWRITTEN;
+	return *mirror->modified != REWRITTEN;
 }
 
 static bool read_file(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size)

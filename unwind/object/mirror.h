@@ -5,7 +5,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <time.h>
 
 #include "unwind/unspool.h"
 
@@ -21,7 +20,9 @@ struct mirror {
 	uint64_t chunk_size;
 	/* Whether each chunk has been read. NULL if all the bytes were copied at the start. */
 	atomic_bool *loaded;
-	struct timespec modified;
+	/* The time of the last modification that is known to be harmless. Even readers update it.
+	 */
+	_Atomic int64_t *modified;
 };
 
 /* Owns `fd` whatever the result. Call mirror_close after a failure too. */
@@ -35,5 +36,5 @@ void mirror_close(struct mirror *mirror);
 const uint8_t *mirror_load(struct mirror *mirror, uint64_t offset, uint64_t size);
 /* For bytes that are needed once. It changes nothing, so it may run during a mirror_load. */
 bool mirror_copy(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size);
-/* False once the file has been written to. */
+/* False once the file has been written to. A new time alone, as from touch, does not count. */
 bool mirror_is_current(const struct mirror *mirror);

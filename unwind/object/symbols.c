@@ -39,17 +39,20 @@ static bool add_symbol(struct object *object, const GElf_Sym *entry, const char 
 	int type = GELF_ST_TYPE(entry->st_info);
 	uint64_t start = entry->st_value & ~(uint64_t)object->arch->mode_bits;
 	const struct code_section *code = object_code_section(object, start);
+	struct symbol symbol;
 
 	if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !code ||
 	    entry->st_shndx == SHN_UNDEF || entry->st_shndx == SHN_ABS || !name || !name[0] ||
 	    (type == STT_NOTYPE && strchr("$.", name[0])))
 		return true;
-	return vector_push(&object->symbols.sorted,
-			   (struct symbol){ .start = start,
-					    .end = start + MIN(entry->st_size, code->end - start),
-					    .name = name,
-					    .binding = GELF_ST_BIND(entry->st_info),
-					    .is_function = type != STT_NOTYPE });
+	symbol = (struct symbol){ .start = start,
+				  .end = start + MIN(entry->st_size, code->end - start),
+				  .name = name,
+				  .binding = GELF_ST_BIND(entry->st_info),
+				  .is_function = type != STT_NOTYPE };
+	if (!symbol.is_function && symbol.binding == STB_LOCAL && !entry->st_size)
+		return vector_push(&object->symbols.labels, symbol);
+	return vector_push(&object->symbols.sorted, symbol);
 }
 
 static void read_section(struct object *object, Elf *elf, Elf_Scn *section, size_t strings)
@@ -164,6 +167,7 @@ static void merge_aliases(struct symbol_table *table)
 		symbols[kept - 1].highest_end = highest_end;
 	}
 	table->sorted.count = kept;
+	vector_sort(&table->labels, compare_symbols);
 }
 
 const struct symbol_table *object_symbols(struct object *object)
@@ -211,6 +215,7 @@ void symbol_table_clear(struct symbol_table *table)
 	free(table->added_files.items);
 	free(table->sorted.items);
 	free(table->aliases.items);
+	free(table->labels.items);
 }
 
 const struct symbol *symbol_covering(const struct symbol_table *table, uint64_t address)
@@ -251,10 +256,28 @@ const struct symbol *symbol_at(const struct symbol_table *table, uint64_t addres
 	return NULL;
 }
 
+const struct symbol *symbol_or_label_at(const struct symbol_table *table, uint64_t address)
+{
+	size_t before = address ? vector_count_up_to(&table->labels, address - 1) : 0;
+
+	return symbol_at(table, address)
+		       ?: before < table->labels.count &&
+				  table->labels.items[before].start == address
+			  ? &table->labels.items[before]
+			  : NULL;
+}
+
+static bool has_part(const char *name, const char *part)
+{
+	const char *found = strstr(name, part);
+
+	return found && (!found[strlen(part)] || found[strlen(part)] == '.');
+}
+
 bool symbol_is_fragment(const struct symbol *symbol)
 {
-	return strstr(symbol->name, ".cold") || strstr(symbol->name, ".__part.") ||
-	       strstr(symbol->name, ".eh");
+	return has_part(symbol->name, ".cold") || has_part(symbol->name, ".__part") ||
+	       has_part(symbol->name, ".eh");
 }
 
 static const struct symbol *find_name(const struct symbol *symbols, size_t count, const char *name)
@@ -272,5 +295,5 @@ static const struct symbol *find_name(const struct symbol *symbols, size_t count
 const struct symbol *symbol_named(const struct symbol_table *table, const char *name)
 {
 	return find_name(table->sorted.items, table->sorted.count, name)
-		       ?: find_name(table->aliases.items, table->aliases.count, name);
+		       ?: find_name(table->aliases.items, table->aliases.count, name) ?: find_name(table->labels.items, table->labels.count, name);
 }

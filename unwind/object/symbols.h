@@ -31,6 +31,11 @@ struct symbol_table {
 	VECTOR(struct symbol) sorted;
 	/* The other symbols at those addresses. */
 	VECTOR(struct symbol) aliases;
+	/*
+	 * Local symbols with no type or size. NASM writes one for each loop in a function, so they
+	 * bound nothing. One only names a function that something else shows to begin there.
+	 */
+	VECTOR(struct symbol) labels;
 	/* Files from object_add_symbols. They stay open because names point into them. */
 	VECTOR(Elf *) added_files;
 };
@@ -46,5 +51,6 @@ void symbol_cut_span(const struct symbol_table *table, uint64_t address, struct 
 /* The name may lack the symbol's version. */
 const struct symbol *symbol_named(const struct symbol_table *table, const char *name);
 const struct symbol *symbol_at(const struct symbol_table *table, uint64_t address);
+const struct symbol *symbol_or_label_at(const struct symbol_table *table, uint64_t address);
 /* Whether it names a fragment that the compiler split off a function, such as foo.cold. */
 bool symbol_is_fragment(const struct symbol *symbol);

@@ -69,6 +69,9 @@ enum rule_source {
 	SOURCE_DEBUG_FRAME,
 	SOURCE_SFRAME,
 	SOURCE_ANALYSIS,
+	/* Asked apart from those: analysis, but only of functions whose CFI contradicts their code.
+	 */
+	SOURCE_AUDIT,
 	/* The sources above read an object. The frame-pointer rule is the same everywhere. */
 	OBJECT_SOURCE_COUNT,
 	SOURCE_FRAME_POINTER = OBJECT_SOURCE_COUNT,

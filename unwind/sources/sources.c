@@ -1,5 +1,6 @@
 #include "unwind/sources/sources.h"
 
+#include "unwind/sources/analysis/audit.h"
 #include "unwind/sources/cfi/program.h"
 
 static bool from_cfi(struct sources *sources, struct cfi_table *table, uint64_t address,
@@ -48,6 +49,19 @@ static bool from_analysis(struct sources *sources, uint64_t address, struct span
 	return analyse_function(&sources->analyser, address, &sources->rules, ret);
 }
 
+static bool from_audit(struct sources *sources, uint64_t address, struct span *span,
+		       struct profile **ret)
+{
+	bool is_contradicted;
+	struct fde fde;
+
+	if (!cfi_find_span(&sources->eh_frame, address, span, &fde) &&
+	    !cfi_find_span(&sources->debug_frame, address, span, &fde))
+		return true;
+	return audit_cfi(&fde, &sources->rules, &is_contradicted) &&
+	       (!is_contradicted || from_analysis(sources, address, span, ret));
+}
+
 bool source_build_profile(struct sources *sources, enum rule_source source, uint64_t address,
 			  struct span *span, struct profile **ret)
 {
@@ -55,7 +69,7 @@ bool source_build_profile(struct sources *sources, enum rule_source source, uint
 							   struct span *, struct profile **) = {
 		[SOURCE_EH_FRAME] = from_eh_frame,	 [SOURCE_GO] = from_go_table,
 		[SOURCE_DEBUG_FRAME] = from_debug_frame, [SOURCE_SFRAME] = from_sframe,
-		[SOURCE_ANALYSIS] = from_analysis,
+		[SOURCE_ANALYSIS] = from_analysis,	 [SOURCE_AUDIT] = from_audit,
 	};
 
 	*ret = NULL;

@@ -20,6 +20,7 @@ static bool read_memory(void *context, uint64_t address, size_t size, uint64_t *
 		*ret = load_unsigned(bytes, size, attempt->arch->big_endian);
 		return true;
 	}
+	attempt->unreadable = address;
 	return attempt_fail(attempt, address - sp + RED_ZONE_SIZE < MAX_FRAME_SIZE
 					     ? UNSPOOL_STOP_SNAPSHOT_ENDED
 					     : UNSPOOL_STOP_BAD_FRAME);
@@ -201,10 +202,13 @@ static bool has_moved_up(const struct attempt *attempt, const struct rule *rule)
 		return false;
 	/*
 	 * These may lead to another stack: a signal frame, a rule that restores sp explicitly, and
-	 * a table's CFA that is based on another register and lies outside the callee's range.
+	 * a CFA that is based on another register and lies outside the callee's range. From
+	 * analysis, that must be in code that has lost track of the stack pointer.
 	 */
 	if ((rule->flags & RULE_SIGNAL_FRAME) || rule_find(rule, sp) ||
-	    (rule_is_from_tables(rule) && rule->cfa.base != sp && after < before &&
+	    ((rule_is_from_tables(rule) || (rule->source == SOURCE_ANALYSIS && !rule->depth &&
+					    !attempt->callee->site.is_generated)) &&
+	     (rule->cfa.base != sp || rule->cfa.kind != PLACE_REGISTER) && after < before &&
 	     !snapshot_range(attempt->cursor->snapshot, after, before - after)))
 		return true;
 	return after > before || (after == before && !is_in_memory(&rule->return_address) &&
@@ -237,6 +241,7 @@ bool attempt_rule(struct attempt *attempt, const struct rule *rule)
 	uint64_t result;
 
 	*caller = *attempt->callee;
+	attempt->unreadable = 0;
 	if (rule_is_root(rule))
 		return attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
 	if ((rule->flags & RULE_ROOT_IN_CHILD) && !attempt->callee->is_caller &&
@@ -256,6 +261,7 @@ bool attempt_rule(struct attempt *attempt, const struct rule *rule)
 		return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
 	if (!evaluate(attempt, &rule->return_address, &attempt->cfa, &caller->pc))
 		return false;
+	attempt->unreadable = 0;
 
 	caller->pc = strip_return_address(cursor->snapshot->space, caller->pc);
 	caller->is_caller = !(rule->flags & RULE_SIGNAL_FRAME);

@@ -13,6 +13,8 @@ struct attempt {
 	const struct frame *callee;
 	struct frame caller;
 	uint64_t cfa;
+	/* The address of the last read that failed, or 0. */
+	uint64_t unreadable;
 	/* Why the attempt, or its last read, failed. */
 	enum unspool_stop stop;
 };

@@ -5,7 +5,13 @@
 #include "unwind/image/lookup.h"
 #include "unwind/walk/guess.h"
 
-static const struct rule *analysed_rule(const struct cursor *cursor)
+/* So many bytes above a zero must hold no return address for it to end a fiber. */
+#define FIBER_END_CLEARANCE 1024
+/* Linux maps nothing below the first, and nothing of a process's above the second. */
+#define LOWEST_STACK 0x10000
+#define HIGHEST_STACK (UINT64_C(1) << 56)
+
+const struct rule *cursor_analysed_rule(const struct cursor *cursor)
 {
 	uint64_t address = cursor_frame_address(cursor);
 	const struct mapping *mapping = space_find(cursor->snapshot->space, address);
@@ -38,7 +44,7 @@ static void recover_frame_pointer(struct cursor *cursor, const struct rule *rule
 	    !may_analyse(cursor) || (is_known && !frame->fp_is_suspect))
 		return;
 	cursor->missed_register |= !is_known;
-	analysed = rule_is_from_tables(rule) ? analysed_rule(cursor) : rule;
+	analysed = rule_is_from_tables(rule) ? cursor_analysed_rule(cursor) : rule;
 	if (analysed && analysed->depth) {
 		frame->registers[arch->fp] =
 			frame->registers[arch->sp] + (uint64_t)(analysed->depth - rule->cfa.offset);
@@ -47,20 +53,41 @@ static void recover_frame_pointer(struct cursor *cursor, const struct rule *rule
 }
 
 /*
- * Whether a return address of 0 can be believed. Not in JIT code, and not if analysis found no
- * frame: that code may have been jumped to, and then the top of its stack is any number.
+ * Many fiber libraries end a stack with a return address of 0. But a wrong rule finds zeros too,
+ * and so does a right one in a stack that was overwritten. Real callers would then still lie above
+ * the slot.
  */
-static bool may_end_fiber(const struct attempt *attempt, const struct rule *rule)
+static bool is_fiber_end(struct attempt *attempt, const struct rule *rule)
 {
-	return !attempt->callee->site.is_generated &&
-	       (rule_is_from_tables(rule) || rule->cfa.base != attempt->arch->sp ||
-		rule->cfa.offset > attempt->arch->call_push);
+	/* JIT code, and code with no frame, may have been jumped to with anything on top of the
+	 * stack. */
+	return attempt->caller.pc == 0 && attempt->caller.is_caller &&
+	       !attempt->callee->site.is_generated &&
+	       (rule_is_from_tables(rule) || !rule_is_frameless(rule, attempt->arch)) &&
+	       lacks_return_address(attempt, attempt->cfa, attempt->cfa + FIBER_END_CLEARANCE);
+}
+
+/*
+ * Whether the rule led to a stack that the snapshot lacks, and not just to a wild address. Only
+ * code that has set its stack pointer to something that analysis cannot follow can have changed
+ * stacks.
+ */
+static bool leads_to_other_stack(const struct attempt *attempt, const struct rule *rule,
+				 const struct rule *analysed)
+{
+	uint64_t address = attempt->unreadable;
+
+	return address >= LOWEST_STACK && address < HIGHEST_STACK &&
+	       address % attempt->arch->word_size == 0 && !attempt->callee->site.is_generated &&
+	       rule->source != SOURCE_FRAME_POINTER &&
+	       (rule->cfa.kind != PLACE_REGISTER || rule->cfa.base != attempt->arch->sp) &&
+	       !(analysed && analysed->depth);
 }
 
 static bool step_by_rule(struct attempt *attempt, const struct rule *rule)
 {
 	struct cursor *cursor = attempt->cursor;
-	const struct rule *analysed;
+	const struct rule *analysed = rule;
 	enum unspool_stop stop;
 
 	recover_frame_pointer(cursor, rule);
@@ -69,18 +96,19 @@ static bool step_by_rule(struct attempt *attempt, const struct rule *rule)
 	stop = attempt->stop;
 	if (stop == UNSPOOL_STOP_WHOLE || stop == UNSPOOL_STOP_SNAPSHOT_ENDED)
 		return false;
-	/* A return address of 0 is how many fiber libraries end a stack. */
-	if (attempt->caller.pc == 0 && attempt->caller.is_caller && may_end_fiber(attempt, rule))
-		stop = UNSPOOL_STOP_WHOLE;
-	if (!rule_is_from_tables(rule) || !may_analyse(cursor))
-		return attempt_fail(attempt, stop);
-
-	/* The CFI of hand-written assembly is often wrong, so try analysis. */
-	analysed = analysed_rule(cursor);
-	if (analysed && attempt_rule(attempt, analysed))
-		return true;
-	return attempt_fail(attempt,
-			    analysed && attempt->stop == UNSPOOL_STOP_WHOLE ? attempt->stop : stop);
+	if (rule_is_from_tables(rule))
+		analysed = may_analyse(cursor) ? cursor_analysed_rule(cursor) : NULL;
+	if (leads_to_other_stack(attempt, rule, analysed))
+		return attempt_fail(attempt, UNSPOOL_STOP_SNAPSHOT_ENDED);
+	/* The CFI of hand-written assembly is often wrong, so try analysis, which must agree on a
+	 * zero too. */
+	if (analysed && analysed != rule) {
+		if (attempt_rule(attempt, analysed))
+			return true;
+		if (attempt->stop == UNSPOOL_STOP_WHOLE)
+			return false;
+	}
+	return attempt_fail(attempt, is_fiber_end(attempt, rule) ? UNSPOOL_STOP_WHOLE : stop);
 }
 
 static bool step_by_accessor(struct attempt *attempt)
@@ -123,7 +151,7 @@ bool cursor_step(struct cursor *cursor)
 	attempt.cursor = cursor;
 	attempt.arch = cursor->snapshot->space->arch;
 	attempt.callee = &cursor->frame;
-	attempt.cfa = 0;
+	attempt.cfa = attempt.unreadable = 0;
 	attempt.stop = UNSPOOL_STOP_NO_RULE;
 	if (site->kind == SITE_FIBER_END)
 		attempt.stop = UNSPOOL_STOP_WHOLE;

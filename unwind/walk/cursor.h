@@ -59,6 +59,8 @@ bool cursor_init(struct cursor *cursor, struct site_finder *finder,
 		 const struct unspool_snapshot *snapshot);
 /* Moves to the caller. False, with the reason in `stop`, if there is none to be had. */
 bool cursor_step(struct cursor *cursor);
+/* What analysis says of the current frame, whichever source gave its rule. May be NULL. */
+const struct rule *cursor_analysed_rule(const struct cursor *cursor);
 /* The range that holds `size` bytes at `address`, or NULL. */
 const struct unspool_range *snapshot_range(const struct unspool_snapshot *snapshot,
 					   uint64_t address, size_t size);

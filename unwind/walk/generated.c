@@ -22,6 +22,8 @@ struct window {
 	uint8_t *here;
 	size_t before;
 	size_t after;
+	/* How far before the pc find_prologue found one. */
+	size_t prologue_back;
 };
 
 static size_t read_code(void *context, uint64_t address, void *buffer, size_t size)
@@ -87,6 +89,7 @@ static bool find_prologue(struct window *window, bool is_return_address, struct 
 		if (!runtimes_match_prologue(arch, at, MIN(back + window->after, LONGEST_PROLOGUE),
 					     &prologue))
 			continue;
+		window->prologue_back = back;
 		/* The call that builds the frame has not returned, so there is no frame yet. */
 		if (prologue.ends_in_call && back < prologue.length + is_return_address) {
 			rule_init_entry(ret, arch);
@@ -122,13 +125,14 @@ static bool is_prologue(const struct unspool_arch *arch, const uint8_t *code, si
 	return runtimes_match_prologue(arch, code, size, &unused);
 }
 
-const struct rule *generated_rule_by_following(struct site_finder *finder,
-					       const struct unspool_space *space, uint64_t pc,
-					       bool is_return_address)
+struct site generated_site_by_following(struct site_finder *finder,
+					const struct unspool_space *space, uint64_t pc,
+					bool is_return_address)
 {
 	const struct unspool_arch *arch = space->arch;
 	struct code_source code = { arch, NULL, read_code, (void *)space, is_prologue };
 	struct rule rule;
+	uint64_t end;
 
 	if (finder->decoder && finder->decoder_arch != arch) {
 		finder->decoder_arch->decoder_destroy(finder->decoder);
@@ -138,9 +142,12 @@ const struct rule *generated_rule_by_following(struct site_finder *finder,
 		finder->decoder = arch->decoder_create();
 	finder->decoder_arch = arch;
 	code.decoder = finder->decoder;
-	if (!code.decoder || !follow_to_return(&code, pc, is_return_address, &rule))
-		return NULL;
-	return rule_set_intern(&finder->rules, &rule);
+	if (!code.decoder ||
+	    !follow_to_return(&code, pc, is_return_address ? FOLLOW_AFTER_CALL : FOLLOW_INTERRUPTED,
+			      &rule, &end))
+		return (struct site){ 0 };
+	return (struct site){ rule_set_intern(&finder->rules, &rule),
+			      .evidence = (int32_t)(end - pc) };
 }
 
 /* If the accessor gives the function's bounds, its code is analysed as a temporary image. */
@@ -190,6 +197,7 @@ static bool match_patterns(const struct site_query *query, struct site *ret)
 	    (!query->is_return_address && may_be_in_epilogue(&window, &rule)))
 		return false;
 	ret->rule = rule_set_intern(&finder->rules, &rule);
+	ret->evidence = -(int32_t)window.prologue_back;
 	return true;
 }
 
@@ -200,7 +208,7 @@ struct site generated_site(const struct site_query *query)
 					    query->pc - query->is_return_address) };
 
 	if (!site.rule && !(space->arch->frame_pointer_prologue && match_patterns(query, &site)))
-		site.rule = generated_rule_by_following(query->finder, space, query->pc,
-							query->is_return_address);
+		site = generated_site_by_following(query->finder, space, query->pc,
+						   query->is_return_address);
 	return site;
 }

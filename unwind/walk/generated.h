@@ -9,6 +9,6 @@
  */
 struct site generated_site(const struct site_query *query);
 /* The rule that the code implies on its way from `pc` to a return, or NULL. */
-const struct rule *generated_rule_by_following(struct site_finder *finder,
-					       const struct unspool_space *space, uint64_t pc,
-					       bool is_return_address);
+struct site generated_site_by_following(struct site_finder *finder,
+					const struct unspool_space *space, uint64_t pc,
+					bool is_return_address);

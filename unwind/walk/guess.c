@@ -71,9 +71,10 @@ bool returns_without_popping(const struct attempt *attempt)
 	const struct frame *frame = attempt->callee;
 
 	return !frame->is_caller &&
-	       rule_is_frameless(generated_rule_by_following(attempt->cursor->finder,
+	       rule_is_frameless(generated_site_by_following(attempt->cursor->finder,
 							     attempt->cursor->snapshot->space,
-							     frame->pc, false),
+							     frame->pc, false)
+					 .rule,
 				 attempt->arch);
 }
 
@@ -144,9 +145,10 @@ static bool step_by_following(struct attempt *attempt)
 {
 	const struct frame *frame = attempt->callee;
 	const struct rule *rule =
-		frame->site.rule ? generated_rule_by_following(attempt->cursor->finder,
+		frame->site.rule ? generated_site_by_following(attempt->cursor->finder,
 							       attempt->cursor->snapshot->space,
 							       frame->pc, frame->is_caller)
+					   .rule
 				 : NULL;
 
 	return rule && attempt_rule(attempt, rule);

@@ -5,6 +5,9 @@
 #include "unwind/image/lookup.h"
 #include "unwind/walk/generated.h"
 
+/* The bytes of a call instruction on x86. */
+#define SHORTEST_SLED 5
+
 /* The code on both sides of an address. */
 struct surroundings {
 	uint8_t bytes[2 * CODE_PEEK];
@@ -40,8 +43,9 @@ static const struct rule *rule_in_image(const struct site_query *query, enum uns
 
 	if (rule || !query->mapping->image)
 		return rule;
-	return image_rule(query->mapping->image, method, address - query->mapping->bias,
-			  !query->finder->options.no_profile_cache);
+	return (address == query->pc ? image_rule : image_rule_at_call)(
+		query->mapping->image, method, address - query->mapping->bias,
+		!query->finder->options.no_profile_cache);
 }
 
 /* A chain of frame pointers has no reliable end, so the root is still taken from the tables. */
@@ -61,18 +65,22 @@ static struct site site_by_method(const struct site_query *query)
 {
 	enum unspool_method method = query->finder->options.method;
 	const struct mapping *mapping = query->mapping;
+	enum follow_start start = query->is_return_address ? FOLLOW_AFTER_CALL : FOLLOW_INTERRUPTED;
 	const struct rule *rule;
 
 	if (method == UNSPOOL_METHOD_FRAME_POINTER)
 		return (struct site){ .rule = frame_pointer_rule(query) };
 	rule = rule_in_image(query, method, query->pc - query->is_return_address);
-	if (rule || method == UNSPOOL_METHOD_CFI)
+	/* Halfway through a switch of context, the frames that count are those being resumed. */
+	if (rule && rule->source == SOURCE_ANALYSIS && (rule->flags & RULE_OTHER_STACK) &&
+	    !query->is_return_address)
+		start = FOLLOW_AFTER_SWITCH;
+	else if (rule || method == UNSPOOL_METHOD_CFI)
 		return (struct site){ .rule = rule };
 	if (!mapping->image)
 		return generated_site(query);
 	return (struct site){ .rule = image_rule_by_following(mapping->image,
-							      query->pc - mapping->bias,
-							      query->is_return_address) };
+							      query->pc - mapping->bias, start) };
 }
 
 /* The rule of a signal trampoline whose code begins `back` bytes before the pc, or NULL. */
@@ -127,6 +135,54 @@ static struct site site_without_call(const struct site_query *query,
 	return (struct site){ .kind = SITE_IMPOSSIBLE };
 }
 
+/*
+ * Whether the `size` bytes from a function's start up to the pc end in room for a call, with at
+ * most one other instruction before that: an endbr64, or XRay's jump over the nops.
+ */
+static bool is_entry_sled(const struct unspool_arch *arch, const uint8_t *code, size_t size)
+{
+	struct instruction_info info;
+	size_t nops = 0, at = 0;
+
+	for (; at < size && arch->scan(code + at, size - at, 0, &info); at += info.length) {
+		bool is_nop = info.is_padding && info.flow == FLOW_NEXT && code[at];
+
+		if (!is_nop && at)
+			return false;
+		nops += is_nop ? info.length : 0;
+	}
+	return at == size && nops >= SHORTEST_SLED;
+}
+
+/*
+ * Tracers and live patches write calls into a file's code at run time, over nops that the compiler
+ * left. The target's memory shows such a call. If it cannot be read, or the patch is gone again,
+ * the nops at a function's entry are still a place for one.
+ */
+static bool follows_patched_call(const struct site_query *query, const struct surroundings *code,
+				 struct instruction_info *ret)
+{
+	const struct unspool_space *space = query->space;
+	uint64_t address = query->pc - query->mapping->bias;
+	struct unspool_function function = { .size = sizeof(function) };
+	uint8_t live[CODE_PEEK];
+	size_t offset;
+
+	if (!query->mapping->image)
+		return false;
+	if (space->options.read_code &&
+	    space->options.read_code(space->options.context, query->pc - code->before, live,
+				     code->before) == code->before &&
+	    space->arch->ends_in_call(live, code->before, query->pc, ret))
+		return true;
+	ret->target = 0;
+	if (unspool_image_function(query->mapping->image, address, &function))
+		return false;
+	offset = address - function.start;
+	return offset <= code->before &&
+	       is_entry_sled(space->arch, code->bytes + code->before - offset, offset);
+}
+
 static struct site return_site(const struct site_query *query, struct surroundings *code)
 {
 	const struct rule *trampoline;
@@ -143,7 +199,8 @@ static struct site return_site(const struct site_query *query, struct surroundin
 	trampoline = trampoline_rule(query, code, 0);
 	if (trampoline)
 		return (struct site){ .kind = SITE_TRAMPOLINE, .rule = trampoline };
-	if (!query->space->arch->ends_in_call(code->bytes, code->before, query->pc, &call))
+	if (!query->space->arch->ends_in_call(code->bytes, code->before, query->pc, &call) &&
+	    !follows_patched_call(query, code, &call))
 		return site_without_call(query, code);
 	site = site_by_method(query);
 	site.callee = call.target;
@@ -167,18 +224,34 @@ static struct site examine(const struct site_query *query, struct surroundings *
 	return site;
 }
 
+/* `code` is that around the pc. */
+static uint64_t hash_code(const struct site_query *query, const struct surroundings *code,
+			  const struct site *site)
+{
+	uint64_t hash = hash_bytes(code->bytes, code->before + code->after);
+	struct site_query there = *query;
+	struct surroundings evidence;
+
+	there.pc += (uint64_t)site->evidence;
+	if (!site->evidence ||
+	    there.pc - query->mapping->start >= query->mapping->end - query->mapping->start)
+		return hash;
+	read_surroundings(&there, &evidence);
+	return hash * HASH_MULTIPLIER +
+	       hash_bytes(evidence.bytes, evidence.before + evidence.after);
+}
+
 struct site site_find(struct site_finder *finder, const struct unspool_space *space, uint64_t pc,
 		      bool is_return_address)
 {
 	/* Cursors with several methods share a finder. */
-	uint64_t key = site_key(space, pc, is_return_address) +
-		       ((uint64_t)finder->options.method << 60),
-		 code_hash = 0;
+	uint64_t key =
+		site_key(space, pc, is_return_address) + ((uint64_t)finder->options.method << 60);
 	struct cached_site *cached =
 		&finder->cache[key * HASH_MULTIPLIER >> (64 - SITE_CACHE_BITS)];
 	bool is_cached = cached->key == key && !finder->options.no_profile_cache;
 	struct site_query query = { finder, space, NULL, pc, is_return_address };
-	struct surroundings code;
+	struct surroundings code = { .before = 0 };
 
 	if (!is_cached && space->options.is_special_frame &&
 	    space->options.is_special_frame(space->options.context, pc))
@@ -188,13 +261,16 @@ struct site site_find(struct site_finder *finder, const struct unspool_space *sp
 		query.mapping = space_find(space, pc - is_return_address) ?: space_find(space, pc);
 		if (!query.mapping)
 			return (struct site){ .kind = SITE_UNMAPPED };
-		if (!query.mapping->image) {
+		if (!query.mapping->image)
 			read_surroundings(&query, &code);
-			code_hash = hash_bytes(code.bytes, code.before + code.after);
-		}
-		if (!is_cached || cached->code_hash != code_hash) {
-			*cached = (struct cached_site){ key, code_hash, examine(&query, &code) };
-			return cached->site;
+		if (!is_cached || query.mapping->image ||
+		    cached->code_hash != hash_code(&query, &code, &cached->site)) {
+			struct site site = examine(&query, &code);
+
+			*cached = (struct cached_site){
+				key, site.is_generated ? hash_code(&query, &code, &site) : 0, site
+			};
+			return site;
 		}
 	}
 	finder->hits++;

@@ -38,7 +38,10 @@ struct site {
 	leave_function *leave;
 	/* For a return address after a direct call: the call's target. Else 0. */
 	uint64_t callee;
-	enum site_kind kind;
+	/* For JIT code: from the pc to the prologue or the return that gave the rule. */
+	int32_t evidence;
+	/* An enum site_kind. */
+	uint8_t kind;
 	/*
 	 * No image holds the code, so it is taken for JIT code, which can change while its mapping
 	 * stays.
@@ -50,7 +53,7 @@ struct site {
 
 struct cached_site {
 	uint64_t key;
-	/* For JIT code: a hash of the bytes around the pc, which shows when they are rewritten. */
+	/* For JIT code: a hash of the bytes around the pc and the evidence, to notice a rewrite. */
 	uint64_t code_hash;
 	struct site site;
 };

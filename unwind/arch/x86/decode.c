@@ -2,7 +2,7 @@
 #include <capstone.h>
 #include <stdlib.h>
 
-#include "unwind/arch/x86/x86.h"
+#include "unwind/arch/x86/retpoline.h"
 #include "unwind/base/reader.h"
 #include "unwind/base/vector.h"
 
@@ -422,13 +422,23 @@ bool x86_decode(void *context, const uint8_t *code, size_t size, uint64_t addres
 	struct decoder *decoder = context;
 	struct x86_encoding encoding;
 	struct translation in = { .decoded = decoder->decoded, .word = decoder->word, .out = ret };
+	uint8_t target;
 	size_t length;
 
 	if (!x86_parse(code, size, decoder->word, &encoding))
 		return false;
 	*ret = (struct instruction){ 0 };
 	x86_classify(&encoding, code, address, &ret->info);
-	length = encoding.length;
+	if (decoder->word == 8 && x86_match_thunk(code, size, &ret->info, &target) &&
+	    ret->info.flow == FLOW_JUMP_INDIRECT) {
+		ret->operations[ret->operation_count++] =
+			(struct operation){ .kind = OPERATION_ADD,
+					    .value = SCRATCH_REGISTER,
+					    .base = target,
+					    .index = NO_REGISTER };
+		return true;
+	}
+	length = ret->info.length;
 	if (is_call(&ret->info)) {
 		translate_call(code + length, size - length, address + length, &in);
 		return true;

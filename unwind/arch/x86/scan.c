@@ -2,7 +2,7 @@
  * Lengths and control flow of x86 instructions, from their encoding alone. This keeps the
  * analysis in step where capstone knows no such instruction, and is fast enough for whole images.
  */
-#include "unwind/arch/x86/x86.h"
+#include "unwind/arch/x86/retpoline.h"
 #include "unwind/base/reader.h"
 #include "unwind/base/vector.h"
 
@@ -263,6 +263,41 @@ static enum flow_kind two_byte_flow(const struct x86_encoding *encoding)
 	}
 }
 
+/* Of x86-64's push, pop, and add, sub or lea of a constant to %rsp. */
+static int16_t stack_growth(const struct x86_encoding *encoding, const uint8_t *code)
+{
+	struct reader immediate = reader_over(code + encoding->length - encoding->immediate_size,
+					      encoding->immediate_size, false);
+	int64_t growth;
+
+	switch (encoding->opcode) {
+	case 0x50 ... 0x57:
+	case 0x68:
+	case 0x6a:
+	case 0x9c: /* pushf */
+		return 8;
+	case 0x58 ... 0x5f:
+	case 0x9d:
+		return -8;
+	case 0xff:
+		return (encoding->modrm & 0x38) == 0x30 ? 8 : 0;
+	case 0x8d:
+		return encoding->rex == 0x48 && encoding->modrm == 0x64 &&
+				       code[encoding->length - 2] == 0x24
+			       ? (int16_t) - (int8_t)code[encoding->length - 1]
+			       : 0;
+	case 0x81:
+	case 0x83:
+		if (encoding->rex != 0x48 || (encoding->modrm != 0xec && encoding->modrm != 0xc4))
+			return 0;
+		growth = reader_signed(&immediate, encoding->immediate_size) *
+			 (encoding->modrm == 0xec ? 1 : -1);
+		return (int16_t)(growth == (int16_t)growth ? growth : 0);
+	default:
+		return 0;
+	}
+}
+
 void x86_classify(const struct x86_encoding *encoding, const uint8_t *code, uint64_t address,
 		  struct instruction_info *ret)
 {
@@ -302,10 +337,18 @@ void x86_classify(const struct x86_encoding *encoding, const uint8_t *code, uint
 bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct instruction_info *ret)
 {
 	struct x86_encoding encoding;
+	uint8_t target;
 
 	if (!x86_parse(code, size, 8, &encoding))
 		return false;
 	x86_classify(&encoding, code, address, ret);
+	if (ret->flow == FLOW_CALL || ret->flow == FLOW_JUMP) {
+		x86_match_thunk(code, size, ret, &target);
+	} else if (encoding.map == MAP_ONE_BYTE && !encoding.is_vector) {
+		ret->stack_growth = stack_growth(&encoding, code);
+		ret->pops_frame_pointer =
+			encoding.opcode == 0xc9 || (encoding.opcode == 0x5d && !(encoding.rex & 1));
+	}
 	return true;
 }
 

@@ -7,8 +7,8 @@
  *	m.g0       the `g` of the thread's system stack
  *	m.curg     the goroutine that the thread is running
  *
- * If the goroutine's stack cannot be read, the first function on the system stack counts as the
- * root.
+ * A thread that runs no goroutine is in the scheduler, and its stack ends on the system stack. If
+ *it runs one whose records or stack were not captured, the snapshot has ended.
  */
 #include "unwind/arch/x86/x86.h"
 #include "unwind/walk/runtime.h"
@@ -33,6 +33,14 @@ static bool find_m(struct attempt *attempt, uint64_t *ret)
 	return is_known && attempt_read_word(attempt, attempt->callee->registers[R14] + G_M, ret);
 }
 
+/* For a step that needed the runtime's records or the other stack, and could not read them. */
+static bool fail_to_cross(struct attempt *attempt)
+{
+	if (attempt->unreadable)
+		return attempt_fail(attempt, UNSPOOL_STOP_SNAPSHOT_ENDED);
+	return false;
+}
+
 static bool belongs_to_m(struct attempt *attempt, uint64_t g, uint64_t m)
 {
 	uint64_t found;
@@ -40,7 +48,10 @@ static bool belongs_to_m(struct attempt *attempt, uint64_t g, uint64_t m)
 	return attempt_read_word(attempt, g + G_M, &found) && found == m;
 }
 
-/* Takes m.curg to be the first candidate word that points at a `g` whose g.m is this `m`. */
+/*
+ * Takes m.curg to be the first candidate word that points at a `g` whose g.m is this `m`. Gives 0
+ * if the thread runs no goroutine. False if its `m` cannot be read.
+ */
 static bool find_curg(struct attempt *attempt, uint64_t *ret)
 {
 	uint64_t m;
@@ -48,10 +59,22 @@ static bool find_curg(struct attempt *attempt, uint64_t *ret)
 	if (!find_m(attempt, &m))
 		return false;
 	for (uint64_t at = M_CURG_LOWEST; at <= M_CURG_HIGHEST; at += 8) {
-		if (attempt_read_word(attempt, m + at, ret) && belongs_to_m(attempt, *ret, m))
+		if (!attempt_read_word(attempt, m + at, ret))
+			return false;
+		if (belongs_to_m(attempt, *ret, m))
 			return true;
 	}
-	return false;
+	*ret = attempt->unreadable = 0;
+	return true;
+}
+
+/* For a function that did not switch after all: analysis knows where it has put its stack pointer.
+ */
+static bool leave_on_same_stack(struct attempt *attempt)
+{
+	const struct rule *rule = cursor_analysed_rule(attempt->cursor);
+
+	return rule ? attempt_rule(attempt, rule) : attempt_fail(attempt, UNSPOOL_STOP_NO_RULE);
 }
 
 /*
@@ -62,10 +85,16 @@ static bool leave_system_stack(struct attempt *attempt)
 {
 	uint64_t sp = attempt->callee->goroutine_sp, goroutine;
 
-	if ((!sp && (!find_curg(attempt, &goroutine) ||
-		     !attempt_read_word(attempt, goroutine + G_SCHED_SP, &sp))) ||
-	    !attempt_rule_from(attempt, attempt->callee->site.rule, sp))
-		return attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
+	if (!sp) {
+		if (!find_curg(attempt, &goroutine))
+			return fail_to_cross(attempt);
+		if (!goroutine)
+			return leave_on_same_stack(attempt);
+		if (!attempt_read_word(attempt, goroutine + G_SCHED_SP, &sp))
+			return fail_to_cross(attempt);
+	}
+	if (!attempt_rule_from(attempt, attempt->callee->site.rule, sp))
+		return fail_to_cross(attempt);
 	attempt->caller.goroutine_sp = 0;
 	return true;
 }
@@ -78,16 +107,20 @@ static bool leave_morestack(struct attempt *attempt)
 	uint64_t goroutine, word;
 
 	*caller = *attempt->callee;
-	if (!find_curg(attempt, &goroutine) ||
-	    !attempt_read_word(attempt, goroutine + G_SCHED_SP, &caller->registers[sp]) ||
+	if (!find_curg(attempt, &goroutine))
+		return fail_to_cross(attempt);
+	/* The goroutine was preempted, and the thread has gone on into the scheduler. */
+	if (!goroutine)
+		return attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
+	if (!attempt_read_word(attempt, goroutine + G_SCHED_SP, &caller->registers[sp]) ||
 	    !attempt_read_word(attempt, goroutine + G_SCHED_PC, &caller->pc) ||
 	    !attempt_read_word(attempt, caller->registers[sp], &word))
-		return attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
+		return fail_to_cross(attempt);
 	caller->is_caller = true;
 	caller->known = REGISTER_BIT(sp);
 	caller->site = site_find(attempt->cursor->finder, attempt->cursor->snapshot->space,
 				 caller->pc, true);
-	return caller->site.kind == SITE_ORDINARY || attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
+	return caller->site.kind == SITE_ORDINARY || attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
 }
 
 /*
@@ -133,7 +166,7 @@ static bool leave_vdso_call(struct attempt *attempt)
 		attempt_rule_from(attempt, rule,
 				  attempt->callee->registers[fp] + 2 * attempt->arch->word_size -
 					  (uint64_t)rule->cfa.offset)) ||
-	       attempt_fail(attempt, UNSPOOL_STOP_WHOLE);
+	       fail_to_cross(attempt);
 }
 
 /* The goroutine that entered the scheduler may be running on another thread already. */

@@ -41,9 +41,18 @@ struct code_source {
 	bool (*is_prologue)(const struct unspool_arch *arch, const uint8_t *code, size_t size);
 };
 
+enum follow_start {
+	FOLLOW_INTERRUPTED,
+	FOLLOW_AFTER_CALL,
+	/* The code has loaded another context's stack pointer, and may resume it by an indirect
+	   jump. */
+	FOLLOW_AFTER_SWITCH,
+};
+
 /*
  * Finds the rule at `address` without knowing where its function begins, from what the code pops on
- * its way to a return. False if it reaches none, or if two paths disagree.
+ * its way to a return. False if it reaches none, or if two paths disagree. `end_ret` may be NULL.
+ * It gets the address at which the first path to return ended.
  */
-bool follow_to_return(const struct code_source *code, uint64_t address, bool is_after_call,
-		      struct rule *ret);
+bool follow_to_return(const struct code_source *code, uint64_t address, enum follow_start start,
+		      struct rule *ret, uint64_t *end_ret);

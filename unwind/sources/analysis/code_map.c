@@ -48,7 +48,7 @@ static const uint8_t *code_at(struct sweep *sweep, uint64_t address, size_t *siz
 {
 	uint64_t offset = address - sweep->window_start;
 
-	if (offset >= sweep->window_size || WINDOW_SIZE - offset < MAX_INSTRUCTION_LENGTH) {
+	if (offset >= sweep->window_size || WINDOW_SIZE - offset < DECODE_WINDOW) {
 		sweep->window_start = address;
 		sweep->window_size =
 			object_copy(sweep->analyser->object, address, sweep->window, WINDOW_SIZE);
@@ -73,11 +73,11 @@ static void sweep_range(struct sweep *sweep, const struct code_range *range, uin
 		 * Zero padding decodes as two-byte instructions on x86. If its length is odd, the
 		 * last of them would swallow the first byte of the aligned function that follows.
 		 */
-		if (code[0] == 0 && (address & 15) == 15 && address > sweep->window_start &&
-		    code[-1] == 0)
+		if (code[0] == 0 && (address & 15) == 15 &&
+		    (follows_return || (address > sweep->window_start && code[-1] == 0)))
 			size = 1;
 		if (!sweep->analyser->object->arch->scan(code, size, address, &info))
-			info = (struct instruction_info){ .length = 1 };
+			info = (struct instruction_info){ .length = 1, .is_padding = code[0] == 0 };
 		if (follows_return && !info.is_padding && address % FUNCTION_ALIGNMENT == 0 &&
 		    range->kind == RANGE_UNBOUNDED)
 			(void)vector_push(&sweep->candidates,

@@ -223,6 +223,7 @@ static void follow_jump(struct flow *flow, struct node *source, uint64_t address
 		return;
 	if (is_tail_call(flow, source, target, state)) {
 		flow->evidence.tail_calls += is_frameless(flow, state);
+		flow->evidence.exits++;
 		return;
 	}
 	/*
@@ -291,6 +292,7 @@ static void execute_indirect_jump(struct flow *flow, struct node *node, const st
 	flow->steps_left -= MIN(flow->steps_left, count);
 	if (!count && is_frameless(flow, state) && state_is_restored(state, flow->graph.arch))
 		flow->evidence.tail_calls++;
+	flow->evidence.exits += !count;
 	flow->evidence.jumps_in_frame += !is_frameless(flow, state);
 	if (!count)
 		note_candidate_seed(flow, state, true);

@@ -24,6 +24,8 @@ struct evidence {
 	unsigned returns;
 	/* Frameless jumps out of the function. */
 	unsigned tail_calls;
+	/* All jumps to other functions, and to unknown targets. */
+	unsigned exits;
 	/* Indirect jumps with the frame still there, as in a switch. */
 	unsigned jumps_in_frame;
 	/* Calls with the stack aligned as the ABI requires, or at an unknown depth. */

@@ -34,6 +34,8 @@ struct search {
 	 */
 	bool uses_frame;
 	struct rule *rule;
+	uint64_t first_return;
+	bool is_after_switch;
 	/* The first indirect jump that may be a tail call. It stands in if no return is found. */
 	bool has_tail_call;
 	struct path tail_call;
@@ -95,13 +97,15 @@ static bool has_popped_frame_record(const struct path *path, const struct unspoo
 			   (struct value){ .kind = VALUE_LOADED, .base = BASE_INITIAL + arch->fp });
 }
 
-static void note_return(struct search *search, const struct path *path)
+/* `jump_target` is NULL for a return instruction or a tail call. */
+static void note_return(struct search *search, const struct path *path,
+			const struct value *jump_target)
 {
 	const struct unspool_arch *arch = search->code->arch;
 	struct value cfa = path->state.registers[arch->sp];
 	struct rule rule;
 
-	cfa.offset += arch->call_push;
+	cfa.offset += jump_target ? 0 : arch->call_push;
 	/*
 	 * An epilogue that pops a variable number of arguments, as V8's do, loses track of the
 	 * stack pointer. The frame record still gives the CFA.
@@ -121,7 +125,9 @@ static void note_return(struct search *search, const struct path *path)
 	rule_init(&rule, SOURCE_ANALYSIS);
 	rule.cfa = place_of(cfa, cfa);
 	rule.return_address = (struct place){ .kind = PLACE_AT_CFA, .offset = -arch->call_push };
-	if (arch->link != NO_REGISTER)
+	if (jump_target)
+		rule.return_address = place_of(*jump_target, cfa);
+	else if (arch->link != NO_REGISTER)
 		rule.return_address = place_of(path->state.registers[arch->link], cfa);
 	if (rule_is_root(&rule))
 		return;
@@ -132,10 +138,12 @@ static void note_return(struct search *search, const struct path *path)
 		if (!value_equal(value, value_relative(BASE_INITIAL + number, 0)))
 			rule_save(&rule, number, place_of(value, cfa));
 	}
-	if (search->returns++ == 0)
+	if (search->returns++ == 0) {
 		*search->rule = rule;
-	else if (rule.cfa.base == search->rule->cfa.base)
+		search->first_return = path->address;
+	} else if (rule.cfa.base == search->rule->cfa.base) {
 		search->returns_disagree |= rule.cfa.offset != search->rule->cfa.offset;
+	}
 }
 
 /* After a call, a prologue only shows that the call did not return, so it does not count. */
@@ -156,6 +164,8 @@ static void note_jump(struct search *search, const struct path *path,
 				(is_generated(search) && path->call_sp.kind == VALUE_UNKNOWN);
 	struct value target = path->state.registers[SCRATCH_REGISTER];
 
+	if (search->is_after_switch && path->call_sp.kind == VALUE_UNKNOWN)
+		note_return(search, path, &target);
 	if (is_generated(search) && target.kind == VALUE_CONSTANT &&
 	    !search->absolute_jump.address) {
 		search->absolute_jump = *path;
@@ -192,7 +202,7 @@ static void follow(struct search *search, struct path *path)
 	       map_add(&search->visited, path->address, search) &&
 	       decode(search, path->address, &instruction)) {
 		if (is_at_prologue(search, path)) {
-			note_return(search, path);
+			note_return(search, path, NULL);
 			search->returns = ENOUGH_RETURNS * !!search->returns;
 			return;
 		}
@@ -221,7 +231,7 @@ static void follow(struct search *search, struct path *path)
 				path->call_sp = path->state.registers[arch->sp];
 		} else if (info->flow != FLOW_NEXT) {
 			if (info->flow == FLOW_RETURN)
-				note_return(search, path);
+				note_return(search, path, NULL);
 			else if (info->flow == FLOW_JUMP_INDIRECT)
 				note_jump(search, path, &instruction);
 			return;
@@ -240,8 +250,8 @@ static bool take_path(struct search *search, struct path *ret)
 	return ret->address && !search->returns;
 }
 
-bool follow_to_return(const struct code_source *code, uint64_t address, bool is_after_call,
-		      struct rule *ret)
+bool follow_to_return(const struct code_source *code, uint64_t address, enum follow_start start,
+		      struct rule *ret, uint64_t *end_ret)
 {
 	struct search *search = calloc(1, sizeof(*search));
 	struct path path = { .address = address };
@@ -252,18 +262,22 @@ bool follow_to_return(const struct code_source *code, uint64_t address, bool is_
 	search->code = code;
 	search->rule = ret;
 	state_init_middle(&path.state, code->arch);
-	if (is_after_call)
+	search->is_after_switch = start == FOLLOW_AFTER_SWITCH;
+	search->first_return = address;
+	if (start == FOLLOW_AFTER_CALL)
 		path.call_sp = path.state.registers[code->arch->sp];
 	follow(search, &path);
 	while (search->returns < ENOUGH_RETURNS && take_path(search, &path))
 		follow(search, &path);
 	if (!search->returns && search->has_tail_call)
-		note_return(search, &search->tail_call);
+		note_return(search, &search->tail_call, NULL);
 	found = search->returns && !search->returns_disagree;
 	if (!search->returns && search->uses_frame) {
 		rule_init_frame_record(ret, code->arch);
 		found = true;
 	}
+	if (end_ret)
+		*end_ret = search->first_return;
 	map_clear(&search->visited);
 	free(search);
 	return found;

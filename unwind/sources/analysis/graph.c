@@ -44,6 +44,21 @@ static void refine_call(struct graph *graph, struct node *node)
 					 &node->instruction);
 }
 
+/* A jump to a return thunk or a retpoline acts as the instruction that the thunk replaces. */
+static void inline_thunk(struct graph *graph, struct node *node)
+{
+	struct instruction_info jump = node->instruction.info, target;
+	uint8_t code[DECODE_WINDOW];
+	size_t size = object_copy(graph->analyser->object, jump.target, code, sizeof(code));
+
+	if (!graph->arch->scan(code, size, jump.target, &target) || !target.is_thunk ||
+	    is_call(&target) ||
+	    !graph->arch->decode(graph->analyser->decoder, code, size, jump.target,
+				 &node->instruction))
+		return;
+	node->instruction.info.length = jump.length;
+}
+
 static void decode(struct graph *graph, struct node *node)
 {
 	size_t size = DECODE_WINDOW;
@@ -58,6 +73,10 @@ static void decode(struct graph *graph, struct node *node)
 							.flow = FLOW_TRAP } };
 	if (node->instruction.info.flow == FLOW_CALL && graph->arch->refine_call)
 		refine_call(graph, node);
+	if (node->instruction.info.flow == FLOW_JUMP &&
+	    (!range_holds(&node->range, node->instruction.info.target) ||
+	     node->range.kind == RANGE_UNBOUNDED))
+		inline_thunk(graph, node);
 	node->landing_pad = landing_pad_for(&graph->pads, node->address, &popped);
 	node->args_size = (uint32_t)popped;
 }

@@ -192,7 +192,7 @@ static bool guess_entry(struct solver *solver, const struct code_range *range, u
 	if (range->kind == RANGE_UNBOUNDED &&
 	    (!evidence.meets_settled_code || address % FUNCTION_ALIGNMENT == 0)) {
 		note_entry(solver, address);
-		solver->flow.candidate_count = 0;
+		solver->flow.candidate_count = solver->flow.unsized_tables.count = 0;
 	}
 	flow_accept(&solver->flow);
 	return true;
@@ -238,6 +238,13 @@ static void guess_seed(struct solver *solver, const struct code_range *range, ui
 	accept_guess(solver, address, best);
 }
 
+static bool is_zero_byte(struct graph *graph, uint64_t address)
+{
+	struct reader code = object_reader(graph->analyser->object, address, 1);
+
+	return reader_byte(&code) == 0 && graph->arch->call_push;
+}
+
 /* The next instruction, from `address` on, that is neither settled nor padding. */
 static struct node *next_unreached(struct graph *graph, uint64_t address, uint64_t end)
 {
@@ -248,6 +255,11 @@ static struct node *next_unreached(struct graph *graph, uint64_t address, uint64
 		if (!node)
 			return NULL;
 		next = address + node->instruction.info.length;
+		/* An odd number of zero bytes before an aligned function would swallow its first
+		 * byte. */
+		if (!node->is_settled && address % FUNCTION_ALIGNMENT == FUNCTION_ALIGNMENT - 1 &&
+		    is_zero_byte(graph, address))
+			next = address + 1;
 		/*
 		 * Data that is decoded as code can overlap a settled instruction. Resume at that
 		 * one.
@@ -258,7 +270,8 @@ static struct node *next_unreached(struct graph *graph, uint64_t address, uint64
 		}
 		if (node->is_settled)
 			address = next;
-		else if (address == next && node->is_valid && !node->instruction.info.is_padding)
+		else if (address == node->address + node->instruction.info.length &&
+			 node->is_valid && !node->instruction.info.is_padding)
 			return node;
 	}
 	return NULL;
@@ -421,7 +434,8 @@ bool analyse_never_returns(struct analyser *analyser, uint64_t address)
 		return false;
 	evidence = try_root(solver, address);
 	solver_destroy(solver);
-	return !evidence.returns && !evidence.is_contradicted && evidence.aligned_calls;
+	return !evidence.returns && !evidence.exits && !evidence.is_contradicted &&
+	       evidence.aligned_calls;
 }
 
 static struct profile *analyse_range(struct analyser *analyser, const struct code_range *range,

@@ -251,6 +251,9 @@ static void apply_operation(struct state *state, const struct unspool_arch *arch
 	}
 	if (operation->value == NO_REGISTER)
 		return;
+	if (operation->value == arch->sp &&
+	    (operation->base != arch->sp || operation->kind == OPERATION_LOAD))
+		state->has_loaded_sp = !is_stack_address(state, value);
 	state->registers[operation->value] = value;
 	if (copies_checked_index(state, operation))
 		state->checked_indexes |= REGISTER_BIT(operation->value);

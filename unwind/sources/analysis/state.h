@@ -72,6 +72,9 @@ struct state {
 	 * epilogue.
 	 */
 	bool had_frame;
+	/* The stack pointer was last set from another register or from memory, to an unknown value.
+	 */
+	bool has_loaded_sp;
 	/* The pass began in mid-function, so a load from an unknown slot gives VALUE_LOADED. */
 	bool from_middle;
 	/*

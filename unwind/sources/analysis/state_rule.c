@@ -135,12 +135,16 @@ bool state_rule(const struct state *state, const struct unspool_arch *arch, stru
 	if (depth < 0 && depth != DEPTH_UNKNOWN)
 		return false;
 	if (!cfa_in_register(state, arch, arch->callee_saved, &ret->cfa) &&
-	    !cfa_in_memory(state, arch, &ret->cfa) &&
-	    !cfa_in_register(state, arch, UINT64_MAX, &ret->cfa))
-		return false;
+	    !cfa_in_memory(state, arch, &ret->cfa)) {
+		if (!cfa_in_register(state, arch, UINT64_MAX, &ret->cfa))
+			return false;
+		/* Code that meant to come back would not leave its old stack pointer in a scratch
+		 * register. */
+		ret->flags = state->has_loaded_sp ? RULE_OTHER_STACK : 0;
+	}
 	ret->depth = depth == DEPTH_UNKNOWN ? 0 : depth;
 	if (state->registers[arch->system_call_result].kind == VALUE_CLONE_RESULT)
-		ret->flags = RULE_ROOT_IN_CHILD;
+		ret->flags |= RULE_ROOT_IN_CHILD;
 
 	for (uint64_t left = arch->callee_saved; left; left &= left - 1) {
 		uint8_t number = (uint8_t)__builtin_ctzll(left);

@@ -41,7 +41,7 @@ static bool read_call(struct go_table *table, uint64_t base, const struct go_fun
 
 static bool is_start_of_name(struct go_table *table, uint32_t offset)
 {
-	const char *before = offset ? go_string(table, GO_NAMES, offset - 1) : NULL;
+	const char *before = offset ? go_string(table, GO_NAMES, offset - 1) : "";
 
 	return before && !before[0] && offset < table->parts[GO_UNITS] - table->parts[GO_NAMES];
 }
@@ -52,6 +52,8 @@ static bool is_function_data_base(struct go_table *table, uint64_t base)
 	struct go_function function;
 	struct inlined_call call;
 	unsigned tried = 0;
+	/* A name may lie at offset 0, but memory that is all zeros must not pass. */
+	uint32_t any_offset = 0;
 
 	for (uint32_t i = 0; i < table->function_count && tried < FUNCTIONS_TRIED &&
 			     go_function_at(table, i, &function);
@@ -61,9 +63,10 @@ static bool is_function_data_base(struct go_table *table, uint64_t base)
 		if (!read_call(table, base, &function, 0, &call) ||
 		    !is_start_of_name(table, call.name))
 			return false;
+		any_offset |= call.name;
 		tried++;
 	}
-	return tried;
+	return any_offset;
 }
 
 static uint64_t function_data(struct go_table *table)

@@ -10,7 +10,7 @@ static uint16_t flags_of(const struct go_function *function, const char *name)
 {
 	/* A signal handler makes it look as if the interrupted instruction had called these. */
 	static const char *const injected[] = { "runtime.asyncPreempt", "runtime.sigpanic0",
-						"runtime.debugCallV2" };
+						"runtime.sigpanic", "runtime.debugCallV2" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(injected); i++) {
 		if (strcmp(name, injected[i]) == 0)
