@@ -519,6 +519,8 @@ void unspool_cursor_destroy(struct unspool_cursor *cursor);
 bool unspool_cursor_step(struct unspool_cursor *cursor, enum unspool_stop *stop_ret);
 /* An address inside the instruction that the frame is executing, as in struct unspool_stack. */
 uint64_t unspool_cursor_address(const struct unspool_cursor *cursor);
+/* After a step that stopped because the snapshot ended: the address that it lacked, or else 0. */
+uint64_t unspool_cursor_missing_address(const struct unspool_cursor *cursor);
 /*
  * Whether the frame is a signal trampoline or a special frame, so that the next frame was
  * interrupted and its pc is not a return address.

@@ -258,6 +258,13 @@ struct binary *binaries_open(struct binaries *binaries, struct event *event)
 	binary = binary ?: find_in_memory(&search);
 	binary = binary ?: make_placeholder(&search);
 	binary->used_at = monotonic_ns();
+	/* A part of a file's data that has been made executable holds generated code. */
+	if (binary->image && !event->mapping.is_data && event->mapping.end > event->mapping.start &&
+	    !unspool_image_has_code(binary->image, event->mapping.offset,
+				    event->mapping.end - event->mapping.start)) {
+		search.path = "";
+		return find_anonymous(&search);
+	}
 	return binary;
 }
 

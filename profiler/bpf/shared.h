@@ -110,7 +110,9 @@ struct piece_message {
 struct sample_message {
 	struct message_head head;
 	__u64 registers[PT_COUNT];
-	__u64 wait_ns;
+	/* The length of a wait in ns, or for CAUSE_EVENT the period of an event that is no clock.
+	 */
+	__u64 weight;
 	__u32 has_user_state;
 	__u32 is_extent_guessed;
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];

@@ -5,9 +5,9 @@
 #include "profiler/sources/bpf/bpf_sampler.h"
 #include "profiler/sources/live/recording.h"
 
-static inline void tell_copy_limit(void *bpf, uint32_t pid, uint32_t bytes)
+static inline void send_plan(void *bpf, uint32_t pid, const struct copy_plan *plan)
 {
-	bpf_sampler_set_copy_limit(bpf, pid, bytes);
+	bpf_sampler_set_plan(bpf, pid, plan);
 }
 
 static inline struct pipeline *live_pipeline(const struct recording *recording,
@@ -17,6 +17,7 @@ static inline struct pipeline *live_pipeline(const struct recording *recording,
 	options.is_live = true;
 	options.start_time = monotonic_ns();
 	options.context = recording->sampler->bpf;
-	options.set_copy_limit = options.context ? tell_copy_limit : NULL;
+	options.set_plan = options.context ? send_plan : NULL;
+	options.stack_size = recording->options.sampling.stack_size ?: DEFAULT_BPF_STACK_SIZE;
 	return pipeline_new(profile, &options);
 }

@@ -64,6 +64,18 @@ void outputs_clear(struct outputs *outputs)
 	g_array_unref(outputs->list);
 }
 
+struct outputs outputs_split(struct outputs *outputs)
+{
+	struct outputs begun = { g_array_copy(outputs->list) };
+
+	for (guint i = 0; i < outputs->list->len; i++) {
+		struct output *output = output_at(outputs, i);
+
+		*output = (struct output){ g_strdup(output->path), output->format };
+	}
+	return begun;
+}
+
 void outputs_default_to(struct outputs *outputs, const char *path)
 {
 	if (!outputs->list->len && !outputs->next_format)

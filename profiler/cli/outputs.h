@@ -23,6 +23,8 @@ struct outputs {
 /* Makes the outputs the command line's `data`. */
 void outputs_add_options(struct outputs *outputs, struct command_line *line);
 void outputs_clear(struct outputs *outputs);
+/* Returns the outputs with the files that they have open, and leaves ones that have not begun. */
+struct outputs outputs_split(struct outputs *outputs);
 
 /* Call these two after parsing. `path` is used if there was no -o. */
 void outputs_default_to(struct outputs *outputs, const char *path);

@@ -14,7 +14,15 @@
 /* We exit with a started command's status, so our own failure is 125, as in env and timeout. */
 #define EXIT_OUR_FAILURE 125
 #define UPDATE_INTERVAL_NS (190 * NS_PER_MS)
+/* Names mostly come at once. If not, sampling goes on and the interval is written later. */
+#define LONGEST_NAME_WAIT_NS (50 * NS_PER_MS)
 #define SHORTEST_INTERVAL_NS (500 * NS_PER_MS)
+
+/* An interval that has ended, and waits for its names. */
+struct closed_interval {
+	struct profile *profile;
+	struct outputs outputs;
+};
 
 struct record {
 	struct outputs outputs;
@@ -36,6 +44,8 @@ struct record {
 	struct pusher *pusher;
 	/* The profile of the current interval. */
 	struct profile *profile;
+	/* Oldest first. */
+	GQueue closed;
 	bool has_failed;
 };
 
@@ -100,34 +110,47 @@ static bool read_arguments(struct record *record, char **arguments, GError **err
 }
 
 /* Writes the profile to the outputs, then queues it for --push or frees it. */
-static void deliver(struct record *record, struct profile *profile)
+static void deliver(struct record *record, struct outputs *outputs, struct profile *profile)
 {
 	struct view_options view = view_arguments_read(&record->view);
 
-	record->has_failed |= !outputs_write(&record->outputs, profile, &view);
+	record->has_failed |= !outputs_write(outputs, profile, &view);
 	if (record->series && !record->has_failed)
-		series_prune(record->series);
+		series_prune(record->series, outputs);
 	if (record->pusher)
 		pusher_add(record->pusher, profile);
 	else
 		profile_free(profile);
 }
 
+static void deliver_closed(struct record *record, struct pipeline *pipeline,
+			   uint64_t longest_wait_ns)
+{
+	while (pipeline_complete_oldest(pipeline, longest_wait_ns)) {
+		g_autofree struct closed_interval *interval = g_queue_pop_head(&record->closed);
+
+		deliver(record, &interval->outputs, interval->profile);
+		outputs_clear(&interval->outputs);
+		/* The profile's names and stacks lay all over the heap, which glibc would keep. */
+		malloc_trim(0);
+	}
+}
+
 static void begin_next_interval(struct record *record, struct pipeline *pipeline)
 {
-	struct profile *next = profile_new_like(record->profile);
+	struct closed_interval closed = { record->profile };
 	g_autoptr(GError) error = NULL;
 
-	pipeline_move(pipeline, next);
-	deliver(record, g_steal_pointer(&record->profile));
-	record->profile = next;
+	record->profile = profile_new_like(closed.profile);
+	pipeline_move(pipeline, record->profile);
+	closed.outputs = outputs_split(&record->outputs);
+	g_queue_push_tail(&record->closed, g_memdup2(&closed, sizeof(closed)));
+	deliver_closed(record, pipeline, LONGEST_NAME_WAIT_NS);
 	series_name(record->series);
-	if (!outputs_begin(&record->outputs, next, &error)) {
+	if (!outputs_begin(&record->outputs, record->profile, &error)) {
 		say("%s", error->message);
 		record->has_failed = true;
 	}
-	/* The old profile leaves free pages all over the heap, which free() does not give back. */
-	malloc_trim(0);
 }
 
 static void sample_until_done(struct record *record, struct pipeline *pipeline)
@@ -144,6 +167,7 @@ static void sample_until_done(struct record *record, struct pipeline *pipeline)
 			intervals = elapsed / record->interval_ns;
 			begin_next_interval(record, pipeline);
 		}
+		deliver_closed(record, pipeline, 0);
 		if (elapsed - shown_at < UPDATE_INTERVAL_NS)
 			continue;
 		shown_at = elapsed;
@@ -153,6 +177,7 @@ static void sample_until_done(struct record *record, struct pipeline *pipeline)
 	}
 	recording_stop(recording, &sink);
 	pipeline_finish(pipeline, recording->stop_time);
+	deliver_closed(record, pipeline, 0);
 	if (shows_progress && shown_at)
 		progress_erase();
 }
@@ -166,7 +191,7 @@ static void write_results(struct record *record, const struct pipeline *pipeline
 
 	summary.event = event;
 	record->profile->lost = summary.totals.lost_samples;
-	deliver(record, g_steal_pointer(&record->profile));
+	deliver(record, &record->outputs, g_steal_pointer(&record->profile));
 	summary_print(&summary);
 	pipeline_report_binaries(pipeline);
 	if (record->stats_path && !summary_write_json(&summary, record->stats_path, &error))

@@ -97,6 +97,7 @@ static bool run(struct report *report, GError **error)
 	struct view_options view = view_arguments_read(&report->view);
 	struct summary *summary = &report->inputs.summary;
 	g_autoptr(Profile) before = NULL, profile = NULL;
+	struct pipeline_counts unwound;
 	char **paths = report->paths;
 
 	if (report->is_diff && !(view.baseline = before = inputs_read(
@@ -106,6 +107,7 @@ static bool run(struct report *report, GError **error)
 			      error);
 	if (!profile || (before && !can_compare(before, profile, report->paths, error)))
 		return false;
+	unwound = summary->counts;
 	if (summary->counts.samples)
 		summary_print(summary);
 	if (!report->outputs.list->len)
@@ -115,6 +117,10 @@ static bool run(struct report *report, GError **error)
 	if (!report->stats_path)
 		return true;
 	*summary = summary_of_profile(profile);
+	/* The weights are events then, but a perf.data also tells how many samples there were. */
+	if (profile->unit == UNIT_EVENTS && unwound.samples &&
+	    filter_is_empty(&report->inputs.filter))
+		summary->counts = unwound;
 	return summary_write_json(summary, report->stats_path, error);
 }
 

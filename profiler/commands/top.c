@@ -15,6 +15,8 @@
 #define REFRESH_NS UINT64_C(1000000000)
 /* The first view comes sooner. */
 #define FIRST_REFRESH_NS UINT64_C(600000000)
+/* The samples that come meanwhile must fit the queue. */
+#define LONGEST_NAME_WAIT_NS (50 * NS_PER_MS)
 
 struct top {
 	struct target_arguments target;
@@ -60,10 +62,10 @@ static void watch(struct top *top, struct profile *profile, struct pipeline *pip
 	uint64_t due = monotonic_ns() + FIRST_REFRESH_NS;
 
 	while (recording_wait(&top->recording, &sink, STDIN_FILENO) && screen_take_keys(screen)) {
-		if (monotonic_ns() < due)
+		if (monotonic_ns() < due ||
+		    !pipeline_wait_for_names(pipeline, LONGEST_NAME_WAIT_NS))
 			continue;
 		due = monotonic_ns() + REFRESH_NS;
-		pipeline_wait_for_names(pipeline);
 		screen_add(screen, profile, pipeline_counts(pipeline));
 		profile_clear_samples(profile);
 	}

@@ -92,11 +92,11 @@ void series_name(struct series *series)
 	}
 }
 
-void series_prune(struct series *series)
+void series_prune(struct series *series, const struct outputs *outputs)
 {
 	for (guint i = 0; series->keep && i < series->outputs->list->len; i++) {
 		GQueue *written = &series->patterns[i].written;
-		const char *path = output_at(series->outputs, i)->path;
+		const char *path = output_at(outputs, i)->path;
 
 		/* A pattern such as %H repeats its names. */
 		if (!g_queue_find_custom(written, path, (GCompareFunc)strcmp))

@@ -13,4 +13,4 @@ void series_free(struct series *series);
 /* Gives the outputs their paths for an interval that begins now. */
 void series_name(struct series *series);
 /* Call it after writing them: deletes the oldest file of this series if there are too many. */
-void series_prune(struct series *series);
+void series_prune(struct series *series, const struct outputs *written);

@@ -75,13 +75,15 @@ struct sample_event {
 	uint32_t kernel_count;
 	uint32_t user_count;
 	enum sample_role role;
-	/* BPF could not find the top of the stack, and copied up to the process's copy limit. */
+	/* BPF could not find the top of the stack, and copied as much as the copy plan says. */
 	bool is_extent_guessed;
 	uint16_t other_range_count;
 	/* The first range of copied memory. With perf it is the only one. */
 	uint32_t stack_size;
 	uint64_t stack_address;
 	uint64_t wait_ns;
+	/* How many events it stands for, or 0 if the event is a clock. */
+	uint64_t event_count;
 	uint64_t pc;
 	/* Bit N is set if registers[N] is valid. */
 	uint64_t known_registers;
@@ -176,4 +178,7 @@ struct event_sink {
 	/* Ends a round: one pass over all the ring buffers. See order.h. */
 	void (*end_round)(void *context);
 	void *context;
+	/* May be NULL. Whether events should come within milliseconds, and not when it is cheapest.
+	 */
+	bool (*wants_short_rounds)(void *context);
 };

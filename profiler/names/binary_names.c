@@ -12,6 +12,8 @@ struct binary_names {
 	GStringChunk *strings;
 	/* From a symbol's string, compared by pointer, to its demangled name. */
 	GHashTable *demangled;
+	/* From a symbol, likewise, to the result of is_folded. */
+	GHashTable *folded;
 	size_t misses;
 };
 
@@ -24,6 +26,7 @@ struct binary_names *binary_names_new(const struct binary *binary,
 	names->binary = binary;
 	names->strings = g_string_chunk_new(4096);
 	names->demangled = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	names->folded = g_hash_table_new(NULL, NULL);
 	return names;
 }
 
@@ -32,6 +35,7 @@ void binary_names_free(struct binary_names *names)
 	g_clear_pointer(&names->source, source_map_free);
 	g_string_chunk_free(names->strings);
 	g_hash_table_unref(names->demangled);
+	g_hash_table_unref(names->folded);
 	g_free(names);
 }
 
@@ -67,6 +71,64 @@ static struct source_map *get_source_map(struct binary_names *names)
 	return names->source;
 }
 
+static bool is_in_identifier(char letter)
+{
+	return g_ascii_isalnum(letter) || letter == '_';
+}
+
+/* Whether `symbol` has the last identifier of `name`, without its template arguments, as a word. */
+static bool has_identifier_of(const char *symbol, const char *name)
+{
+	size_t end = strcspn(name, "<"), start;
+	g_autofree char *word = NULL;
+
+	while (end && !is_in_identifier(name[end - 1]))
+		end--;
+	for (start = end; start && is_in_identifier(name[start - 1]);)
+		start--;
+	word = g_strndup(name + start, end - start);
+	for (const char *at = symbol; word[0] && (at = strstr(at, word)); at++) {
+		if ((at == symbol || !is_in_identifier(at[-1])) &&
+		    !is_in_identifier(at[end - start]))
+			return true;
+	}
+	return !word[0];
+}
+
+/*
+ * Whether the symbol is that of another function, which the linker folded into the one that DWARF
+ * describes. The inlined calls and lines are that one's, so it must give the name too.
+ */
+static bool is_folded(struct binary_names *names, const struct unspool_function *function,
+		      const char *dwarf_name)
+{
+	size_t length = strlen(dwarf_name);
+	bool is_mangled = g_str_has_prefix(dwarf_name, "_Z") || g_str_has_prefix(dwarf_name, "_R");
+	gpointer known;
+	uint64_t address;
+	bool result;
+
+	/* A library's public name for a function, such as malloc for __libc_malloc, is the better
+	 * one. */
+	if ((strncmp(function->name, dwarf_name, length) == 0 &&
+	     strchr(".@", function->name[length])) ||
+	    (dwarf_name[0] == '_' && !is_mangled))
+		return false;
+	if (g_hash_table_lookup_extended(names->folded, function->name, NULL, &known))
+		return known;
+	/* A C++ function that is local to its file has no linkage name in DWARF to look for. */
+	if (!is_mangled && g_str_has_prefix(function->name, "_Z"))
+		result = !has_identifier_of(demangle_cached(names, function->name), dwarf_name);
+	else
+		result = strcmp(demangle_cached(names, function->name),
+				demangle_cached(names, dwarf_name)) != 0 &&
+			 unspool_image_symbol(names->binary->image, dwarf_name, &address) ==
+				 UNSPOOL_OK &&
+			 address == function->start;
+	g_hash_table_insert(names->folded, (gpointer)function->name, GINT_TO_POINTER(result));
+	return result;
+}
+
 /*
  * Names the function that is not inlined. The ELF symbol is preferred to `dwarf_name`, as it tells
  * clones and split parts apart (f.constprop.0, f.cold).
@@ -82,8 +144,10 @@ static const char *outermost_name(struct binary_names *names, uint64_t address,
 	if (!function.name && !names->has_tried_dwarf && g_getenv("DEBUGINFOD_URLS") &&
 	    get_source_map(names))
 		unspool_image_function(binary->image, address, &function);
+	if (function.name && dwarf_name && is_folded(names, &function, dwarf_name))
+		function.name = NULL;
 	if (function.name || dwarf_name)
-		return demangle_cached(names, function.name ? function.name : dwarf_name);
+		return demangle_cached(names, function.name ?: dwarf_name);
 	names->misses += binary->path[0] == '/';
 	return intern_string(names, name_by_address(binary->path, function.start));
 }

@@ -2,13 +2,16 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "config.h"
+#include "profiler/base/error.h"
 #include "profiler/binaries/debug_file.h"
+#include "report/model/varint.h"
 
 #ifdef HAVE_LIBDEFLATE
 #include <libdeflate.h>
@@ -36,9 +39,9 @@ struct debug_info {
 
 static bool is_needed(const struct debug_info *info, const char *section)
 {
-	static const char *const needed[] = { "info",	     "abbrev",	 "str",
-					      "str_offsets", "line_str", "addr",
-					      "ranges",	     "rnglists", NULL };
+	static const char *const needed[] = { "info",	  "abbrev", "str",    "str_offsets",
+					      "line_str", "addr",   "ranges", "rnglists",
+					      "sup",	  NULL };
 	const char *kind = strchr(section, '_') + 1;
 
 	return g_strv_contains(needed, kind) || (info->with_lines && strcmp(kind, "line") == 0);
@@ -141,25 +144,88 @@ static char *path_beside(int fd, const char *name)
 	return g_canonicalize_filename(name, directory[0] == '/' ? directory : "/");
 }
 
-/* Left to find the dwz file itself, libdw would not check its build id. */
+/* What a .debug_sup section says: DWARF 5's form of .gnu_debugaltlink. */
+struct supplement {
+	const char *name;
+	const uint8_t *id;
+	size_t id_size;
+};
+
+static bool read_debug_sup(Elf *elf, struct supplement *ret)
+{
+	/* A version and a flag come before the name. */
+	const size_t skipped = 3;
+	const Elf_Data *data = elf_getdata(find_section(elf, ".debug_sup"), NULL);
+	const uint8_t *bytes = data ? data->d_buf : NULL, *name_end;
+	struct number_reader id;
+
+	if (!bytes || data->d_size <= skipped ||
+	    !(name_end = memchr(bytes + skipped, 0, data->d_size - skipped)))
+		return false;
+	id = take_run(&(struct number_reader){ name_end + 1, bytes + data->d_size });
+	*ret = (struct supplement){ (const char *)bytes + skipped, id.at,
+				    (size_t)(id.end - id.at) };
+	return !id.overrun;
+}
+
+/* Takes `fd`, which may be -1. Left to find the file itself, libdw would not check its id. */
+static bool try_alt_file(struct debug_info *info, int fd, const struct supplement *wanted)
+{
+	struct supplement found = { 0 };
+	ssize_t size;
+
+	if (!open_file(info, &info->alt, fd))
+		return false;
+	if (!read_debug_sup(info->alt.elf, &found) &&
+	    (size = dwelf_elf_gnu_build_id(info->alt.elf, (const void **)&found.id)) > 0)
+		found.id_size = (size_t)size;
+	if (found.id && found.id_size == wanted->id_size &&
+	    memcmp(found.id, wanted->id, found.id_size) == 0)
+		return true;
+	close_file(&info->alt);
+	return false;
+}
+
+/* An unpacked debug package has the file under its own root, by some tail of the installed path. */
+static bool try_alt_in_directories(struct debug_info *info, const struct supplement *wanted)
+{
+	for (char **directory = info->binary->debug_directories; directory && *directory;
+	     directory++) {
+		for (const char *tail = wanted->name; tail; tail = strchr(tail + 1, '/')) {
+			g_autofree char *path = g_build_filename(*directory, tail, NULL);
+
+			if (try_alt_file(info, open_regular_file(path), wanted))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Returns false, and says so, if the DWARF refers to a supplementary file that cannot be found. */
 static bool open_alt_file(struct debug_info *info)
 {
 	const struct binary *binary = info->binary;
 	g_autofree char *path = NULL;
-	const char *name;
-	const void *id;
-	ssize_t size = dwelf_dwarf_gnu_debugaltlink(info->main.dwarf, &name, &id);
-	int fd;
+	struct supplement wanted;
+	ssize_t size = dwelf_dwarf_gnu_debugaltlink(info->main.dwarf, &wanted.name,
+						    (const void **)&wanted.id);
 
-	if (size <= 0)
+	wanted.id_size = (size_t)size;
+	if (size < 0 || (!size && !read_debug_sup(info->main.elf, &wanted)) || !wanted.name[0])
 		return size == 0;
-	path = path_beside(info->main.fd, name);
-	fd = keep_if_build_id(open_in_root(binary->root, path), id, (size_t)size);
-	if (fd < 0)
-		fd = debug_file_open_by_id(id, (size_t)size, binary->root,
-					   binary->debug_directories);
-	if (!open_file(info, &info->alt, fd >= 0 ? fd : debug_file_download(id, (size_t)size)))
+	path = path_beside(info->main.fd, wanted.name);
+	if (!try_alt_file(info, open_in_root(binary->root, path), &wanted) &&
+	    !try_alt_file(info,
+			  debug_file_open_by_id(wanted.id, wanted.id_size, binary->root,
+						binary->debug_directories),
+			  &wanted) &&
+	    !try_alt_in_directories(info, &wanted) &&
+	    !try_alt_file(info, debug_file_download(wanted.id, wanted.id_size), &wanted)) {
+		say("%s has no inlined frames or lines: part of its debug information is in %s, "
+		    "which is missing or from another build. Put it in a --debug-dir",
+		    binary->path, wanted.name);
 		return false;
+	}
 	dwarf_setalt(info->main.dwarf, info->alt.dwarf);
 	return true;
 }
@@ -178,14 +244,17 @@ static int download(const struct binary *binary)
 struct debug_info *debug_info_open(const struct binary *binary, bool with_lines)
 {
 	struct debug_info *info = g_new(struct debug_info, 1);
-	int own = unspool_image_fd(binary->image);
+	const uint8_t *id;
+	size_t id_size = unspool_image_build_id(binary->image, &id);
+	int own = fcntl(unspool_image_fd(binary->image), F_DUPFD_CLOEXEC, 0);
 
 	*info = (struct debug_info){ binary,
 				     with_lines,
 				     { .fd = -1 },
 				     { .fd = -1 },
 				     g_ptr_array_new_with_free_func(g_free) };
-	if ((open_file(info, &info->main, own >= 0 ? dup(own) : -1) ||
+	/* The binary may have been rewritten in place since it was opened. */
+	if ((open_file(info, &info->main, id_size ? keep_if_build_id(own, id, id_size) : own) ||
 	     open_file(info, &info->main,
 		       debug_file_open(binary->image, binary->root, binary->path,
 				       binary->debug_directories)) ||
@@ -207,6 +276,37 @@ void debug_info_free(struct debug_info *info)
 Dwarf *debug_info_dwarf(const struct debug_info *info)
 {
 	return info->main.dwarf;
+}
+
+bool debug_info_follow(const struct debug_info *info, Dwarf_Die *die, unsigned name, Dwarf_Die *ret)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+
+	if (!dwarf_attr(die, name, &attribute))
+		return false;
+	if (attribute.form != DW_FORM_ref_sup4 && attribute.form != DW_FORM_ref_sup8)
+		return dwarf_formref_die(&attribute, ret);
+	/* libdw 0.188 does not follow these, but reads the offset if it is called a constant. */
+	attribute.form = attribute.form == DW_FORM_ref_sup4 ? DW_FORM_data4 : DW_FORM_data8;
+	return dwarf_formudata(&attribute, &offset) == 0 &&
+	       dwarf_offdie(info->alt.dwarf, offset, ret);
+}
+
+struct line_table *debug_info_lines(const struct debug_info *info, Dwarf_Die *unit)
+{
+	Elf *elf = info->main.elf;
+	const Elf_Data *data = elf_getdata(
+		find_section(elf, ".debug_line") ?: find_section(elf, ".zdebug_line"), NULL);
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+
+	if (!data || !data->d_buf ||
+	    dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) != 0 ||
+	    offset >= data->d_size)
+		return line_table_read((const uint8_t *)"", 0, false);
+	return line_table_read((const uint8_t *)data->d_buf + offset, data->d_size - offset,
+			       elf_getident(elf, NULL)[EI_DATA] == ELFDATA2MSB);
 }
 
 static bool is_special_file(int beside, const char *directory, const char *name)

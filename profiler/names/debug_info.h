@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "profiler/binaries/binary.h"
+#include "profiler/names/line_table.h"
 
 struct debug_info;
 
@@ -16,3 +17,9 @@ Dwarf *debug_info_dwarf(const struct debug_info *info);
  * file. False if that cannot be opened.
  */
 bool debug_info_full_unit(const struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *ret);
+
+/* The DIE that one of `die`'s own attributes refers to, which may be in the supplementary file. */
+bool debug_info_follow(const struct debug_info *info, Dwarf_Die *die, unsigned name,
+		       Dwarf_Die *ret);
+/* Never NULL. Free it with line_table_free. */
+struct line_table *debug_info_lines(const struct debug_info *info, Dwarf_Die *unit);

@@ -1,5 +1,6 @@
 #include "profiler/names/namer.h"
 
+#include "profiler/base/clock.h"
 #include "profiler/base/error.h"
 #include "profiler/names/binary_names.h"
 #include "profiler/names/kernel_symbols.h"
@@ -15,6 +16,7 @@ struct request {
 
 /* Goes to the naming thread and comes back with the lines of each request in turn. */
 struct job {
+	struct profile *profile;
 	GArray *requests;
 	GArray *lines;
 };
@@ -25,7 +27,8 @@ struct namer {
 	GThread *thread;
 	GAsyncQueue *to_do;
 	GAsyncQueue *done;
-	unsigned pending_jobs;
+	/* The profile of each job that has not come back, oldest first. */
+	GQueue pending;
 
 	/* Only the naming thread uses the rest. It owns the strings in the jobs' lines. */
 	GHashTable *by_binary;
@@ -47,6 +50,10 @@ static const char *name_in_kernel(struct namer *namer, uint64_t address)
 				kernel_symbols_text(namer->kernel) - reference->text_address;
 	}
 	namer->has_read_kernel = true;
+	/* After a reboot, modules and BPF programs have not moved by the same amount. */
+	if (reference && namer->kernel_shift &&
+	    (address < reference->text_address || address >= reference->text_end))
+		return "[kernel]";
 	name = namer->kernel ? kernel_symbols_find(namer->kernel, address + namer->kernel_shift)
 			     : NULL;
 	return name ? name : "[kernel]";
@@ -115,6 +122,7 @@ void namer_free(struct namer *namer)
 	/* The namer's own address is the sentinel that ends the thread. */
 	g_async_queue_push(namer->to_do, namer);
 	g_thread_join(namer->thread);
+	g_queue_clear(&namer->pending);
 	g_array_unref(namer->unsent);
 	g_async_queue_unref(namer->to_do);
 	g_async_queue_unref(namer->done);
@@ -131,51 +139,68 @@ void namer_request(struct namer *namer, uint32_t location, const struct binary *
 	g_array_append_val(namer->unsent, request);
 }
 
-static void send_requests(struct namer *namer)
+static void send_requests(struct namer *namer, struct profile *profile)
 {
 	struct job *job;
 
 	if (!namer->unsent->len)
 		return;
 	job = g_new(struct job, 1);
+	job->profile = profile;
 	job->requests = namer->unsent;
 	job->lines = g_array_new(false, false, sizeof(struct profile_line));
 	namer->unsent = g_array_new(false, false, sizeof(struct request));
-	namer->pending_jobs++;
+	g_queue_push_tail(&namer->pending, profile);
 	g_async_queue_push(namer->to_do, job);
 }
 
-static void take_names(struct namer *namer, struct job *job, struct profile *profile)
+static void take_names(struct namer *namer, struct job *job)
 {
 	const struct profile_line *lines = (const void *)job->lines->data;
 
 	for (guint i = 0; i < job->requests->len; i++) {
 		const struct request *request = &g_array_index(job->requests, struct request, i);
 
-		profile_name_location(profile, request->location, lines, request->line_count);
+		profile_name_location(job->profile, request->location, lines, request->line_count);
 		lines += request->line_count;
 	}
-	namer->pending_jobs--;
+	g_queue_pop_head(&namer->pending);
 	job_free(job);
 }
 
 void namer_exchange(struct namer *namer, struct profile *profile)
 {
-	send_requests(namer);
+	send_requests(namer, profile);
 	for (struct job *job; (job = g_async_queue_try_pop(namer->done));)
-		take_names(namer, job, profile);
+		take_names(namer, job);
 }
 
 void namer_finish(struct namer *namer, struct profile *profile)
 {
-	send_requests(namer);
-	while (namer->pending_jobs)
-		take_names(namer, g_async_queue_pop(namer->done), profile);
+	send_requests(namer, profile);
+	while (namer->pending.length)
+		take_names(namer, g_async_queue_pop(namer->done));
+}
+
+bool namer_wait(struct namer *namer, const struct profile *profile, uint64_t longest_ns)
+{
+	uint64_t deadline = monotonic_ns() + longest_ns;
+
+	while (g_queue_find(&namer->pending, profile)) {
+		uint64_t now = monotonic_ns();
+		struct job *job = g_async_queue_timeout_pop(
+			namer->done, (deadline - MIN(now, deadline)) / NS_PER_US);
+
+		if (!job)
+			return false;
+		take_names(namer, job);
+	}
+	return true;
 }
 
 bool namer_is_idle(const struct namer *namer)
 {
-	return !namer->pending_jobs && !namer->unsent->len;
+	return !namer->pending.length && !namer->unsent->len;
 }
 
 void namer_forget(struct namer *namer, const struct binary *binary)

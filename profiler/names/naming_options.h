@@ -10,6 +10,7 @@ struct kernel_reference {
 	bool is_foreign;
 	/* The address of _text, which KASLR changes at each boot. 0 means the present one. */
 	uint64_t text_address;
+	uint64_t text_end;
 };
 
 struct naming_options {

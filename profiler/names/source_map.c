@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "profiler/base/by_address.h"
+#include "profiler/names/die_names.h"
 #include "report/model/profile.h"
 
 #define NO_SCOPE UINT32_MAX
@@ -27,6 +28,9 @@ struct scope {
 	 * The spans of a unit's subprograms, or of a subprogram's inlined calls. NULL until needed.
 	 */
 	GArray *spans;
+	/* Of a unit. NULL until needed. */
+	struct line_table *lines;
+	bool is_cplusplus;
 };
 
 struct source_map {
@@ -34,6 +38,7 @@ struct source_map {
 	bool with_lines;
 	GArray *scopes;
 	GArray *units;
+	struct die_names *names;
 };
 
 #define scope_at(map, id) (&g_array_index((map)->scopes, struct scope, id))
@@ -64,7 +69,8 @@ struct source_map *source_map_new(struct debug_info *info, bool with_lines)
 
 	*map = (struct source_map){ info, with_lines,
 				    g_array_new(false, false, sizeof(struct scope)),
-				    g_array_new(false, false, sizeof(struct span)) };
+				    g_array_new(false, false, sizeof(struct span)),
+				    die_names_new(info) };
 	/* clang emits no .debug_aranges, so the ranges come from each unit's DIE. */
 	for (Dwarf_CU *unit = NULL;
 	     dwarf_get_units(debug_info_dwarf(info), unit, &unit, NULL, NULL, &die, NULL) == 0;) {
@@ -77,8 +83,11 @@ struct source_map *source_map_new(struct debug_info *info, bool with_lines)
 
 void source_map_free(struct source_map *map)
 {
-	for (guint id = 0; id < map->scopes->len; id++)
+	for (guint id = 0; id < map->scopes->len; id++) {
 		g_clear_pointer(&scope_at(map, id)->spans, g_array_unref);
+		g_clear_pointer(&scope_at(map, id)->lines, line_table_free);
+	}
+	die_names_free(map->names);
 	g_array_unref(map->scopes);
 	g_array_unref(map->units);
 	debug_info_free(map->info);
@@ -141,6 +150,23 @@ static uint32_t first_owner(GArray *sorted, uint64_t address)
 	return owner;
 }
 
+static bool is_cplusplus(Dwarf_Die *unit)
+{
+	/* DW_LANG_C_plus_plus_17 and _20, which are newer than some headers. */
+	static const int languages[] = { DW_LANG_C_plus_plus,
+					 DW_LANG_C_plus_plus_03,
+					 DW_LANG_C_plus_plus_11,
+					 DW_LANG_C_plus_plus_14,
+					 0x2a,
+					 0x2b };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(languages); i++) {
+		if (dwarf_srclang(unit) == languages[i])
+			return true;
+	}
+	return false;
+}
+
 static uint32_t find_function(struct source_map *map, uint32_t unit, uint64_t address)
 {
 	GArray *spans = scope_at(map, unit)->spans;
@@ -148,8 +174,10 @@ static uint32_t find_function(struct source_map *map, uint32_t unit, uint64_t ad
 
 	if (!spans) {
 		spans = scope_at(map, unit)->spans = g_array_new(false, false, sizeof(struct span));
-		if (debug_info_full_unit(map->info, &scope_at(map, unit)->die, &full))
+		if (debug_info_full_unit(map->info, &scope_at(map, unit)->die, &full)) {
+			scope_at(map, unit)->is_cplusplus = is_cplusplus(&full);
 			add_descendants(map, full, NO_SCOPE, DW_TAG_subprogram, spans);
+		}
 		g_array_sort(spans, compare_starts);
 	}
 	return first_owner(spans, address);
@@ -173,26 +201,26 @@ static uint32_t find_innermost(struct source_map *map, uint32_t function, uint64
 	return function;
 }
 
-static const char *name_of(Dwarf_Die *die)
+static struct profile_line line_at(struct source_map *map, uint32_t unit_id, uint32_t function,
+				   uint64_t address)
 {
-	static const unsigned best_first[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name,
-					       DW_AT_name };
-	Dwarf_Attribute attribute;
-	const char *name = NULL;
+	struct scope *unit = scope_at(map, unit_id);
+	const struct line_row *row;
+	Dwarf_Addr entry = address;
+	Dwarf_Files *files;
+	int declared_line = 0;
 
-	for (size_t i = 0; !name && i < G_N_ELEMENTS(best_first); i++)
-		name = dwarf_formstring(dwarf_attr_integrate(die, best_first[i], &attribute));
-	return name;
-}
-
-static struct profile_line line_at(Dwarf_Die *unit, uint64_t address)
-{
-	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
-	int number = 0;
-
-	dwarf_lineno(row, &number);
-	return (struct profile_line){ .file = dwarf_linesrc(row, NULL, NULL),
-				      .number = (uint32_t)number };
+	if (!unit->lines)
+		unit->lines = debug_info_lines(map->info, &unit->die);
+	if (function != NO_SCOPE) {
+		dwarf_entrypc(&scope_at(map, function)->die, &entry);
+		dwarf_decl_line(&scope_at(map, function)->die, &declared_line);
+	}
+	row = line_table_find(unit->lines, address, entry, (uint32_t)declared_line);
+	if (!row || dwarf_getsrcfiles(&unit->die, &files, NULL) != 0)
+		return (struct profile_line){ 0 };
+	return (struct profile_line){ .file = dwarf_filesrc(files, row->file, NULL, NULL),
+				      .number = row->line };
 }
 
 static struct profile_line line_of_call(Dwarf_Die *unit, Dwarf_Die *call)
@@ -217,14 +245,15 @@ void source_map_find(struct source_map *map, uint64_t address, GArray *lines)
 	struct profile_line line = { 0 };
 
 	if (unit != NO_SCOPE && map->with_lines)
-		line = line_at(&scope_at(map, unit)->die, address);
+		line = line_at(map, unit, id, address);
 	if (id == NO_SCOPE) {
 		g_array_append_val(lines, line);
 		return;
 	}
 	for (id = find_innermost(map, id, address); id != NO_SCOPE;
 	     id = scope_at(map, id)->parent) {
-		line.function = name_of(&scope_at(map, id)->die);
+		line.function = die_name(map->names, &scope_at(map, id)->die,
+					 scope_at(map, unit)->is_cplusplus);
 		g_array_append_val(lines, line);
 		if (map->with_lines)
 			line = line_of_call(&scope_at(map, unit)->die, &scope_at(map, id)->die);

@@ -5,6 +5,7 @@
 #include "profiler/events/order.h"
 #include "profiler/events/snapshots.h"
 #include "profiler/pipeline/interner.h"
+#include "profiler/pipeline/rewalk.h"
 #include "profiler/pipeline/stitch.h"
 #include "profiler/pipeline/tally.h"
 #include "profiler/processes/processes.h"
@@ -23,8 +24,14 @@
 #define BINARY_TTL_NS (30 * NS_PER_SECOND)
 #define SHORT_BINARY_TTL_NS (2 * NS_PER_SECOND)
 #define MANY_BINARIES 100
-/* How long a cached copy of JIT code is trusted. */
-#define JIT_CODE_TTL_NS (10 * NS_PER_MS)
+/* A copy of JIT code is read again once it is this old. */
+#define JIT_CODE_TTL_NS (4 * NS_PER_MS)
+/*
+ * Short rounds narrow the time in which JIT code can change unseen. They cost wake-ups, so they
+ * last only this long after a process's first such code, or after a change has cut a stack short.
+ */
+#define HURRY_AT_FIRST_NS NS_PER_SECOND
+#define HURRY_AFTER_REWRITE_NS (5 * NS_PER_SECOND)
 
 struct pipeline {
 	struct profile *profile;
@@ -34,14 +41,18 @@ struct pipeline {
 	struct binaries *binaries;
 	struct processes *processes;
 	struct unspool_walker *walker;
+	struct rewalker *rewalker;
 	struct namer *namer;
 	struct interner *interner;
 	struct runtimes *runtimes;
 	struct tally tally;
+	/* For each profile that is closed but may lack names: the copier of its open waits to the
+	 * next. */
+	GQueue closed;
 	/* The time of the latest event handled. */
 	uint64_t time;
 	uint64_t waits_counted_at;
-	uint64_t code_read_at;
+	uint64_t hurry_until;
 	uint64_t swept_at;
 	/* The pids to resync at the end of this round. */
 	GHashTable *resync_pids;
@@ -124,10 +135,11 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 	}
 	if (stack->stop == UNSPOOL_STOP_NO_MAPPING)
 		request_resync(pipeline, process);
-	if (event->sample.is_extent_guessed && options->set_copy_limit &&
-	    copy_limit_learn(&process->copy_limit, stack->outer_sp - event->sample.stack_address,
-			     stack->stop == UNSPOOL_STOP_SNAPSHOT_ENDED))
-		options->set_copy_limit(options->context, process->pid, process->copy_limit.bytes);
+	if (options->set_plan &&
+	    stack_extents_learn(&process->extents,
+				&(struct walked_sample){ event, snapshot, stack, options->method,
+							 options->stack_size }))
+		options->set_plan(options->context, process->pid, &process->extents.plan);
 	if (options->stitches &&
 	    stitch(thread, snapshot, options->method, stack, pipeline->stitched_frames)) {
 		callers = interner_push(pipeline->interner, EMPTY_STACK, process, event->time,
@@ -161,14 +173,31 @@ static void add_sample(struct pipeline *pipeline, const struct event *event, str
 	pipeline->counts.by_stop[stack->stop]++;
 }
 
+/* The samples in code that has changed are walked one by one, each with the code of its own time.
+ */
 static void walk_batch(struct pipeline *pipeline)
 {
-	enum unspool_error error = unspool_walk(pipeline->walker, pipeline->snapshots,
-						pipeline->batch_count, pipeline->stacks);
+	struct code_view *view = &pipeline->processes->code_view;
+	size_t count = pipeline->batch_count;
+	bool is_doubtful[WALK_BATCH];
+	enum unspool_error error;
 
+	if (!count)
+		return;
+	view->oldest_wanted = view->first = pipeline->events[0]->time;
+	view->last = pipeline->events[count - 1]->time;
+	for (size_t i = 0; i < count; i++)
+		pipeline->threads[i]->process->code.saw_change = false;
+	error = unspool_walk(pipeline->walker, pipeline->snapshots, count, pipeline->stacks);
 	if (error)
 		g_error("%s", unspool_error_text(error));
-	for (size_t i = 0; i < pipeline->batch_count; i++) {
+	for (size_t i = 0; i < count; i++)
+		is_doubtful[i] = pipeline->threads[i]->process->code.saw_change;
+	for (size_t i = 0; i < count; i++) {
+		if (is_doubtful[i] && rewalk(pipeline->rewalker, pipeline->threads[i]->process,
+					     &pipeline->snapshots[i], pipeline->events[i]->time,
+					     &pipeline->stacks[i]))
+			pipeline->hurry_until = pipeline->time + HURRY_AFTER_REWRITE_NS;
 		add_sample(pipeline, pipeline->events[i], pipeline->threads[i],
 			   &pipeline->snapshots[i], &pipeline->stacks[i]);
 		g_free(pipeline->events[i]);
@@ -232,6 +261,7 @@ static void handle_in_order(void *context, struct event *event)
 			       event->time);
 	if (event->kind == EVENT_GAP)
 		request_resync_of_all(pipeline);
+	runtimes_apply(pipeline->runtimes, event);
 	processes_apply(pipeline->processes, event);
 	g_free(event);
 }
@@ -251,6 +281,7 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	pipeline->binaries = binaries_new(options->is_live, options->naming.debug_directories);
 	pipeline->binaries->recorded_at = options->recorded_at;
 	pipeline->processes = processes_new(options->is_live);
+	pipeline->rewalker = rewalker_new(options->method);
 	pipeline->namer = namer_new(&pipeline->options.naming);
 	pipeline->runtimes = runtimes_new(options->is_live);
 	pipeline->interner =
@@ -261,10 +292,17 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	return pipeline;
 }
 
+static void free_copier(gpointer copier)
+{
+	stack_copier_clear(copier);
+	g_free(copier);
+}
+
 void pipeline_free(struct pipeline *pipeline)
 {
 	for (size_t i = 0; i < pipeline->batch_count; i++)
 		g_free(pipeline->events[i]);
+	g_queue_clear_full(&pipeline->closed, free_copier);
 	interner_free(pipeline->interner);
 	runtimes_free(pipeline->runtimes);
 	g_hash_table_unref(pipeline->resync_pids);
@@ -272,6 +310,7 @@ void pipeline_free(struct pipeline *pipeline)
 	namer_free(pipeline->namer);
 	order_clear(&pipeline->order);
 	unspool_walker_destroy(pipeline->walker);
+	rewalker_free(pipeline->rewalker);
 	processes_free(pipeline->processes);
 	binaries_free(pipeline->binaries);
 	g_free(pipeline);
@@ -283,7 +322,9 @@ static void add_event(void *context, struct event *event)
 
 	if (event->kind == EVENT_MAPPING) {
 		event->mapping.binary = binaries_open(pipeline->binaries, event);
-		runtimes_detect(pipeline->runtimes, event);
+		if (runtimes_detect(pipeline->runtimes, event))
+			pipeline->hurry_until =
+				MAX(pipeline->hurry_until, monotonic_ns() + HURRY_AT_FIRST_NS);
 	}
 	order_add(&pipeline->order, event);
 }
@@ -333,10 +374,7 @@ static void end_live_round(struct pipeline *pipeline)
 {
 	uint64_t now = monotonic_ns();
 
-	if (now - pipeline->code_read_at > JIT_CODE_TTL_NS) {
-		pipeline->code_read_at = now;
-		pipeline->processes->code_epoch++;
-	}
+	pipeline->processes->code_view.fresh_since = now - JIT_CODE_TTL_NS;
 	runtimes_update(pipeline->runtimes, pipeline->profile, pipeline->processes->by_pid);
 	order_end_round(&pipeline->order);
 	walk_batch(pipeline);
@@ -362,23 +400,43 @@ static void end_round(void *context)
 		order_end_round(&pipeline->order);
 }
 
-struct event_sink pipeline_sink(struct pipeline *pipeline)
+static bool wants_short_rounds(void *context)
 {
-	return (struct event_sink){ add_event, end_round, pipeline };
+	return monotonic_ns() < ((struct pipeline *)context)->hurry_until;
 }
 
-void pipeline_wait_for_names(struct pipeline *pipeline)
+struct event_sink pipeline_sink(struct pipeline *pipeline)
+{
+	return (struct event_sink){ add_event, end_round, pipeline, wants_short_rounds };
+}
+
+bool pipeline_wait_for_names(struct pipeline *pipeline, uint64_t longest_ns)
 {
 	runtimes_settle(pipeline->runtimes, pipeline->profile);
-	namer_finish(pipeline->namer, pipeline->profile);
+	namer_exchange(pipeline->namer, pipeline->profile);
+	return namer_wait(pipeline->namer, pipeline->profile, longest_ns);
+}
+
+bool pipeline_complete_oldest(struct pipeline *pipeline, uint64_t longest_ns)
+{
+	struct stack_copier *copier = g_queue_peek_head(&pipeline->closed);
+
+	if (!copier || !namer_wait(pipeline->namer, copier->from, longest_ns))
+		return false;
+	stack_copier_copy_names(copier);
+	free_copier(g_queue_pop_head(&pipeline->closed));
+	return true;
 }
 
 void pipeline_move(struct pipeline *pipeline, struct profile *next)
 {
+	struct stack_copier *copier = g_new(struct stack_copier, 1);
+
 	walk_batch(pipeline);
-	pipeline_wait_for_names(pipeline);
-	tally_move(&pipeline->tally, pipeline->processes, pipeline->time, next);
-	sweep_binaries(pipeline, monotonic_ns());
+	pipeline_wait_for_names(pipeline, 0);
+	stack_copier_init(copier, pipeline->profile, next);
+	tally_move(&pipeline->tally, pipeline->processes, pipeline->time, copier);
+	g_queue_push_tail(&pipeline->closed, copier);
 	runtimes_forget_locations(pipeline->runtimes);
 	memset(pipeline->stop_roots, 0, sizeof(pipeline->stop_roots));
 	interner_free(pipeline->interner);
@@ -395,7 +453,8 @@ void pipeline_finish(struct pipeline *pipeline, uint64_t end_time)
 	if (end_time > pipeline->tally.start_time)
 		pipeline->profile->duration_ns =
 			MAX(pipeline->profile->duration_ns, end_time - pipeline->tally.start_time);
-	pipeline_wait_for_names(pipeline);
+	runtimes_settle(pipeline->runtimes, pipeline->profile);
+	namer_finish(pipeline->namer, pipeline->profile);
 }
 
 const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profiler/binaries/binaries.h"
+#include "profiler/events/copy_plan.h"
 #include "profiler/names/namer.h"
 #include "report/model/profile.h"
 
@@ -24,8 +25,10 @@ struct pipeline_options {
 	struct naming_options naming;
 	/* --stitch: see stitch.h. */
 	bool stitches;
-	/* If not NULL, called when a process's copy limit changes: see processes/copy_limit.h. */
-	void (*set_copy_limit)(void *context, uint32_t pid, uint32_t bytes);
+	/* If not NULL, is told what else to copy of a process, and at most how much of each stack
+	 * is. */
+	void (*set_plan)(void *context, uint32_t pid, const struct copy_plan *plan);
+	uint32_t stack_size;
 	void *context;
 };
 
@@ -50,10 +53,16 @@ struct event_sink pipeline_sink(struct pipeline *pipeline);
  */
 void pipeline_finish(struct pipeline *pipeline, uint64_t end_time);
 
-/* Waits for the names of the samples so far. */
-void pipeline_wait_for_names(struct pipeline *pipeline);
-/* Finishes the current profile with the events handled so far. Later ones go to `next`. */
+/* Waits at most that long for the names of the samples so far. Returns whether they have all come.
+ */
+bool pipeline_wait_for_names(struct pipeline *pipeline, uint64_t longest_ns);
+/* Closes the profile with the events that have been handled. The rest go to `next`. */
 void pipeline_move(struct pipeline *pipeline, struct profile *next);
+/*
+ * A closed profile stays in use until its names have come, so that a slow lookup holds up no
+ * samples. Returns whether the oldest is now complete, after waiting at most that long.
+ */
+bool pipeline_complete_oldest(struct pipeline *pipeline, uint64_t longest_ns);
 const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline);
 /* Says which of the sampled binaries could not be used or had no names, and what would help. */
 void pipeline_report_binaries(const struct pipeline *pipeline);

@@ -1,7 +1,6 @@
 #include "profiler/pipeline/tally.h"
 
 #include "profiler/base/clock.h"
-#include "report/model/copy.h"
 #include "report/model/values.h"
 
 static uint32_t thread_id(struct tally *tally, struct thread *thread)
@@ -22,6 +21,7 @@ static uint32_t thread_id(struct tally *tally, struct thread *thread)
 static void add(struct tally *tally, struct thread *thread, uint64_t time,
 		struct profile_sample sample)
 {
+	sample.weight = MIN(sample.weight, profile_weight_left(tally->profile));
 	if (!sample.weight)
 		return;
 	tally->start_time = tally->start_time ?: time;
@@ -69,7 +69,9 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 		  uint32_t stack)
 {
 	const struct sample_event *sample = &event->sample;
-	struct profile_sample running = { .weight = 1, .stack = stack, .cpu = sample->cpu };
+	struct profile_sample running = { .weight = sample->event_count ?: 1,
+					  .stack = stack,
+					  .cpu = sample->cpu };
 
 	tally_end_wait(tally, thread, event->time);
 	if (sample->role == ROLE_RUNNING) {
@@ -93,10 +95,9 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 }
 
 void tally_move(struct tally *tally, const struct processes *processes, uint64_t time,
-		struct profile *next)
+		struct stack_copier *copier)
 {
-	struct profile *last = tally->profile;
-	struct stack_copier copier;
+	struct profile *last = tally->profile, *next = copier->into;
 	GHashTableIter at;
 	gpointer value;
 
@@ -104,17 +105,15 @@ void tally_move(struct tally *tally, const struct processes *processes, uint64_t
 	tally_all_waits(tally, processes, time);
 	last->duration_ns = MAX(last->duration_ns, time - tally->start_time);
 	next->start_time = last->start_time + time - tally->start_time;
-	stack_copier_init(&copier, last, next);
 	for (g_hash_table_iter_init(&at, processes->threads);
 	     g_hash_table_iter_next(&at, NULL, &value);) {
 		struct thread *thread = value;
 
 		thread->profile_id = NOT_IN_PROFILE;
 		thread->waiting_stack = stack_copy(
-			&copier, thread->is_waiting ? thread->waiting_stack : EMPTY_STACK);
-		thread->last_stack = stack_copy(&copier, thread->last_stack);
+			copier, thread->is_waiting ? thread->waiting_stack : EMPTY_STACK);
+		thread->last_stack = stack_copy(copier, thread->last_stack);
 	}
-	stack_copier_clear(&copier);
 	tally->profile = next;
 	tally->start_time = time;
 }

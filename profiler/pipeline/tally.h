@@ -4,7 +4,7 @@
 #pragma once
 
 #include "profiler/processes/processes.h"
-#include "report/model/profile.h"
+#include "report/model/copy.h"
 
 struct tally {
 	struct profile *profile;
@@ -20,6 +20,6 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 void tally_wait(struct tally *tally, struct thread *thread, uint64_t time);
 void tally_end_wait(struct tally *tally, struct thread *thread, uint64_t time);
 void tally_all_waits(struct tally *tally, const struct processes *processes, uint64_t time);
-/* Ends the profile at `time`, and goes on in `next`. Every location must have its name. */
+/* Ends the profile at `time`, and goes on in the one that `copier` copies stacks into. */
 void tally_move(struct tally *tally, const struct processes *processes, uint64_t time,
-		struct profile *next);
+		struct stack_copier *copier);

@@ -1,18 +1,37 @@
-/* A page cache for JIT code that is read from a running process. */
+/*
+ * JIT code, as it was read from a running process. A sample is walked some time after it was taken,
+ * and the code may have been replaced by then. So each page keeps its last few versions, with when
+ * each was seen.
+ */
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* A zeroed one is empty. */
 struct live_code {
 	GHashTable *pages;
+	/* Bytes that were read may have changed during the view's time. Whoever asks clears it. */
+	bool saw_change;
+};
+
+struct code_view {
+	/* The times of the first and the last sample being walked. */
+	uint64_t first;
+	uint64_t last;
+	/* Gives the code as it was last seen before them, and not as it was next seen after. */
+	bool is_before;
+	/* A page that was last seen before this is read again. */
+	uint64_t fresh_since;
+	/* No sample before this will be walked any more. */
+	uint64_t oldest_wanted;
 };
 
 /*
- * A cached page is read again once `epoch` has changed. If the process is gone by then, the old
- * copy is used. Returns the number of bytes read, which is short at the first unreadable page.
+ * If the process is gone, the old copies serve. Returns the number of bytes read, which is short at
+ * the first unreadable page.
  */
-size_t live_code_read(struct live_code *code, int tid, uint64_t epoch, uint64_t address,
-		      void *buffer, size_t size);
+size_t live_code_read(struct live_code *code, int tid, const struct code_view *view,
+		      uint64_t address, void *buffer, size_t size);
 void live_code_clear(struct live_code *code);

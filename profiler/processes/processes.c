@@ -10,7 +10,7 @@ static size_t read_live_code(void *context, uint64_t address, void *buffer, size
 {
 	struct process *process = context;
 
-	return live_code_read(&process->code, (int)process->live_tid, process->owner->code_epoch,
+	return live_code_read(&process->code, (int)process->live_tid, &process->owner->code_view,
 			      address, buffer, size);
 }
 
@@ -19,7 +19,7 @@ static void clear_address_space(struct process *process)
 	unspool_space_destroy(process->space);
 	live_code_clear(&process->code);
 	g_clear_pointer(&process->placements, g_array_unref);
-	process->copy_limit = (struct copy_limit){ 0 };
+	process->extents = (struct stack_extents){ 0 };
 	process->next_resync = process->resyncs = 0;
 }
 
@@ -131,6 +131,7 @@ struct processes *processes_new(bool is_live)
 	struct processes *processes = g_new0(struct processes, 1);
 
 	processes->is_live = is_live;
+	processes->code_view.first = processes->code_view.last = UINT64_MAX;
 	processes->by_pid = g_hash_table_new(NULL, NULL);
 	processes->threads = g_hash_table_new(NULL, NULL);
 	return processes;
@@ -196,7 +197,9 @@ static void apply_mapping(struct processes *processes, const struct event *event
 		placements_add(process->placements, &reported);
 	else if (processes->is_live)
 		placements_find_original(process->placements, (int)process->live_tid, &reported);
-	processes->code_epoch += reported.binary->is_generated;
+	if (reported.binary->is_generated)
+		processes->code_view.fresh_since =
+			MAX(processes->code_view.fresh_since, event->time);
 	mapping.offset = reported.offset;
 	mapping.image = reported.binary->image;
 	mapping.tag = reported.binary;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "profiler/binaries/binaries.h"
-#include "profiler/processes/copy_limit.h"
 #include "profiler/processes/live_code.h"
+#include "profiler/processes/stack_extents.h"
 
 #define NAME_SIZE 16
 #define NOT_IN_PROFILE UINT32_MAX
@@ -16,7 +16,7 @@ struct process {
 	unsigned references;
 	/* A live thread to read memory through, as the main thread may have exited. */
 	uint32_t live_tid;
-	const struct processes *owner;
+	struct processes *owner;
 	/* An ELF file has been mapped. The first one decides the process's architecture. */
 	bool has_image;
 	/* It is a 32-bit process. */
@@ -24,7 +24,7 @@ struct process {
 	struct live_code code;
 	/* An array of struct placement: see moved_code.h. */
 	GArray *placements;
-	struct copy_limit copy_limit;
+	struct stack_extents extents;
 	/*
 	 * The pipeline's backoff for rereading /proc/PID/maps: the earliest next time, and the
 	 * number of rereads so far.
@@ -66,8 +66,8 @@ struct processes {
 	GHashTable *threads;
 	/* The tids of exited threads that are not freed yet, oldest first. */
 	GQueue exited;
-	/* Incremented to invalidate every process's cached JIT code. */
-	uint64_t code_epoch;
+	/* Which state of the processes' JIT code the walks under way get. */
+	struct code_view code_view;
 	/* Reads any memory of a stopped process or a core. NULL when sampling. */
 	unspool_read_function *read_memory;
 	void *context;

@@ -31,6 +31,8 @@ struct runtime {
 	/* Adds the JIT functions since the last call. With `is_last`, no more are waited for. */
 	void (*read_code_names)(void *state, struct code_table *code, bool is_last);
 	struct advice (*advise)(const void *state);
+	/* Returns the state for the child of a fork, or NULL. */
+	void *(*fork)(const void *state, const struct event *fork, bool is_live);
 
 	/*
 	 * If it knows the address, appends its profile_lines, innermost first. It runs on the

@@ -13,6 +13,7 @@
 #define NEW_PROCESS_GRACE_NS (2 * NS_PER_SECOND)
 /* Even a runtime that names its code leaves out a few stubs, so this many give no warning. */
 #define TOLERATED_MISSES 20
+#define MAX_GENERATIONS 64
 #define GENERAL_ADVICE "Have its runtime write /tmp/perf-PID.map, or a jitdump file"
 
 /* A process in which a runtime was detected, or generated code was sampled. */
@@ -24,6 +25,12 @@ struct jit_process {
 	/* How many functions `code` had when those were last looked up. */
 	guint count_at_last_lookup;
 	bool is_sampled;
+	bool has_generated_code;
+	/* The process that it was forked from, whose code it has as of `forked_at`. NULL after an
+	 * exec. */
+	struct jit_process *parent;
+	uint64_t forked_at;
+	unsigned generation;
 	/* For each of the known runtimes, its state or NULL. */
 	void *states[];
 };
@@ -38,7 +45,9 @@ struct runtimes {
 	GPtrArray *advice_for_stacks;
 };
 
-static void jit_process_free(gpointer pointer)
+static void jit_process_unref(gpointer process);
+
+static void jit_process_clear(gpointer pointer)
 {
 	struct jit_process *process = pointer;
 
@@ -48,7 +57,12 @@ static void jit_process_free(gpointer pointer)
 	}
 	code_table_clear(&process->code);
 	g_hash_table_unref(process->unnamed);
-	g_free(process);
+	g_clear_pointer(&process->parent, jit_process_unref);
+}
+
+static void jit_process_unref(gpointer process)
+{
+	g_rc_box_release_full(process, jit_process_clear);
 }
 
 struct runtimes *runtimes_new(bool is_live)
@@ -58,7 +72,7 @@ struct runtimes *runtimes_new(bool is_live)
 	runtimes->is_live = is_live;
 	while (known_runtimes[runtimes->count])
 		runtimes->count++;
-	runtimes->by_pid = g_hash_table_new_full(NULL, NULL, NULL, jit_process_free);
+	runtimes->by_pid = g_hash_table_new_full(NULL, NULL, NULL, jit_process_unref);
 	runtimes->advice_for_names = g_ptr_array_new();
 	runtimes->advice_for_stacks = g_ptr_array_new();
 	return runtimes;
@@ -77,7 +91,7 @@ static struct jit_process *get_jit_process(struct runtimes *runtimes, uint32_t p
 	struct jit_process *process = g_hash_table_lookup(runtimes->by_pid, GUINT_TO_POINTER(pid));
 
 	if (!process) {
-		process = g_malloc0(sizeof(*process) + runtimes->count * sizeof(void *));
+		process = g_rc_box_alloc0(sizeof(*process) + runtimes->count * sizeof(void *));
 		process->first_seen_at = monotonic_ns();
 		process->unnamed = pair_table_new();
 		code_table_init(&process->code);
@@ -86,7 +100,7 @@ static struct jit_process *get_jit_process(struct runtimes *runtimes, uint32_t p
 	return process;
 }
 
-void runtimes_detect(struct runtimes *runtimes, const struct event *mapping)
+bool runtimes_detect(struct runtimes *runtimes, const struct event *mapping)
 {
 	struct jit_process *process =
 		g_hash_table_lookup(runtimes->by_pid, GUINT_TO_POINTER(mapping->pid));
@@ -103,6 +117,79 @@ void runtimes_detect(struct runtimes *runtimes, const struct event *mapping)
 		process->states[i] = state;
 		if (should_read && runtime->read_code_names)
 			runtime->read_code_names(state, &process->code, false);
+	}
+	if (!process || process->has_generated_code || !mapping->mapping.binary->is_generated)
+		return false;
+	return process->has_generated_code = true;
+}
+
+static void apply_fork(struct runtimes *runtimes, const struct event *event)
+{
+	struct jit_process *parent = g_hash_table_lookup(runtimes->by_pid,
+							 GUINT_TO_POINTER(event->parent.pid)),
+			   *child;
+
+	/* perf makes up forks for the processes that were already running, with no parent thread.
+	 */
+	if (!parent || event->pid != event->tid || event->pid == event->parent.pid ||
+	    event->parent.tid == UINT32_MAX)
+		return;
+	child = get_jit_process(runtimes, event->pid);
+	g_clear_pointer(&child->parent, jit_process_unref);
+	/* A long line of forks would make every lookup long, and one with reused ids a circle. */
+	child->generation = parent->generation + 1;
+	for (const struct jit_process *each = parent; each; each = each->parent) {
+		if (each == child)
+			return;
+	}
+	if (child->generation <= MAX_GENERATIONS)
+		child->parent = g_rc_box_acquire(parent);
+	child->forked_at = event->time;
+	for (size_t i = 0; known_runtimes[i]; i++) {
+		if (parent->states[i] && !child->states[i] && known_runtimes[i]->fork)
+			child->states[i] = known_runtimes[i]->fork(parent->states[i], event,
+								   runtimes->is_live);
+	}
+}
+
+void runtimes_apply(struct runtimes *runtimes, const struct event *event)
+{
+	struct jit_process *process;
+
+	if (event->kind == EVENT_FORK)
+		apply_fork(runtimes, event);
+	else if (event->kind == EVENT_NAME && event->is_exec &&
+		 (process = g_hash_table_lookup(runtimes->by_pid, GUINT_TO_POINTER(event->pid))))
+		g_clear_pointer(&process->parent, jit_process_unref);
+}
+
+static struct generated_function *find_function(const struct jit_process *process, uint64_t address,
+						uint64_t time)
+{
+	struct generated_function *function = NULL;
+
+	for (; process && !function;
+	     time = MIN(time, process->forked_at), process = process->parent)
+		function = code_table_find(&process->code, address, time);
+	return function;
+}
+
+/* With those that it has inherited. */
+static guint count_functions(const struct jit_process *process)
+{
+	guint count = 0;
+
+	for (; process; process = process->parent)
+		count += process->code.functions->len;
+	return count;
+}
+
+static void read_code_names(struct jit_process *process, bool is_last)
+{
+	for (size_t i = 0; known_runtimes[i]; i++) {
+		if (process->states[i] && known_runtimes[i]->read_code_names)
+			known_runtimes[i]->read_code_names(process->states[i], &process->code,
+							   is_last);
 	}
 }
 
@@ -134,7 +221,7 @@ uint32_t runtimes_locate(struct runtimes *runtimes, struct profile *profile, uin
 			 uint32_t binary, uint64_t address, uint64_t time)
 {
 	struct jit_process *process = get_jit_process(runtimes, pid);
-	struct generated_function *function = code_table_find(&process->code, address, time);
+	struct generated_function *function = find_function(process, address, time);
 	uint32_t id;
 
 	if (!process->is_sampled)
@@ -165,18 +252,17 @@ static void resolve_unnamed(struct runtimes *runtimes, struct jit_process *proce
 	gpointer address;
 	unsigned misses = 0;
 
-	for (size_t i = 0; known_runtimes[i]; i++) {
-		if (process->states[i] && known_runtimes[i]->read_code_names)
-			known_runtimes[i]->read_code_names(process->states[i], &process->code,
-							   is_last);
-	}
-	if (!is_last && process->count_at_last_lookup == process->code.functions->len)
+	read_code_names(process, is_last);
+	for (struct jit_process *parent = process->parent; is_last && parent;
+	     parent = parent->parent)
+		read_code_names(parent, false);
+	if (!is_last && process->count_at_last_lookup == count_functions(process))
 		return;
-	process->count_at_last_lookup = process->code.functions->len;
+	process->count_at_last_lookup = count_functions(process);
 	for (g_hash_table_iter_init(&at, process->unnamed);
 	     g_hash_table_iter_next(&at, &address, NULL);) {
 		const struct generated_function *function =
-			code_table_find(&process->code, GPOINTER_TO_SIZE(address), 0);
+			find_function(process, GPOINTER_TO_SIZE(address), 0);
 		g_autofree char *mapping_name = NULL;
 		uint32_t id;
 
@@ -189,7 +275,7 @@ static void resolve_unnamed(struct runtimes *runtimes, struct jit_process *proce
 		misses += !function;
 		g_hash_table_iter_remove(&at);
 	}
-	if (misses > (process->code.functions->len ? TOLERATED_MISSES : 0))
+	if (misses > (count_functions(process) ? TOLERATED_MISSES : 0))
 		add_once(runtimes->advice_for_names, advice_for(process).for_names);
 }
 
@@ -233,10 +319,12 @@ void runtimes_forget_locations(struct runtimes *runtimes)
 
 	for (g_hash_table_iter_init(&at, runtimes->by_pid);
 	     g_hash_table_iter_next(&at, NULL, &value);) {
-		GArray *functions = ((struct jit_process *)value)->code.functions;
-
-		for (guint i = 0; i < functions->len; i++)
-			g_array_index(functions, struct generated_function, i).location = 0;
+		for (const struct jit_process *process = value; process;
+		     process = process->parent) {
+			for (guint i = 0; i < process->code.functions->len; i++)
+				g_array_index(process->code.functions, struct generated_function, i)
+					.location = 0;
+		}
 	}
 }
 

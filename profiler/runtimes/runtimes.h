@@ -9,8 +9,11 @@ struct runtimes;
 struct runtimes *runtimes_new(bool is_live);
 void runtimes_free(struct runtimes *runtimes);
 
-/* Call it as soon as a mapping's binary is open, while the process and its files still exist. */
-void runtimes_detect(struct runtimes *runtimes, const struct event *mapping);
+/* Call it as soon as a mapping's binary is open, while the process and its files still exist.
+ * Returns whether it is the process's first generated code. */
+bool runtimes_detect(struct runtimes *runtimes, const struct event *mapping);
+/* For every event but a sample, in time order. A child of fork has its parent's code and names. */
+void runtimes_apply(struct runtimes *runtimes, const struct event *event);
 /*
  * The profile's location id for the JIT code at `address` at `time`. Its name may come later.
  * `binary` is the profile's id for the mapping, such as [anonymous].

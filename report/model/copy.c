@@ -44,3 +44,16 @@ uint32_t stack_copy(struct stack_copier *copier, uint32_t stack)
 					   copy_location(copier, g_array_index(path, uint32_t, i)));
 	return stack;
 }
+
+void stack_copier_copy_names(const struct stack_copier *copier)
+{
+	for (uint32_t id = 0, copy; id < copier->from->locations->len; id++) {
+		const struct profile_location *location = profile_location(copier->from, id);
+
+		if (pair_table_find(copier->locations, id, &copy) &&
+		    !profile_location(copier->into, copy)->line_count)
+			profile_name_location(copier->into, copy,
+					      profile_line(copier->from, location->first_line),
+					      location->line_count);
+	}
+}

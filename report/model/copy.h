@@ -16,3 +16,6 @@ void stack_copier_init(struct stack_copier *copier, const struct profile *from,
 void stack_copier_clear(struct stack_copier *copier);
 /* Copies a stack with its locations and binaries, and returns its id in `into`. */
 uint32_t stack_copy(struct stack_copier *copier, uint32_t stack);
+
+/* Copies the names that locations have gained since they were copied. */
+void stack_copier_copy_names(const struct stack_copier *copier);

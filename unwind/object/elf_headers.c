@@ -57,6 +57,13 @@ static void read_notes(struct object *object, const GElf_Phdr *header, uint64_t 
 	}
 }
 
+static void read_note_section(struct object *object, const GElf_Shdr *header)
+{
+	read_notes(object,
+		   &(GElf_Phdr){ .p_filesz = header->sh_size, .p_align = header->sh_addralign },
+		   header->sh_offset);
+}
+
 static void read_debug_link(struct object *object)
 {
 	GElf_Shdr header;
@@ -113,10 +120,7 @@ static enum unspool_error read_debug_file(struct object *object)
 		if (!gelf_getshdr(section, &header))
 			return UNSPOOL_ERROR_MALFORMED;
 		if (header.sh_type == SHT_NOTE)
-			read_notes(object,
-				   &(GElf_Phdr){ .p_filesz = header.sh_size,
-						 .p_align = header.sh_addralign },
-				   header.sh_offset);
+			read_note_section(object, &header);
 		if ((header.sh_flags & SHF_EXECINSTR) &&
 		    header.sh_addr + header.sh_size > header.sh_addr &&
 		    !vector_push(&object->code,
@@ -235,6 +239,10 @@ enum unspool_error object_read_headers(struct object *object)
 	if (!find_code(object))
 		return UNSPOOL_ERROR_NO_MEMORY;
 	read_debug_link(object);
+	/* The files that `perf inject` makes have no segment for their note. */
+	if (!object->build_id_size &&
+	    elf_section_by_name(object->elf, ".note.gnu.build-id", &section))
+		read_note_section(object, &section);
 
 	if (elf_section_by_name(object->elf, ".sframe", &section))
 		object->sections.sframe = section.sh_addr;

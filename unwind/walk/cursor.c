@@ -169,6 +169,7 @@ bool cursor_step(struct cursor *cursor)
 	if (stepped)
 		cursor->frame = attempt.caller;
 	cursor->stop = attempt.stop;
+	cursor->unreadable = attempt.unreadable;
 	return stepped;
 }
 

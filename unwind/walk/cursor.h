@@ -41,6 +41,8 @@ struct cursor {
 	struct frame frame;
 	/* Why the last step failed. */
 	enum unspool_stop stop;
+	/* Then: the address that it could not read, or 0. */
+	uint64_t unreadable;
 	/*
 	 * A step needed a register that was unknown. A cursor that began with only sp and fp must
 	 * then be run again from the first frame.

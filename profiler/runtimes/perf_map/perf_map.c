@@ -26,6 +26,8 @@ static const struct {
 	{ "beam.smp", { "Start Erlang with +JPperf true" } },
 };
 
+#define ANYONE ((uid_t)-1)
+
 struct state {
 	struct advice advice;
 	/* The rest is set at the process's first mapping of JIT code. */
@@ -36,9 +38,18 @@ struct state {
 	 * pid.
 	 */
 	uint64_t started_at;
+	/* Its user, who may write the map. */
+	uid_t owner;
+	uint32_t pid;
 	struct stat last_read;
 	struct perf_map map;
 };
+
+/* ANYONE if the process is gone. The last number of the field is the user for files. */
+static uid_t owner_of(uint32_t pid)
+{
+	return status_field((int)pid, "Pid") ? (uid_t)status_field((int)pid, "Uid") : ANYONE;
+}
 
 static struct state *get_or_create_state(void **slot)
 {
@@ -54,6 +65,8 @@ static void find_map(struct state *state, const struct event *mapping, bool is_l
 
 	state->path = g_strdup_printf("/tmp/perf-%" G_GUINT64_FORMAT ".map",
 				      namespace_pid ?: mapping->pid);
+	state->pid = mapping->pid;
+	state->owner = is_live ? owner_of(mapping->pid) : ANYONE;
 	if (is_live)
 		state->root = root_open(mapping->tid);
 	if (is_live && stat_fields((int)mapping->pid, 0, STAT_START_TIME, 1, &ticks))
@@ -94,7 +107,10 @@ static void read_code_names(void *context, struct code_table *code, bool is_last
 
 	if (fd < 0)
 		return;
+	/* Anyone can put a file in /tmp. */
 	if (fstat(fd, &status) == 0 &&
+	    (status.st_uid == 0 || status.st_uid == geteuid() || state->owner == ANYONE ||
+	     status.st_uid == state->owner || status.st_uid == owner_of(state->pid)) &&
 	    timespec_ns(status.st_mtim) + CLOCK_SLACK_NS >= state->started_at &&
 	    (is_last || status.st_size != state->last_read.st_size ||
 	     timespec_ns(status.st_mtim) != timespec_ns(state->last_read.st_mtim))) {
@@ -113,4 +129,14 @@ static struct advice advise(const void *context)
 	return ((const struct state *)context)->advice;
 }
 
-const struct runtime perf_map_runtime = { detect, free_state, read_code_names, advise };
+static void *fork_state(const void *context, const struct event *fork, bool is_live)
+{
+	const struct state *parent = context;
+	struct state child = { parent->advice, .root = OUR_ROOT };
+
+	if (parent->path)
+		find_map(&child, fork, is_live);
+	return g_memdup2(&child, sizeof(child));
+}
+
+const struct runtime perf_map_runtime = { detect, free_state, read_code_names, advise, fork_state };

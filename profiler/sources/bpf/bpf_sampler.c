@@ -302,10 +302,9 @@ bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struc
 	return bpf->lost_tracking != lost_before;
 }
 
-void bpf_sampler_set_copy_limit(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes)
+void bpf_sampler_set_plan(struct bpf_sampler *bpf, uint32_t pid, const struct copy_plan *plan)
 {
-	bytes = bytes ?: bpf->sampling.stack_size;
-	bpf_map_update_elem(bpf_map__fd(bpf->program->maps.copy_limits), &pid, &bytes, BPF_ANY);
+	bpf_map_update_elem(bpf_map__fd(bpf->program->maps.copy_plans), &pid, plan, BPF_ANY);
 }
 
 GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)

@@ -3,6 +3,7 @@
 
 #include <linux/perf_event.h>
 
+#include "profiler/events/copy_plan.h"
 #include "profiler/events/event.h"
 #include "profiler/events/sampling.h"
 
@@ -26,8 +27,8 @@ int bpf_sampler_fd(const struct bpf_sampler *bpf);
 /* Returns whether some events other than samples were lost since the last call. */
 bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struct event *event),
 		      void *context);
-/* How many bytes to copy of a stack whose top is not known. 0 for the full size. */
-void bpf_sampler_set_copy_limit(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes);
+/* It holds until the process runs another program. */
+void bpf_sampler_set_plan(struct bpf_sampler *bpf, uint32_t pid, const struct copy_plan *plan);
 /*
  * A struct waiter for each thread that has been off-CPU since `time` or earlier, except those waits
  * that an earlier call returned.

@@ -52,7 +52,7 @@ bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struc
 	g_assert_not_reached();
 }
 
-void bpf_sampler_set_copy_limit(struct bpf_sampler *bpf, uint32_t pid, uint32_t bytes)
+void bpf_sampler_set_plan(struct bpf_sampler *bpf, uint32_t pid, const struct copy_plan *plan)
 {
 	g_assert_not_reached();
 }

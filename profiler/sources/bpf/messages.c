@@ -120,7 +120,10 @@ static struct event *read_sample(const struct partial_sample *partial,
 
 	sample->cpu = message->head.cpu;
 	sample->role = roles[message->head.cause];
-	sample->wait_ns = message->wait_ns;
+	if (message->head.cause == CAUSE_EVENT)
+		sample->event_count = message->weight;
+	else
+		sample->wait_ns = message->weight;
 	sample->is_extent_guessed = message->is_extent_guessed;
 	sample->kernel_count = (uint32_t)frames;
 	/* Return addresses, less 1. Only a running sample's first frame is an interrupted pc. */

@@ -6,6 +6,8 @@
 
 /* Kernel frames to skip in a tracing hook: the BPF program, and the calls that dispatch to it. */
 #define HOOK_FRAMES 3
+/* In struct bpf_perf_event_data, sample_period follows the registers, of which ss is the last. */
+#define EVENT_PERIOD_WORD (PT_COUNT + 1)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -22,16 +24,18 @@ SEC("?perf_event") int on_event(void *event)
 	bool was_in_kernel = !(((__u64 *)event)[PT_CS] & 3);
 
 	if (is_sampled(bpf_get_current_task_btf()))
-		take_snapshot(event, CAUSE_EVENT, 0, was_in_kernel ? 0 : -1);
+		take_snapshot(event, CAUSE_EVENT,
+			      settings.period_ns ? 0 : ((__u64 *)event)[EVENT_PERIOD_WORD],
+			      was_in_kernel ? 0 : -1);
 	return 0;
 }
 
 /* After a fork or an exec, the limit that was learned for this pid no longer applies. */
-static __always_inline void reset_copy_limit(struct task_struct *leader)
+static __always_inline void reset_copy_plan(struct task_struct *leader)
 {
 	__u32 pid = id_of(leader);
 
-	bpf_map_delete_elem(&copy_limits, &pid);
+	bpf_map_delete_elem(&copy_plans, &pid);
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -45,7 +49,7 @@ int on_fork(__u64 *arguments)
 	is_target = is_tracked(parent);
 	remember_verdict(child, is_target);
 	if (is_target)
-		reset_copy_limit(child);
+		reset_copy_plan(child);
 	return 0;
 }
 
@@ -59,7 +63,7 @@ int on_exec(__u64 *arguments)
 		remember_verdict(task, true);
 	}
 	if (is_tracked(task))
-		reset_copy_limit(task);
+		reset_copy_plan(task);
 	return 0;
 }
 

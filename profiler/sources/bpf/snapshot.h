@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profiler/bpf/copier.h"
+#include "profiler/events/copy_plan.h"
 #include "profiler/runtimes/go/capture.h"
 
 /*
@@ -40,44 +41,68 @@ struct {
 	__type(value, struct scratch);
 } scratches SEC(".maps");
 
-/* For each pid, how much to copy of a stack whose top is not known. See processes/copy_limit.h. */
+/* By pid. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 4096);
 	__type(key, __u32);
-	__type(value, __u32);
-} copy_limits SEC(".maps");
+	__type(value, struct copy_plan);
+} copy_plans SEC(".maps");
 
 /* Copies the stack at `sp`: the main thread's, a pthread's, Go's g0's, or one of unknown size. */
 VERIFIED_ONCE int copy_system_stack(struct scratch *scratch, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 top = BPF_CORE_READ(task, mm, start_stack), tcb = BPF_CORE_READ(task, thread.fsbase);
-	__u32 *limit;
+	/* start_stack points at argc, the word above the outermost frame. */
+	__u64 top = BPF_CORE_READ(task, mm, start_stack) + 8,
+	      tcb = BPF_CORE_READ(task, thread.fsbase);
+	/*
+	 * glibc and musl put a thread's control block (TCB) above its stack. %fs points to it, and
+	 * so does its own first word.
+	 */
+	bool has_tcb =
+		BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid) && read_word(tcb) == tcb;
+	const struct copy_plan *plan;
+	/* Linux 6.1's verifier rejects a map key inside a global function's argument. */
+	__u32 pid;
 
 	if (!scratch)
 		return 0;
+	pid = scratch->sample.head.pid;
+	plan = bpf_map_lookup_elem(&copy_plans, &pid);
 	if (top - sp < MAIN_STACK_ROOM) {
-		/* start_stack points at argc, the word above the outermost frame. */
-		top += 8;
-	} else if (tcb - sp <= settings.stack_size && read_word(tcb) == tcb &&
-		   BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid)) {
-		/*
-		 * glibc and musl put a thread's control block (TCB) above its stack. %fs points to
-		 * it, and so does its own first word.
-		 */
-		top = tcb;
+		copy_stack(&scratch->copier, sp, top);
+	} else if (has_tcb && tcb - sp <= settings.stack_size) {
+		copy_stack(&scratch->copier, sp, tcb);
 	} else if (go_system_stack_end(&scratch->go, sp)) {
-		top = go_system_stack_end(&scratch->go, sp);
+		copy_stack(&scratch->copier, sp, go_system_stack_end(&scratch->go, sp));
 	} else {
-		/* Linux 6.1's verifier rejects a map key inside a global function's argument. */
-		__u32 pid = scratch->sample.head.pid;
-
-		limit = bpf_map_lookup_elem(&copy_limits, &pid);
-		top = sp + (limit ? *limit : settings.stack_size);
 		scratch->sample.is_extent_guessed = true;
+		copy_stack(&scratch->copier, sp,
+			   sp + (plan && plan->unknown_size ? plan->unknown_size
+							    : settings.stack_size));
+		top = has_tcb ? tcb : top;
+		if (!plan || !plan->skips_home)
+			copy(&scratch->copier, top - HOME_STACK_SIZE, top);
 	}
-	copy_stack(&scratch->copier, sp, top);
+	return 0;
+}
+
+VERIFIED_ONCE int copy_extra_stacks(struct scratch *scratch)
+{
+	const struct copy_plan *plan;
+	__u32 pid;
+
+	if (!scratch)
+		return 0;
+	pid = scratch->sample.head.pid;
+	plan = bpf_map_lookup_elem(&copy_plans, &pid);
+	for (int i = 0; plan && i < MAX_EXTRA_STACKS; i++) {
+		const struct extra_stack *extra = &plan->extras[i];
+
+		if (extra->tid == scratch->sample.head.tid)
+			copy(&scratch->copier, extra->start, extra->start + extra->size);
+	}
 	return 0;
 }
 
@@ -135,10 +160,11 @@ static __noinline void copy_stacks(struct scratch *scratch, struct task_struct *
 	}
 	sp = go_capture(&scratch->copier, &scratch->go, task, sp, g);
 	copy_system_stack(scratch, sp);
+	copy_extra_stacks(scratch);
 }
 
 /* `skipped` is how many innermost kernel frames to leave out, or -1 to take no kernel stack. */
-static __always_inline void take_snapshot(void *context, enum cause cause, __u64 wait_ns,
+static __always_inline void take_snapshot(void *context, enum cause cause, __u64 weight,
 					  int skipped)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -155,7 +181,7 @@ static __always_inline void take_snapshot(void *context, enum cause cause, __u64
 	scratch->copier.piece.head = sample->head;
 	scratch->copier.piece.head.kind = MESSAGE_PIECE;
 	scratch->copier.is_lost = false;
-	sample->wait_ns = wait_ns;
+	sample->weight = weight;
 	sample->is_extent_guessed = false;
 	sample->has_user_state = task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER));
 	bpf_probe_read_kernel(sample->registers, sizeof(sample->registers),

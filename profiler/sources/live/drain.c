@@ -1,6 +1,7 @@
 #include "profiler/sources/live/drain.h"
 
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,6 +15,7 @@
 #define WAKE_AT_BYTES ((size_t)1 << 20)
 /* The longest time between two passes over the rings. */
 #define IDLE_PASS_MS 190
+#define HURRIED_PASS_MS 8
 /*
  * A process maps its libraries in a burst, and each record would wake us. So after a mapping, the
  * tracking rings are not polled for this long.
@@ -25,6 +27,9 @@ struct drain {
 	GThread *thread;
 	int stop_fd;
 	int ready_fd;
+	/* Ends the wait for the next pass early. */
+	int hurry_fd;
+	atomic_bool is_hurried;
 
 	/* Only the drain thread uses these. `pass` holds the events of the pass under way. */
 	GPtrArray *pass;
@@ -94,7 +99,8 @@ static void make_pass(struct drain *drain, bool was_idle)
 	 * Mapped files can vanish and JIT code can change, so even a few events should not wait
 	 * long.
 	 */
-	is_worth_waking = was_idle || drain->saw_mapping || drain->queued_bytes >= WAKE_AT_BYTES;
+	is_worth_waking = was_idle || drain->is_hurried || drain->saw_mapping ||
+			  drain->queued_bytes >= WAKE_AT_BYTES;
 	g_mutex_unlock(&drain->lock);
 	g_ptr_array_set_size(drain->pass, 0);
 	if (is_worth_waking)
@@ -104,7 +110,7 @@ static void make_pass(struct drain *drain, bool was_idle)
 static gpointer drain_thread(gpointer context)
 {
 	struct drain *drain = context;
-	/* The stop descriptor, the sample rings, then the tracking rings. */
+	/* The stop and hurry descriptors, the sample rings, then the tracking rings. */
 	g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct pollfd));
 	struct pollfd *fds;
 	guint before_tracking;
@@ -112,6 +118,7 @@ static gpointer drain_thread(gpointer context)
 
 	ask_for_prompt_wakeups();
 	g_array_append_val(list, ((struct pollfd){ drain->stop_fd, POLLIN, 0 }));
+	g_array_append_val(list, ((struct pollfd){ drain->hurry_fd, POLLIN, 0 }));
 	sampler_list_rings(drain->sampler, true, list);
 	before_tracking = list->len;
 	sampler_list_rings(drain->sampler, false, list);
@@ -119,7 +126,10 @@ static gpointer drain_thread(gpointer context)
 		if (drain->saw_mapping)
 			was_idle = !poll(fds, before_tracking, MAPPING_BURST_MS);
 		else
-			was_idle = !poll(fds, list->len, IDLE_PASS_MS);
+			was_idle = !poll(fds, list->len,
+					 drain->is_hurried ? HURRIED_PASS_MS : IDLE_PASS_MS);
+		if (fds[1].revents)
+			eventfd_read(drain->hurry_fd, &(eventfd_t){ 0 });
 	}
 	return NULL;
 }
@@ -131,11 +141,18 @@ struct drain *drain_start(struct sampler *sampler)
 	drain->sampler = sampler;
 	drain->stop_fd = eventfd(0, EFD_CLOEXEC);
 	drain->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	drain->hurry_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	drain->pass = g_ptr_array_new();
 	drain->queue = g_ptr_array_new();
 	g_mutex_init(&drain->lock);
 	drain->thread = g_thread_new("drain", drain_thread, drain);
 	return drain;
+}
+
+void drain_hurry(struct drain *drain, bool is_hurried)
+{
+	if (!atomic_exchange(&drain->is_hurried, is_hurried) && is_hurried)
+		eventfd_write(drain->hurry_fd, 1);
 }
 
 int drain_fd(const struct drain *drain)
@@ -177,5 +194,6 @@ void drain_free(struct drain *drain)
 	g_mutex_clear(&drain->lock);
 	close(drain->stop_fd);
 	close(drain->ready_fd);
+	close(drain->hurry_fd);
 	g_free(drain);
 }

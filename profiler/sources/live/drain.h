@@ -9,6 +9,8 @@
 struct drain;
 
 struct drain *drain_start(struct sampler *sampler);
+/* Makes a pass every few milliseconds, or goes back to as few as can be. */
+void drain_hurry(struct drain *drain, bool is_hurried);
 /* Readable when events are waiting. */
 int drain_fd(const struct drain *drain);
 /*

@@ -192,6 +192,8 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 	g_autofree struct pollfd *fds = g_new0(struct pollfd, POLL_PIDS + pid_fds->len);
 	GPtrArray *events;
 
+	drain_hurry(recording->drain,
+		    sink->wants_short_rounds && sink->wants_short_rounds(sink->context));
 	fds[POLL_SIGNALS].fd = recording->signal_fd;
 	fds[POLL_DRAIN].fd = drain_fd(recording->drain);
 	fds[POLL_OTHER].fd = other_fd;
@@ -315,6 +317,7 @@ struct profile *recording_profile(const struct recording *recording)
 	profile->title = profile_string(profile, title);
 	profile->event = profile_string(profile, sampling->event);
 	profile->period_ns = perf_period_ns(&recording->sampler->attributes.of[CHANNEL_SAMPLES]);
+	profile->unit = profile->period_ns ? UNIT_SAMPLES : UNIT_EVENTS;
 	if (sampling->counts_waiting)
 		add_time_values(profile, sampling->counts_running);
 	profile->start_time = (uint64_t)g_get_real_time() * 1000;

@@ -80,6 +80,10 @@ static void fill_attributes(struct attributes *attributes, const struct sampling
 	}
 	sample->exclude_idle = sample->type == PERF_TYPE_SOFTWARE;
 	ask_for_stacks(sample, sampling);
+	/* With a fixed period, asking for it would make a software event sample every occurrence.
+	 */
+	if (sample->freq && !perf_event_is_clock(sample))
+		sample->sample_type |= PERF_SAMPLE_PERIOD;
 	attributes->of[CHANNEL_SWITCHES] = (struct perf_event_attr){
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_CONTEXT_SWITCHES,
@@ -149,6 +153,12 @@ bool attributes_choose(struct attributes *attributes, const struct sampling *sam
 	if (!perf_event_encode(sampling->event, sample, error))
 		return false;
 	fill_attributes(attributes, sampling);
+	if (perf_event_is_clock(sample) && !sample->freq &&
+	    sample->sample_period < SHORTEST_CLOCK_PERIOD_NS) {
+		say("the kernel's timer fires at most every %d ns, so that is the period",
+		    SHORTEST_CLOCK_PERIOD_NS);
+		sample->sample_period = SHORTEST_CLOCK_PERIOD_NS;
+	}
 	if (sampling->counts_waiting && !perf_period_ns(sample))
 		return fail_usage(error,
 				  "--wall and --off-cpu count time, so they cannot sample '%s'",

@@ -83,5 +83,6 @@ uint64_t perf_period_ns(const struct perf_event_attr *attr)
 {
 	if (!perf_event_is_clock(attr) || !attr->sample_period)
 		return 0;
-	return attr->freq ? UINT64_C(1000000000) / attr->sample_freq : attr->sample_period;
+	return MAX(attr->freq ? UINT64_C(1000000000) / attr->sample_freq : attr->sample_period,
+		   SHORTEST_CLOCK_PERIOD_NS);
 }

@@ -6,6 +6,9 @@
 
 #include "profiler/base/error.h"
 
+/* The kernel lengthens a shorter period of cpu-clock or task-clock without a word. */
+#define SHORTEST_CLOCK_PERIOD_NS 10000
+
 /* Sets the fields that the name implies, such as type and config, and zeroes the rest. */
 bool perf_event_encode(const char *name, struct perf_event_attr *attr, GError **error);
 /* Whether this user can sample the event on a process of their own. */

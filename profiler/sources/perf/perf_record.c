@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
+#include "profiler/sources/perf/perf_names.h"
+
 #define WORD sizeof(uint64_t)
 
 #define MAX_CHAIN (UINT16_MAX / WORD)
@@ -160,7 +162,7 @@ static size_t take_chain(struct fields *fields, uint64_t *chain)
 
 static struct event *parse_sample(struct fields *fields, const struct perf_event_attr *attr)
 {
-	uint64_t type = attr->sample_type, ip = 0, chain[MAX_CHAIN];
+	uint64_t type = attr->sample_type, ip = 0, period, chain[MAX_CHAIN];
 	bool in_kernel = (fields->record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) ==
 			 PERF_RECORD_MISC_KERNEL;
 	struct event head = { .kind = EVENT_SAMPLE }, *event;
@@ -183,7 +185,11 @@ static struct event *parse_sample(struct fields *fields, const struct perf_event
 		sample->cpu = take_u32(fields);
 		take_u32(fields);
 	}
-	skip(fields, count_bits(type & PERF_SAMPLE_PERIOD), WORD);
+	/* Under a frequency, the kernel keeps changing the period. */
+	period = type & PERF_SAMPLE_PERIOD ? take_u64(fields)
+		 : attr->freq		   ? 1
+					   : attr->sample_period;
+	sample->event_count = perf_event_is_clock(attr) ? 0 : MAX(period, 1);
 	if (type & PERF_SAMPLE_READ)
 		skip_read_format(fields, attr->read_format);
 	if (type & PERF_SAMPLE_CALLCHAIN)
@@ -258,7 +264,9 @@ static struct event *parse_mapping(struct fields *fields)
 	mapping.offset = take_u64(fields);
 	if (header->type == PERF_RECORD_MMAP2) {
 		take_identity(fields, &mapping.identity);
-		is_code = take_u32(fields) & PROT_EXEC;
+		/* perf leaves the protection of the kernel's own mappings at 0. */
+		is_code = (take_u32(fields) & PROT_EXEC) ||
+			  (header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
 		take_u32(fields);
 	}
 	if (!is_code)

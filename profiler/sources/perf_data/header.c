@@ -103,6 +103,14 @@ static bool is_running_kernel(const struct file_identity *identity)
 	       memmem(notes, size, identity->build_id, identity->build_id_size);
 }
 
+void perf_header_set_kernel(struct perf_header *header, const struct mapping_event *text)
+{
+	header->kernel.text_address = text->offset;
+	header->kernel.text_end = text->end;
+	header->kernel.is_foreign |=
+		text->identity.build_id_size && !is_running_kernel(&text->identity);
+}
+
 void perf_header_add_build_ids(struct perf_header *header, const void *start, size_t size)
 {
 	struct bytes bytes = { start, size };

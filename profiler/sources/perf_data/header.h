@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "profiler/events/event.h"
-#include "profiler/names/namer.h"
+#include "profiler/names/naming_options.h"
 
 struct recorded_event {
 	struct perf_event_attr attr;
@@ -42,6 +42,8 @@ bool perf_header_add_event(struct perf_header *header, const void *attr, size_t 
 bool perf_header_wants_feature(uint64_t feature);
 void perf_header_add_feature(struct perf_header *header, uint64_t feature, const void *bytes,
 			     size_t size);
+/* From the kernel's own mapping. Under --buildid-mmap, only that has its build id. */
+void perf_header_set_kernel(struct perf_header *header, const struct mapping_event *text);
 /* `bytes` holds one or more of perf's build id records. */
 void perf_header_add_build_ids(struct perf_header *header, const void *bytes, size_t size);
 /* Marks the events whose samples are taken: `wanted`, or if that is NULL, the first. */

@@ -6,10 +6,9 @@
 #include <zstd.h>
 
 #include "profiler/base/error.h"
+#include "profiler/sources/perf/perf_names.h"
 #include "profiler/sources/perf_data/header.h"
 #include "profiler/sources/perf_data/input.h"
-
-#include "profiler/sources/perf/perf_names.h"
 #include "report/model/pair_table.h"
 
 #define MAGIC "PERFILE2"
@@ -220,7 +219,7 @@ static bool complete_mapping(struct perf_data *data, struct event *event)
 
 	if (strcmp(event_text(event), "[kernel.kallsyms]_text") == 0 &&
 	    !data->header.kernel.text_address)
-		data->header.kernel.text_address = event->mapping.offset;
+		perf_header_set_kernel(&data->header, &event->mapping);
 	if (known && !event->mapping.identity.build_id_size)
 		event->mapping.identity = *known;
 	return event->pid != UINT32_MAX;
@@ -390,6 +389,8 @@ void perf_data_describe(const struct perf_data *data, struct profile *profile)
 		if (event->is_chosen) {
 			profile->event = profile_string(profile, event->name);
 			profile->period_ns = perf_period_ns(&event->attr);
+			profile->unit =
+				perf_event_is_clock(&event->attr) ? UNIT_SAMPLES : UNIT_EVENTS;
 		}
 	}
 	profile->title = profile_string(profile, data->header.command);

@@ -1,0 +1,71 @@
+#include "profiler/pipeline/rewalk.h"
+
+/* A walker for each version, so that neither evicts the other's rules or frames. */
+struct rewalker {
+	struct unspool_walker *before;
+	struct unspool_walker *after;
+};
+
+struct rewalker *rewalker_new(enum unspool_method method)
+{
+	struct unspool_walker_options options = { .size = sizeof(options), .method = method };
+	struct rewalker *rewalker = g_new(struct rewalker, 1);
+
+	if (unspool_walker_create(&options, &rewalker->before) ||
+	    unspool_walker_create(&options, &rewalker->after))
+		g_error("out of memory");
+	return rewalker;
+}
+
+void rewalker_free(struct rewalker *rewalker)
+{
+	unspool_walker_destroy(rewalker->before);
+	unspool_walker_destroy(rewalker->after);
+	g_free(rewalker);
+}
+
+static struct unspool_stack walk_with(struct unspool_walker *walker, struct process *process,
+				      const struct unspool_snapshot *snapshot, uint64_t time,
+				      bool is_before)
+{
+	struct code_view *view = &process->owner->code_view;
+	struct unspool_stack stack;
+
+	view->first = view->last = time;
+	view->is_before = is_before;
+	if (unspool_walk(walker, snapshot, 1, &stack))
+		g_error("out of memory");
+	view->is_before = false;
+	return stack;
+}
+
+/* Code that did not exist yet, or no longer does, does not fit the stack. */
+static bool misfits(const struct unspool_stack *stack)
+{
+	return stack->stop == UNSPOOL_STOP_BAD_FRAME || stack->stop == UNSPOOL_STOP_NO_RULE;
+}
+
+bool rewalk(struct rewalker *rewalker, struct process *process,
+	    const struct unspool_snapshot *snapshot, uint64_t time, struct unspool_stack *ret)
+{
+	struct unspool_stack before;
+	uint32_t common = 0;
+
+	process->code.saw_change = false;
+	*ret = walk_with(rewalker->after, process, snapshot, time, false);
+	if (!process->code.saw_change)
+		return false;
+	before = walk_with(rewalker->before, process, snapshot, time, true);
+	while (common < MIN(before.frame_count, ret->frame_count) &&
+	       before.frames[common] == ret->frames[common])
+		common++;
+	if (misfits(&before) != misfits(ret)) {
+		*ret = misfits(ret) ? before : *ret;
+		return false;
+	}
+	if (common == before.frame_count && common == ret->frame_count && before.stop == ret->stop)
+		return false;
+	ret->frame_count = common;
+	ret->stop = UNSPOOL_STOP_NO_RULE;
+	return !misfits(&before);
+}

@@ -1,0 +1,17 @@
+/* Walks a sample again when JIT code that it may have run was replaced at about that time. */
+#pragma once
+
+#include "profiler/processes/processes.h"
+
+struct rewalker;
+
+struct rewalker *rewalker_new(enum unspool_method method);
+void rewalker_free(struct rewalker *rewalker);
+
+/*
+ * Walks with the code from before `time` and with that from after, and gives what holds either way.
+ * The frames last until the next call. Returns whether the two conflicted, so that the stack is cut
+ * short.
+ */
+bool rewalk(struct rewalker *rewalker, struct process *process,
+	    const struct unspool_snapshot *snapshot, uint64_t time, struct unspool_stack *ret);
