@@ -2,6 +2,7 @@
 # The quick, seeded forms of the two oracles. scripts/oracles runs them in full.
 
 load helpers
+load ../oracles/matrix
 
 SEED=${UNSPOOL_SEED:-1}
 
@@ -30,6 +31,22 @@ agrees() {
 	shapes_with clang -O2 -s -fuse-ld=lld -fstack-clash-protection -fno-asynchronous-unwind-tables
 }
 
+@test "single-step and names: builds from the matrix, picked by the seed" {
+	list_builds | grep -E '^(gcc|clang) ' | grep -Ev 'mold|sanitize|xray' >builds
+	awk -v seed="$SEED" '(NR + seed) % 8 == 0 || /thunk-inline -|mretpoline$/' builds >picked
+	[ "$(wc -l <picked)" -ge 4 ]
+	while read -r line; do
+		echo "$line"
+		build_shapes "$line" shapes -g
+		single-step ./shapes $((SEED * 12)) 12 switch >result.json
+		assert_json result.json '.instructions > 10000 and .auto.short < 250
+			and ([.auto, .prologue | .wrong + .paths_differ] | add) == 0'
+		[[ $line != *NO_TABLES* && $line != *icf* && $line != *static* ]] || continue
+		/usr/bin/python3 "$ORACLES/compare_inlines.py" everywhere shapes >result.json
+		assert_json result.json '.addresses > 500 and .differing == 0'
+	done <picked
+}
+
 @test "single-step: C++ exceptions" {
 	for compiler in g++ clang++; do
 		"$compiler" -O2 -static-libstdc++ "$PROGRAMS/exceptions.cpp" -o exceptions
@@ -52,6 +69,11 @@ agrees() {
 @test "analysis against CFI: python3" { agrees /usr/bin/python3 100000; }
 @test "analysis against CFI: redis-server" { agrees /usr/bin/redis-server 100000; }
 @test "analysis against CFI: cc1plus" { agrees "$(g++ -print-prog-name=cc1plus)" 3000; }
+
+@test "analysis against CFI, with no function bounds from .eh_frame" {
+	compare-cfi -b /usr/bin/redis-server >result.json
+	assert_json result.json '.compared > 100000 and .agree_percent >= 99 and .wrong_percent <= 0.05'
+}
 
 @test "analysis against CFI: libc for i386 and for AArch64" {
 	for library in /usr/lib32/libc.so.6 /usr/aarch64-linux-gnu/lib/libc.so.6; do

@@ -28,6 +28,8 @@ enum outcome {
 
 struct comparison {
 	struct unspool_image *image;
+	/* The same file, for analysis. With -b, it has no tables or symbols to give bounds. */
+	struct unspool_image *analysed;
 	bool is_verbose;
 	uint64_t counts[OUTCOME_COUNT];
 	uint64_t functions;
@@ -192,7 +194,8 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 	for (size_t at = 0; code && at < size; at += info.length) {
 		uint64_t pc = fde->start + at;
 		const struct rule *truth = image_rule(image, UNSPOOL_METHOD_CFI, pc, true);
-		const struct rule *analysed = image_rule(image, UNSPOOL_METHOD_PROLOGUE, pc, true);
+		const struct rule *analysed =
+			image_rule(comparison->analysed, UNSPOOL_METHOD_PROLOGUE, pc, true);
 		enum outcome outcome = truth ? judge(truth, analysed, pc) : NO_CFI_RULE;
 
 		if (!image->object.arch->scan(code + at, size - at, pc, &info)) {
@@ -244,23 +247,37 @@ static void print_result(const struct comparison *comparison)
 	printf("\"the table contradicts its code\": %" PRIu64 "}}\n", counts[FAULTY_TABLE]);
 }
 
+static struct unspool_image *open_without_bounds(const char *path)
+{
+	struct unspool_image *image;
+
+	if (unspool_image_open_fd(open(path, O_RDONLY), NULL, &image))
+		abort();
+	image->sources.eh_frame.indexed = image->sources.debug_frame.indexed = true;
+	image->sources.sframe.is_indexed = image->object.symbols.loaded = true;
+	return image;
+}
+
 int main(int argc, char **argv)
 {
 	struct comparison comparison = { 0 };
 	uint64_t seed = 0, wanted = UINT64_MAX;
 	enum unspool_error error;
+	bool hides_bounds = false;
 	size_t count;
 
-	for (int option; (option = getopt(argc, argv, "vs:n:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "bvs:n:")) != -1;) {
 		if (option == 'v')
 			comparison.is_verbose = true;
+		else if (option == 'b')
+			hides_bounds = true;
 		else if (option == 's' || option == 'n')
 			*(option == 's' ? &seed : &wanted) = strtoull(optarg, NULL, 10);
 		else
 			return 2;
 	}
 	if (optind + 1 != argc) {
-		fputs("usage: compare-cfi [-v] [-s SEED -n FUNCTIONS] BINARY\n", stderr);
+		fputs("usage: compare-cfi [-b] [-v] [-s SEED -n FUNCTIONS] BINARY\n", stderr);
 		return 2;
 	}
 	error = unspool_image_open_fd(open(argv[optind], O_RDONLY), NULL, &comparison.image);
@@ -268,6 +285,8 @@ int main(int argc, char **argv)
 		fprintf(stderr, "%s: %s\n", argv[optind], unspool_error_text(error));
 		return 1;
 	}
+	comparison.analysed = hides_bounds ? open_without_bounds(argv[optind])
+					   : unspool_image_ref(comparison.image);
 	arch = comparison.image->object.arch;
 	count = cfi_count_up_to(&comparison.image->sources.eh_frame, UINT64_MAX);
 	for (size_t i = 0; i < count; i++) {
@@ -279,6 +298,7 @@ int main(int argc, char **argv)
 			compare_function(&comparison, &fde);
 	}
 	print_result(&comparison);
+	unspool_image_unref(comparison.analysed);
 	unspool_image_unref(comparison.image);
 	return 0;
 }

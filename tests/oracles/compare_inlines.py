@@ -1,4 +1,7 @@
-"""Compares a pprof file's frames with llvm-symbolizer's: compare_inlines.py PPROF BINARY [DEBUG]."""
+"""Compares our frames with llvm-symbolizer's, at a pprof file's addresses or at every instruction.
+
+compare_inlines.py PPROF|everywhere BINARY [DEBUG_FILE]
+"""
 import json
 import os
 import re
@@ -27,8 +30,26 @@ def sampled_frames(pprof, binary):
     return frames
 
 
+def all_frames(binary):
+    """The same, for each instruction but padding."""
+    code = output(["objdump", "-d", "-j", ".text", "--no-show-raw-insn", binary])
+    addresses = [f"0x{address}" for address, text in re.findall(r"^ *(\w+):\t(.*)", code, re.M)
+                 if not re.search(r"nop|int3|xchg +%ax,%ax", text)]
+    frames = {}
+    for line in output(["name-addresses", binary], addresses).splitlines():
+        address, name, file, number = line.split("\t")
+        frames.setdefault(address, []).append((name, os.path.basename(file), int(number)))
+    return frames
+
+
+def same_frame(ours, theirs):
+    """Without a linkage name, llvm-symbolizer gives a C++ function's name without its scopes."""
+    return ours == theirs or (ours[0].endswith(f"::{theirs[0]}") and ours[1:] == theirs[1:])
+
+
 pprof, binary = sys.argv[1:3]
-ours = sampled_frames(pprof, os.path.basename(binary))
+ours = (all_frames(binary) if pprof == "everywhere"
+        else sampled_frames(pprof, os.path.basename(binary)))
 answers = [json.loads(line)["Symbol"] for line in output(
     ["llvm-symbolizer", "--no-demangle", "--output-style=JSON", "-e", sys.argv[-1]],
     ours).splitlines()]
@@ -39,7 +60,8 @@ for (address, frames), answer in zip(ours.items(), answers):
     theirs = [(readable.get(frame["FunctionName"]), os.path.basename(frame["FileName"]),
                frame["Line"]) for frame in answer]
     # The outermost name is a symbol's, and each tool has its choice among aliases.
-    if frames[:-1] != theirs[:-1] or (theirs[-1][2] and frames[-1][1:] != theirs[-1][1:]):
+    if (len(frames) != len(theirs) or not all(map(same_frame, frames[:-1], theirs[:-1]))
+            or (theirs[-1][2] and frames[-1][1:] != theirs[-1][1:])):
         differing += 1
         print(address, frames, theirs, sep="\n  ", file=sys.stderr)
 print(json.dumps({"addresses": len(ours), "differing": differing,

@@ -25,8 +25,21 @@
 
 #define MAX_STACK ((size_t)1 << 20)
 #define MAX_DOUBTS 100000
+/* Marks a doubt, in place of its stack pointer. */
+#define FALSELY_WHOLE 1
 
-enum step_kind { STEP_OTHER, STEP_CALL, STEP_TRANSFER, STEP_SYSCALL };
+/* A stack other than the thread's own must be one aligned block of this size. */
+#define OTHER_STACK_SIZE (64 << 10)
+#define LARGEST_OWN_STACK (8 << 20)
+
+enum step_kind {
+	STEP_OTHER,
+	STEP_CALL,
+	/* Into a retpoline in the same function. It is a call once that jumps to its target. */
+	STEP_INLINE_CALL,
+	STEP_TRANSFER,
+	STEP_SYSCALL,
+};
 
 struct method_tally {
 	const char *name;
@@ -34,6 +47,8 @@ struct method_tally {
 	/* The same method, by the cursor alone. */
 	struct unspool_walker *cursor;
 	uint64_t whole_and_true, short_and_true, wrong, paths_differ;
+	/* Of the wrong ones, those whose frames are true but which are called whole too soon. */
+	uint64_t falsely_whole;
 	/* Stacks that will be true if a longjmp or an exception is under way. */
 	GPtrArray *doubts;
 };
@@ -49,11 +64,17 @@ struct oracle {
 	const struct unspool_space *space;
 	GHashTable *reported;
 	ShadowStack *shadow;
+	/* By the stack that each began on: the shadows of the contexts that are not running. */
+	GHashTable *suspended;
+	uint64_t context;
+	/* The return address of an inline retpoline that is under way, or 0. */
+	uint64_t inline_call;
 	struct user_regs_struct now;
 	uint64_t stack_top;
 	uint64_t instructions;
 	struct method_tally methods[2];
 	uint8_t stack[MAX_STACK];
+	uint8_t own_stack[MAX_STACK];
 };
 
 static size_t read_target(const struct oracle *oracle, uint64_t address, void *buffer, size_t size)
@@ -88,6 +109,25 @@ static void load_mappings(struct oracle *oracle)
 	g_hash_table_remove_all(oracle->kinds);
 }
 
+/* The call at the start of a retpoline or a return thunk: speculation is trapped after it. */
+static bool is_thunk_call(const struct oracle *oracle, uint64_t pc)
+{
+	uint8_t code[8];
+
+	return read_target(oracle, pc, code, sizeof(code)) == sizeof(code) && code[0] == 0xe8 &&
+	       memcmp(code + 5, "\xf3\x90\x0f", 3) == 0;
+}
+
+static enum step_kind kind_of_call(const struct oracle *oracle, const cs_insn *call)
+{
+	uint64_t target = strtoull(call->op_str, NULL, 16);
+
+	if (is_thunk_call(oracle, call->address))
+		return STEP_OTHER;
+	return call->address - target < 20 && is_thunk_call(oracle, target) ? STEP_INLINE_CALL
+									    : STEP_CALL;
+}
+
 /* By capstone itself, so that the truth owes nothing to the unwinder's decoder. */
 static enum step_kind kind_of_step(struct oracle *oracle, uint64_t pc)
 {
@@ -101,7 +141,7 @@ static enum step_kind kind_of_step(struct oracle *oracle, uint64_t pc)
 	if (cs_disasm(oracle->capstone, code, read_target(oracle, pc, code, sizeof(code)), pc, 1,
 		      &decoded)) {
 		if (decoded->id == X86_INS_CALL)
-			kind = STEP_CALL;
+			kind = kind_of_call(oracle, decoded);
 		else if (decoded->id == X86_INS_RET || decoded->id == X86_INS_JMP)
 			kind = STEP_TRANSFER;
 		else if (decoded->id == X86_INS_SYSCALL)
@@ -186,6 +226,7 @@ static void settle_doubts(struct oracle *oracle, size_t depth)
 			    count_if_true(oracle, method, &after, depth - 1))
 				continue;
 			method->wrong++;
+			method->falsely_whole += doubt->outer_sp == FALSELY_WHOLE;
 			if (report(oracle, method, "wrong", doubt->frames[0]))
 				print_stack(oracle, doubt);
 		}
@@ -208,10 +249,32 @@ static void check_method(struct oracle *oracle, struct method_tally *method,
 	}
 	if (count_if_true(oracle, method, &stack, oracle->shadow->len))
 		return;
+	stack.outer_sp = shadow_matching(oracle->shadow, oracle->shadow->len, stack.frames + 1,
+					 stack.frame_count - 1) == stack.frame_count - 1
+				 ? FALSELY_WHOLE
+				 : 0;
 	stack.frames = g_memdup2(stack.frames, stack.frame_count * sizeof(uint64_t));
 	g_ptr_array_add(method->doubts, g_memdup2(&stack, sizeof(stack)));
 	if (method->doubts->len == MAX_DOUBTS)
 		settle_doubts(oracle, 0);
+}
+
+/* 0 for the thread's own stack. */
+static uint64_t stack_of(const struct oracle *oracle, uint64_t sp)
+{
+	return oracle->stack_top - sp < LARGEST_OWN_STACK ? 0 : sp - sp % OTHER_STACK_SIZE;
+}
+
+/* The innermost frame's stack pointer on that stack, or 0 if the running context has none there. */
+static uint64_t innermost_on(const struct oracle *oracle, uint64_t stack)
+{
+	for (guint i = oracle->shadow->len; i-- > 0;) {
+		uint64_t sp = g_array_index(oracle->shadow, struct shadow_frame, i).sp;
+
+		if (stack_of(oracle, sp) == stack)
+			return sp;
+	}
+	return 0;
 }
 
 static void check(struct oracle *oracle)
@@ -220,13 +283,23 @@ static void check(struct oracle *oracle)
 	const uint64_t registers[] = { now->rax, now->rdx, now->rcx, now->rbx, now->rsi, now->rdi,
 				       now->rbp, now->rsp, now->r8,  now->r9,  now->r10, now->r11,
 				       now->r12, now->r13, now->r14, now->r15 };
-	struct unspool_range range = { now->rsp, 0, oracle->stack };
+	uint64_t stack = stack_of(oracle, now->rsp),
+		 top = stack ? stack + OTHER_STACK_SIZE : oracle->stack_top;
+	struct unspool_range ranges[] = { { now->rsp, 0, oracle->stack },
+					  { 0, 0, oracle->own_stack } };
 	struct unspool_snapshot snapshot = {
-		oracle->space, now->rip, registers, 0xffff, &range, 1
+		oracle->space, now->rip, registers, 0xffff, ranges, 1
 	};
 
-	range.size = read_target(oracle, now->rsp, oracle->stack,
-				 MIN(oracle->stack_top - now->rsp, MAX_STACK));
+	ranges[0].size =
+		read_target(oracle, now->rsp, oracle->stack, MIN(top - now->rsp, MAX_STACK));
+	/* BPF gives the thread's own stack too. The function that left it has pushed a little. */
+	if (stack && innermost_on(oracle, 0)) {
+		ranges[1].address = innermost_on(oracle, 0) - 64;
+		ranges[1].size = read_target(oracle, ranges[1].address, oracle->own_stack,
+					     MIN(oracle->stack_top - ranges[1].address, MAX_STACK));
+		snapshot.range_count++;
+	}
 	for (size_t i = 0; i < G_N_ELEMENTS(oracle->methods); i++)
 		check_method(oracle, &oracle->methods[i], &snapshot);
 	oracle->instructions++;
@@ -241,17 +314,65 @@ static void enter_handler(struct oracle *oracle)
 	shadow_push(oracle->shadow, read_word(oracle, oracle->now.rsp), oracle->now.rsp + 8, false);
 }
 
+/* A jump or return to a stack on which the running context has no frame resumes another context. */
+static bool switch_context(struct oracle *oracle)
+{
+	uint64_t sp = oracle->now.rsp, stack = stack_of(oracle, sp), end;
+	ShadowStack *resumed;
+
+	if (stack == oracle->context || innermost_on(oracle, stack))
+		return false;
+	g_hash_table_insert(oracle->suspended, (void *)oracle->context, oracle->shadow);
+	resumed = g_hash_table_lookup(oracle->suspended, (void *)stack) ?: shadow_new();
+	oracle->shadow = resumed;
+	oracle->context = stack;
+	if (resumed->len &&
+	    g_array_index(resumed, struct shadow_frame, resumed->len - 1).address + 1 ==
+		    oracle->now.rip)
+		return true;
+	/* A new fiber. It returns to the code that ends it, if there is any. */
+	g_array_set_size(resumed, 0);
+	end = read_word(oracle, sp);
+	if (end)
+		shadow_push(resumed, end, sp + 8, false);
+	return true;
+}
+
+/* As when musl's sigsetjmp, which has returned once already, returns again after a longjmp. */
+static bool has_returned_as_doubted(const struct oracle *oracle)
+{
+	const GPtrArray *doubts = oracle->methods[0].doubts;
+	const struct unspool_stack *last = doubts->len ? doubts->pdata[doubts->len - 1] : NULL;
+
+	return last && last->frame_count > 1 && last->frames[1] + 1 == oracle->now.rip;
+}
+
+static void follow_transfer(struct oracle *oracle)
+{
+	const struct user_regs_struct *now = &oracle->now;
+	bool has_switched = switch_context(oracle);
+	guint depth = oracle->shadow->len;
+
+	if (oracle->inline_call) {
+		shadow_push(oracle->shadow, oracle->inline_call - 1, now->rsp + 8, false);
+		oracle->inline_call = 0;
+		return;
+	}
+	shadow_come_back(oracle->shadow, now->rip, now->rsp);
+	if (has_switched || oracle->shadow->len < depth || has_returned_as_doubted(oracle))
+		settle_doubts(oracle, oracle->shadow->len + 1);
+}
+
 static void follow_step(struct oracle *oracle, enum step_kind kind, uint64_t system_call)
 {
 	const struct user_regs_struct *now = &oracle->now;
-	guint depth = oracle->shadow->len;
 
 	if (kind == STEP_CALL) {
 		shadow_push(oracle->shadow, read_word(oracle, now->rsp) - 1, now->rsp + 8, false);
+	} else if (kind == STEP_INLINE_CALL) {
+		oracle->inline_call = read_word(oracle, now->rsp);
 	} else if (kind == STEP_TRANSFER) {
-		shadow_come_back(oracle->shadow, now->rip, now->rsp);
-		if (oracle->shadow->len < depth)
-			settle_doubts(oracle, oracle->shadow->len + 1);
+		follow_transfer(oracle);
 	} else if (kind == STEP_SYSCALL && system_call == SYS_rt_sigreturn) {
 		shadow_end_signal(oracle->shadow);
 	} else if (kind == STEP_SYSCALL &&
@@ -334,9 +455,10 @@ static void print_result(const struct oracle *oracle)
 	for (const struct method_tally *method = oracle->methods; method < oracle->methods + 2;
 	     method++)
 		printf(", \"%s\": {\"whole\": %" PRIu64 ", \"short\": %" PRIu64
-		       ", \"wrong\": %" PRIu64 ", \"paths_differ\": %" PRIu64 "}",
+		       ", \"wrong\": %" PRIu64 ", \"falsely_whole\": %" PRIu64
+		       ", \"paths_differ\": %" PRIu64 "}",
 		       method->name, method->whole_and_true, method->short_and_true, method->wrong,
-		       method->paths_differ);
+		       method->falsely_whole, method->paths_differ);
 	puts("}");
 }
 
@@ -362,6 +484,7 @@ int main(int argc, char **argv)
 	oracle.binaries = binaries_new(true, NULL);
 	oracle.processes = processes_new(true);
 	oracle.shadow = shadow_new();
+	oracle.suspended = g_hash_table_new(NULL, NULL);
 	init_method(&oracle.methods[0], "auto", UNSPOOL_METHOD_AUTO);
 	init_method(&oracle.methods[1], "prologue", UNSPOOL_METHOD_PROLOGUE);
 	stay_on_one_cpu();

@@ -1,4 +1,7 @@
-/* Frames of every shape that compilers make, each run briefly, for the single-step oracle. */
+/*
+ * Frames of every shape that compilers make, each run briefly, for the single-step oracle:
+ * shapes [SEED [ROUNDS [switches]]]. With the third argument it also changes stacks.
+ */
 #include <alloca.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -6,9 +9,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
+
+#include "stack_switches.h"
 
 #define SHAPE static __attribute__((noinline))
 
@@ -217,6 +224,88 @@ SHAPE long jump_table(long n)
 	}
 }
 
+/* The oracle tells stacks apart by their aligned addresses. */
+static _Alignas(OTHER_STACK_SIZE) char stacks[3][OTHER_STACK_SIZE];
+static void *main_context, *fiber_context;
+
+#define TOP_OF(stack) ((stack) + OTHER_STACK_SIZE - 64)
+
+SHAPE void away_from_home(void)
+{
+	sink += variable_frame(sink & 31) + tail_call(sink);
+}
+
+SHAPE void jumping_fiber(void)
+{
+	for (;;) {
+		away_from_home();
+		jump_context(&fiber_context, main_context);
+	}
+}
+
+#ifndef NO_UCONTEXT
+static ucontext_t home, fiber;
+
+SHAPE void swapping_fiber(void)
+{
+	away_from_home();
+	swapcontext(&fiber, &home);
+	away_from_home();
+}
+#endif
+
+SHAPE void switch_stacks(void)
+{
+	on_stack(away_from_home, TOP_OF(stacks[0]));
+	on_stack_untabled(away_from_home, TOP_OF(stacks[0]));
+	if (!fiber_context)
+		fiber_context = new_context(jumping_fiber, TOP_OF(stacks[1]));
+	jump_context(&main_context, fiber_context);
+#ifndef NO_UCONTEXT
+	getcontext(&fiber);
+	fiber.uc_stack = (stack_t){ .ss_sp = stacks[2], .ss_size = OTHER_STACK_SIZE - 64 };
+	fiber.uc_link = &home;
+	makecontext(&fiber, swapping_fiber, 0);
+	swapcontext(&home, &fiber);
+	swapcontext(&home, &fiber);
+#endif
+	sink++;
+}
+
+#if defined(USES_XRAY)
+int __xray_set_handler(void (*handler)(int function, int kind));
+int __xray_patch(void);
+
+__attribute__((xray_never_instrument)) static void on_trace(int function, int kind)
+{
+	sink += function + kind;
+}
+
+static void patch_code(void)
+{
+	__xray_set_handler(on_trace);
+	__xray_patch();
+}
+#elif defined(PATCHES_ITSELF)
+__asm__(".text; on_trace: nop; ret");
+extern char on_trace[] __attribute__((visibility("hidden")));
+
+/* Writes a call over the five nops at a function's entry. */
+static void patch_code(void)
+{
+	char *entry = (char *)tail_call;
+	int distance = (int)(on_trace - (entry + 5));
+
+	mprotect(entry - (size_t)entry % 4096, 8192, PROT_READ | PROT_WRITE | PROT_EXEC);
+	entry[0] = (char)0xe8;
+	memcpy(entry + 1, &distance, sizeof(distance));
+}
+#else
+static void patch_code(void)
+{
+}
+#endif
+
 int main(int argc, char **argv)
 {
 	long seed = argc > 1 ? strtol(argv[1], NULL, 10) : 0;
@@ -225,7 +314,11 @@ int main(int argc, char **argv)
 	signal(SIGUSR1, on_signal);
 	signal(SIGUSR2, on_signal);
 	signal(SIGALRM, on_signal);
-	for (long n = seed; n < seed + rounds; n++)
+	patch_code();
+	for (long n = seed; n < seed + rounds; n++) {
 		sink += jump_table(n);
+		if (argc > 3 && n % 12 == 0)
+			switch_stacks();
+	}
 	return 0;
 }

@@ -54,6 +54,8 @@ struct instruction_info {
 	bool is_thunk : 1;
 	/* It reloads the caller's frame pointer, as leave does. */
 	bool pops_frame_pointer : 1;
+	/* It copies a register or a word of memory into the stack pointer. */
+	bool loads_stack_pointer : 1;
 	/* By how many bytes it lowers the stack pointer, where a scan can tell. Otherwise 0. */
 	int16_t stack_growth;
 };

@@ -74,7 +74,6 @@ static struct found_row first_row(struct unspool_image *image, enum rule_source 
 	return row;
 }
 
-/* Where analysis has no rule either, a contradicted table is still the best that there is. */
 static void apply_audit(struct unspool_image *image, uint64_t address, bool use_cache,
 			struct found_row *row)
 {
@@ -83,7 +82,7 @@ static void apply_audit(struct unspool_image *image, uint64_t address, bool use_
 	if (!row->rule || !rule_is_from_cfi(row->rule) || rule_is_root(row->rule))
 		return;
 	audited = row_from_source(image, SOURCE_AUDIT, address, use_cache);
-	row->rule = audited.rule ?: row->rule;
+	row->rule = audited.has_profile ? audited.rule : row->rule;
 	row->end = MIN(row->end, audited.end);
 }
 

@@ -37,6 +37,7 @@ struct found_row row_in_profile(const struct profile *profile, struct span span,
 
 	if (profile) {
 		row.rule = profile_rule(profile, address, &row.end);
+		row.has_profile = true;
 		row.is_signal_trampoline = profile->is_signal_trampoline;
 	}
 	row.end = MIN(row.end, span.end);

@@ -42,6 +42,7 @@ struct found_row {
 	const struct rule *rule;
 	uint64_t end;
 	/* Copied from the profile, which may be freed once the lookup is over. */
+	bool has_profile;
 	bool is_signal_trampoline;
 };
 

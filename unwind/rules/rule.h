@@ -69,8 +69,7 @@ enum rule_source {
 	SOURCE_DEBUG_FRAME,
 	SOURCE_SFRAME,
 	SOURCE_ANALYSIS,
-	/* Asked apart from those: analysis, but only of functions whose CFI contradicts their code.
-	 */
+	/* Asked apart from those: corrected rules for a function whose CFI contradicts its code. */
 	SOURCE_AUDIT,
 	/* The sources above read an object. The frame-pointer rule is the same everywhere. */
 	OBJECT_SOURCE_COUNT,

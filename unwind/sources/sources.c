@@ -52,14 +52,12 @@ static bool from_analysis(struct sources *sources, uint64_t address, struct span
 static bool from_audit(struct sources *sources, uint64_t address, struct span *span,
 		       struct profile **ret)
 {
-	bool is_contradicted;
 	struct fde fde;
 
 	if (!cfi_find_span(&sources->eh_frame, address, span, &fde) &&
 	    !cfi_find_span(&sources->debug_frame, address, span, &fde))
 		return true;
-	return audit_cfi(&fde, &sources->rules, &is_contradicted) &&
-	       (!is_contradicted || from_analysis(sources, address, span, ret));
+	return audit_cfi(&sources->analyser, &fde, address, &sources->rules, span, ret);
 }
 
 bool source_build_profile(struct sources *sources, enum rule_source source, uint64_t address,

@@ -69,13 +69,16 @@ bool rule_is_frameless(const struct rule *rule, const struct unspool_arch *arch)
 bool returns_without_popping(const struct attempt *attempt)
 {
 	const struct frame *frame = attempt->callee;
+	const struct rule *rule;
 
-	return !frame->is_caller &&
-	       rule_is_frameless(generated_site_by_following(attempt->cursor->finder,
-							     attempt->cursor->snapshot->space,
-							     frame->pc, false)
-					 .rule,
-				 attempt->arch);
+	if (frame->is_caller)
+		return false;
+	rule = generated_site_by_following(attempt->cursor->finder,
+					   attempt->cursor->snapshot->space, frame->pc, false)
+		       .rule;
+	/* A smaller offset is that of code which pushes an address in order to return to it. */
+	return rule && rule->cfa.kind == PLACE_REGISTER && rule->cfa.base == attempt->arch->sp &&
+	       rule->cfa.offset <= attempt->arch->call_push;
 }
 
 /*

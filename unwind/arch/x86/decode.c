@@ -277,6 +277,11 @@ static bool translate_two_operands(const struct translation *in)
 		return true;
 	case X86_INS_OR:
 	case X86_INS_SHL:
+		/* Speculative load hardening ors a mask into %rsp, which is 0 on every real path.
+		 */
+		if (in->decoded->id == X86_INS_OR && first == RSP &&
+		    in->operands[1].type == X86_OP_REG)
+			return true;
 		/* orq $0, (%rsp) and shlq $0, (%rsp) probe or fence, and change no slot. */
 		return in->operands[1].type == X86_OP_IMM && in->operands[1].imm == 0 &&
 		       in->operands[0].type == X86_OP_MEM;

@@ -298,6 +298,14 @@ static int16_t stack_growth(const struct x86_encoding *encoding, const uint8_t *
 	}
 }
 
+static bool moves_to_stack_pointer(const struct x86_encoding *encoding)
+{
+	if (encoding->opcode == 0x8b)
+		return (encoding->rex & 0xfc) == 0x48 && (encoding->modrm & 0x38) == 0x20;
+	return encoding->opcode == 0x89 && (encoding->rex & 0xf9) == 0x48 &&
+	       (encoding->modrm & 0xc7) == 0xc4;
+}
+
 void x86_classify(const struct x86_encoding *encoding, const uint8_t *code, uint64_t address,
 		  struct instruction_info *ret)
 {
@@ -346,6 +354,7 @@ bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct instruc
 		x86_match_thunk(code, size, ret, &target);
 	} else if (encoding.map == MAP_ONE_BYTE && !encoding.is_vector) {
 		ret->stack_growth = stack_growth(&encoding, code);
+		ret->loads_stack_pointer = moves_to_stack_pointer(&encoding);
 		ret->pops_frame_pointer =
 			encoding.opcode == 0xc9 || (encoding.opcode == 0x5d && !(encoding.rex & 1));
 	}

@@ -4,7 +4,11 @@
  */
 #pragma once
 
-#include "unwind/sources/cfi/table.h"
+#include "unwind/sources/analysis/analyser.h"
 
-/* Sets `*ret` to whether some instruction contradicts the table. False if memory ran out. */
-bool audit_cfi(const struct fde *fde, struct rule_set *rules, bool *ret);
+/*
+ * Sets `*ret` to the function's corrected profile, or to NULL if no instruction contradicts the
+ * table. `span` is narrowed to where that answer holds. False if memory ran out.
+ */
+bool audit_cfi(struct analyser *analyser, const struct fde *fde, uint64_t address,
+	       struct rule_set *rules, struct span *span, struct profile **ret);
