@@ -52,6 +52,14 @@ install_test_packages() {
 	install_packages "${TEST_PACKAGES[@]}" "${more[@]}" "$@"
 }
 
+# conda_prefix PACKAGE VERSION: prints where it is installed, after installing it if need be.
+conda_prefix() {
+	local prefix=${CONDA_PREFIXES:-$ROOT/build/conda}/$1-$2
+
+	[ -d "$prefix/bin" ] || micromamba create -qy -p "$prefix" -c conda-forge "$1=$2" >&2 || return
+	echo "$prefix"
+}
+
 # build DIRECTORY [OPTION...]: configures and builds there, under the source tree.
 # build_targets may name one thing to make in place of everything.
 build() {

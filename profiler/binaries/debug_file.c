@@ -25,7 +25,7 @@ static int keep_if(int fd, bool matches)
 
 int keep_if_build_id(int fd, const uint8_t *id, size_t size)
 {
-	Elf *elf = fd >= 0 ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
+	Elf *elf = fd >= 0 && elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
 	const void *found;
 	bool matches = elf && dwelf_elf_gnu_build_id(elf, &found) == (ssize_t)size &&
 		       memcmp(found, id, size) == 0;

@@ -102,3 +102,21 @@ assert_all_pushed() {
 	done
 	run -2 unspool record --label a=b -- true
 }
+
+@test "a name lookup that stalls does not hold up the walk" {
+	build chains gcc -O2 -s
+	port=$(free_port)
+	# It accepts, and answers only once the target has ended.
+	start /usr/bin/python3 -c "import os, socket, time
+server = socket.create_server(('127.0.0.1', $port))
+while True:
+    client = server.accept()[0]
+    open('asked', 'w')
+    while not os.path.exists('ended'): time.sleep(0.1)
+    client.recv(4096); client.sendall(b'HTTP/1.0 404 No\r\n\r\n'); client.close()"
+	no_proxy='*' DEBUGINFOD_URLS=http://127.0.0.1:$port DEBUGINFOD_CACHE_PATH=$PWD/cache \
+		unspool record --capture perf --stack-size 65528 -F 2999 --every 1s --stats stats.json \
+		-o '%s.folded' -- sh -c './chains deep 5; touch ended'
+	[ -e asked ]
+	assert_json stats.json '.samples > 5000 and .lost <= 0.05 * .samples'
+}

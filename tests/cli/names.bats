@@ -137,3 +137,85 @@ split_off_debug_file() {
 		unspool report --lines named.unspool -o - | grep -q 'leaf ([^;]*chain.h:[0-9]'
 	done
 }
+
+# frames BINARY: each distinct chain of names in its code, outermost first.
+frames() {
+	objdump -d -j .text "$1" | awk -F: '/^ +[0-9a-f]+:\t/ { print $1 }' | tr -d ' ' | name-addresses "$1" |
+		awk -F'\t' '{ chain[$1] = $2 (chain[$1] ? ";" chain[$1] : "") }
+			END { for (address in chain) print chain[address] }' | sort -u
+}
+
+@test "g++'s inlined lambdas and file-local functions keep their scopes" {
+	g++ -O1 -g "$PROGRAMS/scopes.cpp" -o scopes
+	frames scopes | tee found
+	grep -q '^main;(anonymous namespace)::Inbox::poll' found
+	grep -q '^main;(anonymous namespace)::Outbox::poll' found
+	grep -q '^main;disk::poll' found
+	[ "$(grep -c '^main;main.*lambda' found)" = 2 ]
+}
+
+@test "a function that the linker folded never shows its twin's inlined calls" {
+	cat >twins.c <<-'END'
+		volatile int sink;
+		static inline void in_left(int n) { while (n--) sink = n; }
+		static inline void in_right(int n) { while (n--) sink = n; }
+		__attribute__((noinline)) void left_with_a_long_name(int n) { in_left(n); }
+		__attribute__((noinline)) void right(int n) { in_right(n); }
+		int main(int n) { left_with_a_long_name(n); right(n); }
+	END
+	clang -w -O1 -g -ffunction-sections -fuse-ld=lld -Wl,--icf=all twins.c -o twins
+	frames twins | grep ';in_' | tee found
+	[[ $(cat found) == 'left_with_a_long_name;in_left' || $(cat found) == 'right;in_right' ]]
+}
+
+@test "lines of a function that the linker dropped are not given to another" {
+	{
+		echo 'int main(int n) { return n * 7 / 3; }'
+		echo 'void dropped(void) {'
+		yes '__asm__ volatile("nop; nop; nop");' | head -n 3000
+		echo '}'
+	} >dropped.c
+	gcc -w -O1 -g -ffunction-sections -Wl,--gc-sections dropped.c -o dropped
+	objdump -d --disassemble=main dropped | awk -F: '/^ +[0-9a-f]+:\t/ { print $1 }' | tr -d ' ' |
+		name-addresses dropped | cut -f2,4 | sort -u >found
+	[ "$(cat found)" = $'main\t1' ]
+}
+
+@test "an assembler's labels inside a function are not functions" {
+	gcc -shared -nostdlib -x assembler - -o labels.so <<-'END'
+		.globl kernel; .type kernel, @function
+		kernel: push %rbx
+		kernel.loop: dec %rdi; jnz kernel.loop
+		kernel.done: pop %rbx; ret
+	END
+	[ "$(frames labels.so)" = kernel ]
+	unspool inspect labels.so kernel | tail -n 2 | grep -q 'cfa=rsp+16'
+}
+
+@test "stripped functions that only zeros divide, as Free Pascal's are" {
+	gcc -shared -nostdlib -s -Wl,-Ttext=0x10000 -x assembler - -o zeros.so <<-'END'
+		.rept 3
+		push %rbx; pop %rbx; ret
+		.balign 16, 0
+		.endr
+	END
+	frames zeros.so | tee found
+	[ "$(paste -sd' ' found)" = 'zeros.so+0x10000 zeros.so+0x10010 zeros.so+0x10020' ]
+}
+
+@test "what dwz shares is found under --debug-dir and through .debug_sup, and is missed aloud" {
+	compile g++ -gdwarf-5
+	cp inlined plain
+	cp plain twin
+	dwz -5 -m shared.sup inlined twin
+	matches_llvm plain
+
+	cp plain inlined
+	cp plain twin
+	mkdir -p store/.dwz
+	dwz -m store/.dwz/shared.debug -M /usr/lib/debug/.dwz/shared.debug inlined twin
+	unspool record --debug-dir store --annotate -o out.folded -- ./inlined 0.2
+	grep -q 'stable_sort[^;]*_\[i\];' out.folded
+	run -0 unspool record -o out.folded -- ./inlined 0.2
+	[[ $output == *shared.debug* ]]
+}

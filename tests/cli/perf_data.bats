@@ -70,3 +70,41 @@ assert_chain() {
 	[[ $output == *'cut short'* ]]
 	grep -q ';outer;middle;leaf ' out.folded
 }
+
+@test "perf.data: generated code, after perf inject -j" {
+	program generated
+	perf_record "${DWARF[@]}" -k mono ./generated dump 0.2
+	HOME=$PWD perf inject -j -i perf.data -o injected.data || skip "this perf cannot inject jitdumps"
+	run -0 unspool report injected.data -o out.folded
+	[[ $output != *'build id'* ]]
+	grep -q 'first one.js:1;in_first;outer;middle;leaf ' out.folded
+	grep -q 'second two.js:2;in_second;outer;middle;leaf ' out.folded
+}
+
+@test "perf.data: with --buildid-mmap, kernel frames keep their names after the kernel has moved" {
+	need_root "sample the kernel"
+	perf_record -g --buildid-mmap dd if=/dev/zero of=/dev/null bs=1M count=3000 2>/dev/null ||
+		skip "this perf has no --buildid-mmap"
+	unspool report perf.data -o here.folded
+	grep -q ';vfs_read;' here.folded
+	# As if it had been recorded before a reboot, with the kernel 16 MiB lower.
+	/usr/bin/python3 - "$(awk '$3 == "_text" { print $1; exit }' /proc/kallsyms)" <<-'END'
+		import struct, sys
+		text, data = int(sys.argv[1], 16), bytearray(open("perf.data", "rb").read())
+		start, size = struct.unpack_from("QQ", data, 40)
+		for at in range(start, start + size, 8):
+		    word, = struct.unpack_from("Q", data, at)
+		    if 0 <= word - text < 64 << 20:
+		        struct.pack_into("Q", data, at, word - (16 << 20))
+		open("moved.data", "wb").write(data)
+	END
+	unspool report moved.data -o moved.folded
+	[ "$(weight moved.folded ';vfs_read;')" = "$(weight here.folded ';vfs_read;')" ]
+}
+
+@test "perf.data: samples of an event weigh their periods" {
+	program page_faults
+	HOME=$PWD perf record -q -e page-faults -F 999 "${DWARF[@]}" ./page_faults
+	unspool report perf.data -o out.folded
+	[ "$(weight out.folded .)" = "$(perf script -G -F period | awk '{ sum += $1 } END { print sum }')" ]
+}

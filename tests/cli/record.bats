@@ -140,6 +140,21 @@ is_sampling() {
 memory = mmap.mmap(-1, 20000 * 4096)
 for page in range(20000): memory[page * 4096] = 1'
 	assert_json stats.json '.samples >= 195 and .samples < 260 and .event == "page-faults"'
+	[ "$(weight out.folded .)" = "$(jq '.samples * 100' stats.json)" ]
+}
+
+@test "another event, by frequency: a sample weighs the events that it stands for" {
+	program page_faults
+	unspool record -e page-faults -F 999 -o out.folded -- ./page_faults
+	assert_share ';slowly' ';(slowly|quickly)' 0 5
+	[ "$(weight out.folded ';quickly')" -gt 20000 ]
+}
+
+@test "a clock's period under the kernel's floor is raised, so that CPU time stays true" {
+	build chains gcc -O2
+	run -0 unspool record -e cpu-clock -c 2000 --stack-size 1024 -o out.folded --stats stats.json -- ./chains plain 0.1
+	[[ $output == *10000* ]]
+	assert_json stats.json '.sampled_cpu_seconds >= .samples * 0.0000099'
 }
 
 @test "a terminal gets a progress line" {

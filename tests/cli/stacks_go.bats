@@ -3,6 +3,8 @@
 
 load helpers
 
+# perf copies only the stack that the thread is on.
+CUT='switches;\[incomplete: snapshot ended\]'
 TO_WORK='switches;runtime.goexit;runtime.main;main.main;main.work'
 
 setup_file() {
@@ -29,10 +31,11 @@ run_mode() {
 	run_mode system
 	if [ "$(jq -r .capture stats.json)" = bpf ]; then
 		assert_share "^$TO_WORK;runtime.(Stack|Callers);.*runtime.systemstack;" . 30 100
+		assert_json stats.json '.whole >= 0.98 * .samples'
 	else
-		assert_share '^switches;runtime.systemstack;' . 30 100
+		assert_share "^$CUT;runtime.systemstack;" . 30 100
 	fi
-	assert_json stats.json '.whole >= 0.98 * .samples'
+	run ! grep '^switches;runtime.systemstack' out.folded
 }
 
 @test "a stack that grows" {
@@ -40,8 +43,13 @@ run_mode() {
 	if [ "$(jq -r .capture stats.json)" = bpf ]; then
 		assert_share '^switches;runtime.goexit;[^;]*;main.grow(;main.recurse)+;runtime.morestack;runtime.newstack;(.*;)?runtime.copystack' ';runtime.copystack' 80 100
 	else
-		assert_share '^switches;runtime.morestack;runtime.newstack;(.*;)?runtime.copystack' ';runtime.copystack' 99 100
+		assert_share "^$CUT;runtime.morestack;runtime.newstack;(.*;)?runtime.copystack" ';runtime.copystack' 99 100
 	fi
+}
+
+@test "a panic that a signal injected" {
+	run_mode fault
+	assert_share "^$TO_WORK;main.crash;main.dereference;runtime.sigpanic;(runtime.[^;]*;)+main.rescue;main.leaf" ';main.leaf' 99 100
 }
 
 @test "a call to C" {
@@ -49,7 +57,7 @@ run_mode() {
 	if [ "$(jq -r .capture stats.json)" = bpf ]; then
 		assert_share "^$TO_WORK;main._Cfunc_in_c;runtime.cgocall;runtime.asmcgocall;[^;]*in_c;spin" ';spin' 99 100
 	else
-		assert_share '^switches;runtime.asmcgocall;[^;]*in_c;spin' ';spin' 99 100
+		assert_share "^$CUT;runtime.asmcgocall;[^;]*in_c;spin" ';spin' 99 100
 	fi
 }
 
@@ -58,6 +66,6 @@ run_mode() {
 	if [ "$(jq -r .capture stats.json)" = bpf ]; then
 		assert_share "^$TO_WORK;main._Cfunc_in_c;runtime.cgocall;runtime.asmcgocall;[^;]*in_c;back;crosscall2;runtime.cgocallback;.*;main.leaf" ';main.leaf' 98 100
 	else
-		assert_share '^switches;\[incomplete: snapshot ended\];(runtime.cgocallback;)?.*main.leaf' ';main.leaf' 99 100
+		assert_share "^$CUT;(runtime.cgocallback;)?.*main.leaf" ';main.leaf' 99 100
 	fi
 }

@@ -123,6 +123,41 @@ assert_named_in_turn() {
 	assert_named_in_turn
 }
 
+@test "a forked child runs code that its parent generated and named" {
+	program generated
+	record -- ./generated fork 0.2
+	assert_named_in_turn
+}
+
+@test "code that is generated into the program's own data" {
+	program generated
+	record -- ./generated data 0.2
+	assert_named_in_turn
+}
+
+@test "code that is rewritten at once, with another frame size, gives no false stack" {
+	program generated
+	record -- ./generated hasty 0.3
+	sed -E 's/;[^;]*_\[[ki]\]//g' out.folded | grep -v incomplete >whole.folded
+	cat whole.folded
+	true_ones=$(weight whole.folded "^generated;$TO_MAIN;[^;]*_\[j\];in_(first|second);outer;middle;leaf ")
+	[ "$true_ones" = "$(weight whole.folded ';leaf ')" ]
+	[ $((true_ones * 2)) -gt "$(weight out.folded ';leaf')" ]
+}
+
+@test "a call that is patched into a file's code" {
+	program detours
+	record -- ./detours patched 0.3
+	assert_leaf_stack out.folded "detours;$TO_MAIN;patchable;tracer;outer;middle"
+}
+
+@test "a running program's file is touched" {
+	program detours
+	record -- ./detours touched 0.3
+	assert_leaf_stack out.folded "detours;$TO_MAIN;after_touch(;far_away;outer;middle)?"
+	grep -q ';far_away;outer;middle;leaf' out.folded
+}
+
 @test "a perf map inside a container" {
 	need_root "make namespaces"
 	program generated

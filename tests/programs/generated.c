@@ -1,6 +1,9 @@
 /*
  * Spins under code in anonymous memory that has neither tables nor a frame pointer, and then
- * under other code at the same address: generated none|far|map|dump SECONDS.
+ * under other code at the same address: generated MODE SECONDS.
+ *
+ * The modes map, fork, data and hasty write a perf map, and dump a jitdump. none and far do
+ * neither.
  */
 #include <fcntl.h>
 #include <stdint.h>
@@ -8,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "chain.h"
@@ -16,6 +20,7 @@
 static unsigned char code[] = { 0x53, 0x55, 0x48, 0x83, 0xec, 0x28, 0x31, 0xed, 0xff,
 				0xd7, 0x48, 0x83, 0xc4, 0x28, 0x5d, 0x5b, 0xc3 };
 static int fd = -1;
+static unsigned char in_data[4096] __attribute__((aligned(4096))) = { 1 };
 
 static void open_dump(void)
 {
@@ -40,8 +45,11 @@ static void add_to_dump(void *page, const char *name)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	record.time = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+	record.ids = (uint64_t)getpid() << 32 | (uint64_t)getpid();
+	record.index = record.time;
+	record.size += sizeof(code);
 	snprintf(record.name, sizeof(record.name), "%s", name);
-	if (write(fd, &record, sizeof(record)) < 0)
+	if (write(fd, &record, sizeof(record)) < 0 || write(fd, code, sizeof(code)) < 0)
 		abort();
 }
 
@@ -66,7 +74,7 @@ static void generate(const char *mode, void *page, int round)
 		move_end_away(page);
 	else if (strcmp(mode, "dump") == 0)
 		add_to_dump(page, name);
-	else if (strcmp(mode, "map") == 0)
+	else if (fd >= 0)
 		dprintf(fd, round ? "%#lx %#zx %s\r\n" : "\n%lx %zx %s\n", (unsigned long)page,
 			sizeof(code), name);
 }
@@ -83,25 +91,43 @@ FRAME void in_second(void)
 	sink += 3;
 }
 
+static void *code_page(const char *mode)
+{
+	int everything = PROT_READ | PROT_WRITE | PROT_EXEC;
+
+	if (strcmp(mode, "data") == 0)
+		return mprotect(in_data, sizeof(in_data), everything) == 0 ? in_data : NULL;
+	return mmap(NULL, 4096, everything, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 int main(int argc, char **argv)
 {
-	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const char *mode = argv[1];
+	int is_hasty = strcmp(mode, "hasty") == 0, forks = strcmp(mode, "fork") == 0;
+	void *page = code_page(mode);
 	char path[64];
 
 	seconds = strtod(argv[argc - 1], NULL);
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
-	if (strcmp(argv[1], "dump") == 0)
+	if (strcmp(mode, "dump") == 0)
 		open_dump();
-	else if (strcmp(argv[1], "map") == 0)
+	else if (strcmp(mode, "none") != 0 && strcmp(mode, "far") != 0)
 		fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
-	for (int round = 0; round < 2; round++) {
-		generate(argv[1], page, round);
-		((void (*)(void (*)(void)))page)(round ? in_second : in_first);
+	for (int round = 0; round < (is_hasty ? 8 : 2); round++) {
+		generate(mode, page, round % 2);
+		if (forks && fork() > 0) {
+			wait(NULL);
+			continue;
+		}
+		((void (*)(void (*)(void)))page)(round % 2 ? in_second : in_first);
 		/* Code is read a moment after it is sampled. */
-		usleep(1000000);
+		if (!is_hasty)
+			usleep(1000000);
+		if (forks)
+			_exit(0);
 	}
-	if (strcmp(argv[1], "map") == 0)
-		unlink(path);
+	if (is_hasty)
+		usleep(500000);
+	unlink(path);
 	return 0;
 }

@@ -38,6 +38,21 @@ func recurse(depth int) int {
 func grow(done chan int) { done <- recurse(300) }
 
 //go:noinline
+func rescue() {
+	_ = recover()
+	leaf()
+}
+
+//go:noinline
+func dereference(pointer *int) int { return *pointer + 1 }
+
+//go:noinline
+func crash() {
+	defer rescue()
+	sink += dereference(nil)
+}
+
+//go:noinline
 func work(mode string) {
 	switch mode {
 	case "plain":
@@ -49,6 +64,8 @@ func work(mode string) {
 		done := make(chan int)
 		go grow(done)
 		<-done
+	case "fault":
+		crash()
 	case "c":
 		C.in_c(0)
 	case "callback":

@@ -91,7 +91,7 @@ static bool step_by_rule(struct attempt *attempt, const struct rule *rule)
 	enum unspool_stop stop;
 
 	recover_frame_pointer(cursor, rule);
-	if (attempt_rule(attempt, rule))
+	if (attempt_rule(attempt, rule) && has_plausible_caller(attempt))
 		return true;
 	stop = attempt->stop;
 	if (stop == UNSPOOL_STOP_WHOLE || stop == UNSPOOL_STOP_SNAPSHOT_ENDED)

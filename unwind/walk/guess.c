@@ -3,6 +3,7 @@
 #include "unwind/walk/generated.h"
 
 #define LARGEST_SCANNED_FRAME 8192
+#define LARGEST_SCANNED_FUNCTION 1024
 #define LONGEST_STUB 512
 
 struct site site_in_slot(struct attempt *attempt, uint64_t slot)
@@ -47,6 +48,41 @@ static bool has_called_from_frame(struct attempt *attempt, const struct unspool_
 			return true;
 	}
 	return false;
+}
+
+/* Whether the function that starts at `entry` is known to make no tail call. */
+static bool cannot_jump_away(const struct unspool_space *space, uint64_t entry)
+{
+	uint8_t code[LARGEST_SCANNED_FUNCTION];
+	struct unspool_function function;
+	struct instruction_info info;
+	size_t size;
+
+	if (!find_function(space, entry, &function) || function.start != entry)
+		return false;
+	size = function.end - entry;
+	if (size > sizeof(code) ||
+	    space_read_code(space, space_find(space, entry), entry, code, size) != size)
+		return false;
+	for (size_t at = 0; at < size; at += info.length) {
+		if (!space->arch->scan(code + at, size - at, entry + at, &info) || info.is_thunk ||
+		    info.flow == FLOW_JUMP_INDIRECT ||
+		    ((info.flow == FLOW_JUMP || info.flow == FLOW_BRANCH) &&
+		     info.target - entry >= size))
+			return false;
+	}
+	/* Hand-written code can also run on into the next function. */
+	return size && !falls_through(&info);
+}
+
+bool has_plausible_caller(struct attempt *attempt)
+{
+	const struct site *caller = &attempt->caller.site;
+
+	return !attempt->callee->site.is_generated || caller->is_generated || !caller->callee ||
+	       !attempt->arch->scan ||
+	       !cannot_jump_away(attempt->cursor->snapshot->space, caller->callee) ||
+	       attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
 }
 
 bool lacks_return_address(struct attempt *attempt, uint64_t start, uint64_t end)
@@ -154,7 +190,7 @@ static bool step_by_following(struct attempt *attempt)
 					   .rule
 				 : NULL;
 
-	return rule && attempt_rule(attempt, rule);
+	return rule && attempt_rule(attempt, rule) && has_plausible_caller(attempt);
 }
 
 bool step_by_guess(struct attempt *attempt)

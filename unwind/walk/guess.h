@@ -25,3 +25,9 @@ bool rule_is_frameless(const struct rule *rule, const struct unspool_arch *arch)
  * pointer as it is now.
  */
 bool returns_without_popping(const struct attempt *attempt);
+
+/*
+ * The rules of JIT code are inferred, and the code may have been rewritten since the sample. A
+ * return address whose call went elsewhere is stale, or belongs to a frame further out.
+ */
+bool has_plausible_caller(struct attempt *attempt);
