@@ -21,7 +21,7 @@ static bool read_file(struct corpus *corpus, const char *path, GError **error)
 		return fail(error, "cannot read %s: %s. To record a command, put -- before it",
 			    path, g_strerror(errno));
 	data = perf_data_open(in, path, NULL, error);
-	is_read = data && perf_data_read(data, &sink, error);
+	is_read = data && perf_data_read(data, &sink, NULL, NULL, error);
 	g_clear_pointer(&data, perf_data_free);
 	fclose(in);
 	return is_read;

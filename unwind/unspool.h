@@ -75,6 +75,12 @@ struct unspool_image_options {
 	 */
 	int (*open_debug_file)(void *context, struct unspool_image *image);
 	void *context;
+	/*
+	 * If set, unspool_image_open_fd reads the symbol tables at once and closes its descriptor.
+	 * For each later read, on any thread, this returns a new descriptor of the same file, or
+	 * -1.
+	 */
+	int (*reopen_file)(void *context);
 };
 
 /*
@@ -105,7 +111,7 @@ struct unspool_image *unspool_image_ref(struct unspool_image *image);
 void unspool_image_unref(struct unspool_image *image);
 
 const struct unspool_arch *unspool_image_arch(const struct unspool_image *image);
-/* Still the image's own: use pread on it, and do not close it. -1 for an image from memory. */
+/* Still the image's own: use pread on it, and do not close it. -1 if it holds none. */
 int unspool_image_fd(const struct unspool_image *image);
 /* Returns the length, 0 if there is none. The bytes live as long as the image. */
 size_t unspool_image_build_id(const struct unspool_image *image, const uint8_t **ret);

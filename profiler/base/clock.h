@@ -21,8 +21,10 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return timespec_ns(now);
 }
 
-/* Every event's timestamp is on this clock. */
-static inline uint64_t monotonic_ns(void)
-{
-	return clock_ns(CLOCK_MONOTONIC);
-}
+/*
+ * CLOCK_MONOTONIC as the kernel stamps events with it, whatever time namespace we are in. Every
+ * event's time is on this clock.
+ */
+uint64_t monotonic_ns(void);
+/* How far a process's CLOCK_MONOTONIC is ahead of that. */
+int64_t time_namespace_offset(int pid);

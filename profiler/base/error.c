@@ -1,8 +1,13 @@
 #include "profiler/base/error.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "report/model/text.h"
+
+#define ERASE_LINE "\r\033[K"
+
+static atomic_bool has_status_line;
 
 bool fail(GError **error, const char *format, ...)
 {
@@ -34,5 +39,25 @@ void say(const char *format, ...)
 	message = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
 	plain = plain_text(message);
+	status_line_erase();
 	fprintf(stderr, "%s: %s\n", g_get_prgname(), plain);
+}
+
+void status_line_show(const char *format, ...)
+{
+	g_autofree char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	/* The final \r lets a command's own output overwrite the line. */
+	fprintf(stderr, ERASE_LINE "%s\r", text);
+	has_status_line = true;
+}
+
+void status_line_erase(void)
+{
+	if (atomic_exchange(&has_status_line, false))
+		fputs(ERASE_LINE, stderr);
 }

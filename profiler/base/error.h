@@ -16,3 +16,7 @@ G_GNUC_PRINTF(2, 3) bool fail_usage(GError **error, const char *format, ...);
 
 /* Prints "unspool: MESSAGE" to stderr, with control characters made harmless to a terminal. */
 G_GNUC_PRINTF(1, 2) void say(const char *format, ...);
+
+/* Redraws a line on stderr, which must be a terminal. The next message takes its place. */
+G_GNUC_PRINTF(1, 2) void status_line_show(const char *format, ...);
+void status_line_erase(void);

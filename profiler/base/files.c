@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <linux/openat2.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -64,26 +65,68 @@ int file_from_bytes(const void *bytes, size_t size)
 	return -1;
 }
 
+/* A container's many binaries share one descriptor of its root. */
+struct shared_root {
+	uint64_t inode;
+	uint64_t mount;
+	uint64_t device;
+	int fd;
+	unsigned users;
+};
+
+static GMutex roots_lock;
+static GList *roots;
+
+static struct shared_root identify(int directory, const char *path)
+{
+	struct statx status = { 0 };
+
+	statx(directory, path, AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status);
+	return (struct shared_root){ status.stx_ino, status.stx_mnt_id,
+				     (uint64_t)status.stx_dev_major << 32 | status.stx_dev_minor,
+				     directory };
+}
+
+static int compare_roots(gconstpointer a, gconstpointer b)
+{
+	return memcmp(a, b, offsetof(struct shared_root, fd));
+}
+
 int root_open(unsigned tid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/root", tid);
-	int root = open(path, O_PATH | O_CLOEXEC);
-	struct statx theirs, ours;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roots_lock);
+	struct shared_root theirs = identify(open(path, O_PATH | O_CLOEXEC), ""),
+			   ours = identify(AT_FDCWD, "/");
+	const GList *known = g_list_find_custom(roots, &theirs, compare_roots);
+	bool is_ours = theirs.inode && compare_roots(&theirs, &ours) == 0;
 
-	if (root < 0)
+	if (theirs.fd < 0)
 		return OUR_ROOT;
-	if (statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &theirs) != 0 ||
-	    statx(AT_FDCWD, "/", 0, STATX_INO | STATX_MNT_ID, &ours) != 0 ||
-	    theirs.stx_ino != ours.stx_ino || theirs.stx_mnt_id != ours.stx_mnt_id)
-		return root;
-	close(root);
-	return OUR_ROOT;
+	if (known || is_ours)
+		close(theirs.fd);
+	if (is_ours)
+		return OUR_ROOT;
+	if (!known)
+		known = roots = g_list_prepend(roots, g_memdup2(&theirs, sizeof(theirs)));
+	((struct shared_root *)known->data)->users++;
+	return ((struct shared_root *)known->data)->fd;
 }
 
-void root_close(int root)
+void root_close(int fd)
 {
-	if (root != OUR_ROOT)
-		close(root);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roots_lock);
+
+	for (GList *link = roots; fd != OUR_ROOT && link; link = link->next) {
+		struct shared_root *root = link->data;
+
+		if (root->fd == fd && --root->users == 0) {
+			close(fd);
+			g_free(root);
+			roots = g_list_delete_link(roots, link);
+			return;
+		}
+	}
 }
 
 char *read_proc(int pid, const char *name)

@@ -1,9 +1,11 @@
 #include "profiler/binaries/binaries.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "profiler/base/clock.h"
@@ -17,10 +19,16 @@
 /* A vDSO below this address is a 32-bit process's, and differs from ours. */
 #define LOWEST_64_BIT_ADDRESS (UINT64_C(1) << 32)
 
+#define MOST_OPEN_FILES 512
+#define MOST_WARNINGS 8
+
 struct binaries *binaries_new(bool is_live, char **debug_directories)
 {
 	struct binaries *binaries = g_new0(struct binaries, 1);
+	struct rlimit files = { 0 };
 
+	getrlimit(RLIMIT_NOFILE, &files);
+	binaries->most_open = MIN(files.rlim_cur / 4, MOST_OPEN_FILES);
 	binaries->is_live = is_live;
 	binaries->debug_directories = debug_directories;
 	binaries->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -134,6 +142,21 @@ static struct binary *find_anonymous(const struct search *search)
 	return binary;
 }
 
+/* An open file survives its removal, so files are held up to the limit, and past it if need be. */
+static void spare_descriptor(const struct binaries *binaries, struct binary *binary, ino_t inode)
+{
+	int fd;
+
+	if (binaries->all->len < binaries->most_open)
+		return;
+	binary->reopened_inode = inode;
+	fd = binary_reopen(binary);
+	if (fd >= 0)
+		close(fd);
+	else
+		binary->reopened_inode = 0;
+}
+
 /*
  * Opens the ELF file at offset `member` of `fd`, or finds it in the cache. The caller checks that
  * it is the one that was mapped.
@@ -153,6 +176,8 @@ static struct binary *open_cached(const struct search *search, int fd, const str
 	binary = binary_new(search->path, binaries->debug_directories);
 	if (binaries->is_live)
 		binary->root = root_open(search->event->tid);
+	if (!member)
+		spare_descriptor(binaries, binary, status->st_ino);
 	binary_open_file(binary,
 			 member ? copy_from_archive(fd, member) : fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	binary = add_or_reuse(binaries, binary->build_id ?: key, binary);
@@ -195,6 +220,9 @@ static struct binary *find_file(struct search *search)
 	     place->open && !binary; place++) {
 		int fd = place->open(search->event);
 
+		if (fd < 0 && errno == EMFILE)
+			search->problem =
+				"too many files are open. Raise the limit with `ulimit -n`";
 		if (fd < 0)
 			continue;
 		binary = verify_file(search, fd, &problem);
@@ -300,14 +328,25 @@ void binaries_sweep(struct binaries *binaries, uint64_t time,
 void binaries_report(const struct binaries *binaries)
 {
 	const GPtrArray *all = binaries->all;
+	unsigned count = 0;
 
 	for (guint i = 0; i < all->len; i++) {
 		const struct binary *binary = all->pdata[i];
 
-		if (binary->problem && binary->is_sampled)
-			say("%s was not used: %s", binary->path, binary->problem);
-		if (binary->why_copy && binary->is_sampled)
-			say("%s was not used: %s. perf's copy in ~/.debug was", binary->path,
-			    binary->why_copy);
+		if (!binary->is_sampled ||
+		    !(binary->problem || binary->why_copy || binary->was_lost) ||
+		    ++count > MOST_WARNINGS)
+			continue;
+		if (binary->was_lost)
+			say("%s was removed or replaced before all of it was read. At most %zu "
+			    "files "
+			    "are held open against that",
+			    binary->path, binaries->most_open);
+		else
+			say("%s was not used: %s%s", binary->path,
+			    binary->problem ?: binary->why_copy,
+			    binary->problem ? "" : ". perf's copy in ~/.debug was");
 	}
+	if (count > MOST_WARNINGS)
+		say("%u more files could not be used", count - MOST_WARNINGS);
 }

@@ -23,6 +23,8 @@ struct binaries {
 	GHashTable *by_key;
 	/* Owns the binaries. */
 	GPtrArray *all;
+	/* How many of them may hold their files open. */
+	size_t most_open;
 };
 
 struct binaries *binaries_new(bool is_live, char **debug_directories);

@@ -1,5 +1,9 @@
 #include "profiler/binaries/binary.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "profiler/base/hexadecimal.h"
 #include "profiler/binaries/debug_file.h"
 
@@ -30,8 +34,13 @@ void binary_free(struct binary *binary)
 static int open_debug_file(void *context, struct unspool_image *image)
 {
 	const struct binary *binary = context;
+	int fd = debug_file_open(image, binary->root, binary->path, binary->debug_directories), own;
 
-	return debug_file_open(image, binary->root, binary->path, binary->debug_directories);
+	if (fd >= 0 || (own = binary_reopen(binary)) < 0)
+		return fd;
+	fd = open_mini_debug_info(own);
+	close(own);
+	return fd;
 }
 
 static void finish_opening(struct binary *binary, enum unspool_error error)
@@ -49,9 +58,34 @@ static void finish_opening(struct binary *binary, enum unspool_error error)
 	binary->build_id = hexadecimal(id, id_size);
 }
 
+int binary_reopen(const struct binary *binary)
+{
+	struct stat status;
+	int fd;
+
+	if (!binary->reopened_inode)
+		return fcntl(unspool_image_fd(binary->image), F_DUPFD_CLOEXEC, 0);
+	fd = open_in_root(binary->root, binary->path);
+	if (fd < 0 || (fstat(fd, &status) == 0 && status.st_ino == binary->reopened_inode))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static int reopen_file(void *context)
+{
+	struct binary *binary = context;
+	int fd = binary_reopen(binary);
+
+	if (fd < 0)
+		binary->was_lost = true;
+	return fd;
+}
+
 void binary_open_file(struct binary *binary, int fd)
 {
-	struct unspool_image_options options = { sizeof(options), open_debug_file, binary };
+	struct unspool_image_options options = { sizeof(options), open_debug_file, binary,
+						 binary->reopened_inode ? reopen_file : NULL };
 
 	finish_opening(binary, unspool_image_open_fd(fd, &options, &binary->image));
 }

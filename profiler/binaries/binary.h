@@ -22,6 +22,11 @@ struct binary {
 	char **debug_directories;
 	/* It is JIT code: anonymous memory, or a mapped file that is not ELF. */
 	bool is_generated;
+	/* If not 0, the image holds no descriptor, and finds its file again by `path` and this
+	 * inode. */
+	uint64_t reopened_inode;
+	/* That failed once. */
+	_Atomic bool was_lost;
 	/* Some stack has had a frame in it. */
 	bool is_sampled;
 	/* When a process was last known to have it mapped. 0 for one that is always kept. */
@@ -34,11 +39,13 @@ void binary_free(struct binary *binary);
 
 /* Each sets the image and the build id, or else `problem` or `is_generated`. */
 
-/* Takes `fd`. */
+/* Takes `fd`. Set `reopened_inode` before. */
 void binary_open_file(struct binary *binary, int fd);
 /* From a target's memory, which has the ELF header at `address`. */
 void binary_open_loaded(struct binary *binary, uint64_t address, unspool_read_function *read,
 			void *context);
 
+/* A new descriptor of its file, or -1. */
+int binary_reopen(const struct binary *binary);
 /* Whether its image has the build id of `identity`. */
 bool binary_has_build_id(const struct binary *binary, const struct file_identity *identity);

@@ -150,9 +150,9 @@ static int unpack_xz(const Elf_Data *packed)
 	return keep_if(fd, result == LZMA_STREAM_END);
 }
 
-static int open_mini_debug_info(int binary)
+int open_mini_debug_info(int binary)
 {
-	Elf *elf = binary >= 0 ? elf_begin(binary, ELF_C_READ, NULL) : NULL;
+	Elf *elf = elf_begin(binary, ELF_C_READ, NULL);
 	const Elf_Data *packed = elf_rawdata(find_section(elf, ".gnu_debugdata"), NULL);
 	int fd = packed ? unpack_xz(packed) : -1;
 
@@ -168,7 +168,7 @@ int debug_file_open(struct unspool_image *image, int root, const char *path, cha
 	search.id_size = unspool_image_build_id(image, &search.id);
 	search.fd = debug_file_open_by_id(search.id, search.id_size, root, directories);
 	try_names(&search, path, link);
-	return search.fd >= 0 ? search.fd : open_mini_debug_info(unspool_image_fd(image));
+	return search.fd;
 }
 
 int debug_file_open_recorded(const struct profile_binary *binary, char **directories)

@@ -29,3 +29,6 @@ int keep_if_build_id(int fd, const uint8_t *id, size_t size);
 Elf_Scn *find_section(Elf *elf, const char *name);
 /* "" for a section that is damaged or SHT_NOBITS. */
 const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header_ret);
+
+/* Unpacks the symbols in the .gnu_debugdata of the open `binary`. Returns a descriptor or -1. */
+int open_mini_debug_info(int binary);

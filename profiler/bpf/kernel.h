@@ -105,11 +105,24 @@ struct thread_struct {
 	unsigned long fsbase;
 };
 
+struct rq {
+	unsigned nr_running;
+};
+
+struct cfs_rq {
+	struct rq *rq;
+};
+
+struct sched_entity {
+	struct cfs_rq *cfs_rq;
+};
+
 struct task_struct {
 	unsigned __state;
 	unsigned flags;
 	int pid;
 	int tgid;
+	struct sched_entity se;
 	struct task_struct *group_leader;
 	struct task_struct *real_parent;
 	struct pid *thread_pid;

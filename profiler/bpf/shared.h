@@ -37,10 +37,11 @@ enum pt_word {
 };
 
 /*
- * What triggered a snapshot: the sampling event, the end of a wait, or a thread's exit. One can
- * interrupt another on the same CPU, so each cause has its own buffers.
+ * What triggered a snapshot: the sampling event, the end of a wait, a thread's exit, or a sampling
+ * event that fired while a CPU was leaving idle for the thread. One can interrupt another on the
+ * same CPU, so each cause has its own buffers.
  */
-enum cause { CAUSE_EVENT, CAUSE_WAIT, CAUSE_EXIT, CAUSE_COUNT };
+enum cause { CAUSE_EVENT, CAUSE_WAIT, CAUSE_EXIT, CAUSE_WAKING, CAUSE_COUNT };
 
 /* Which tasks are sampled: target processes, single threads, or all that the event hits. */
 enum filter { FILTER_PROCESSES, FILTER_THREADS, FILTER_NONE };
@@ -55,6 +56,7 @@ struct settings {
 	__u64 wake_at;
 	__u32 stack_size;
 	__u32 filter;
+	__u64 counts_waiting;
 };
 
 /* Global variables that both the programs and the loader access while sampling runs. */

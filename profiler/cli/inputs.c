@@ -1,13 +1,18 @@
 #include "profiler/cli/inputs.h"
 
-#include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "profiler/base/error.h"
+#include "profiler/cli/input_file.h"
 #include "profiler/names/late_names.h"
 #include "profiler/sources/perf_data/perf_data.h"
 #include "report/capture/capture.h"
 #include "report/formats/folded.h"
+#include "report/formats/foreign.h"
+#include "report/formats/perf_script.h"
+#include "report/formats/pprof.h"
+#include "report/model/values.h"
 
 void inputs_add_options(struct inputs *inputs, struct command_line *line)
 {
@@ -72,22 +77,27 @@ bool inputs_check(struct inputs *inputs, GError **error)
 	       fail_usage(error, "--to must be later than --from, and than 0");
 }
 
-static bool read_perf_data(struct inputs *inputs, FILE *in, const char *path,
+static bool read_perf_data(struct inputs *inputs, struct input_file *file, const char *path,
 			   struct profile *profile, GError **error)
 {
-	struct perf_data *data = perf_data_open(in, path, inputs->event, error);
 	struct pipeline_options options = inputs->pipeline;
 	struct pipeline *pipeline;
+	struct perf_data *data;
 	struct event_sink sink;
 	bool is_read;
 
+	/* A pipe's format streams, but seeking spares reading the unused part of each stack. */
+	if ((!perf_data_is_streamed(file->head) || input_file_is_plain(file)) &&
+	    !input_file_make_seekable(file, path, error))
+		return false;
+	data = perf_data_open(file->stream, path, inputs->event, error);
 	if (!data)
 		return false;
 	options.naming.kernel = perf_data_kernel(data);
-	options.recorded_at = perf_data_time(data);
+	options.recorded_at = S_ISREG(file->status.st_mode) ? file->status.st_mtime : 0;
 	pipeline = pipeline_new(profile, &options);
 	sink = pipeline_sink(pipeline);
-	is_read = perf_data_read(data, &sink, error);
+	is_read = perf_data_read(data, &sink, read_progress_show, &inputs->progress, error);
 	if (is_read) {
 		pipeline_finish(pipeline, 0);
 		perf_data_describe(data, profile);
@@ -99,21 +109,11 @@ static bool read_perf_data(struct inputs *inputs, FILE *in, const char *path,
 	return is_read;
 }
 
-static bool read_stream(struct inputs *inputs, FILE *in, const char *path, struct profile *profile,
-			GError **error)
+static bool read_capture(struct inputs *inputs, FILE *in, const char *path, struct profile *profile,
+			 GError **error)
 {
-	char start[8] = { 0 };
-	size_t size = fread(start, 1, sizeof(start), in);
 	g_autofree char *warning = NULL;
 
-	if (ferror(in))
-		return fail(error, "cannot read %s: %s", path, g_strerror(errno));
-	for (size_t at = size; at > 0; at--)
-		ungetc((unsigned char)start[at - 1], in);
-	if (perf_data_has_magic(start))
-		return read_perf_data(inputs, in, path, profile, error);
-	if (!size || memcmp(start, CAPTURE_MAGIC, size) != 0)
-		return folded_read(in, path, profile, error);
 	if (!capture_read(in, path, profile, &warning, error))
 		return false;
 	if (warning)
@@ -123,43 +123,95 @@ static bool read_stream(struct inputs *inputs, FILE *in, const char *path, struc
 	return true;
 }
 
-static struct profile *read_file(struct inputs *inputs, const char *path, GError **error)
+static bool read_by_format(struct inputs *inputs, struct input_file *file, const char *path,
+			   struct profile *profile, GError **error)
 {
-	bool is_stdin = strcmp(path, "-") == 0;
-	FILE *in = is_stdin ? stdin : fopen(path, "re");
-	g_autoptr(Profile) profile = NULL;
-	bool is_read;
+	const char *head = file->head, *foreign;
+	size_t size = file->head_size;
 
-	if (!in) {
-		fail(error, "cannot read %s: %s", path, g_strerror(errno));
-		return NULL;
-	}
-	profile = profile_new();
-	profile->keeps_timeline = inputs->needs_timeline || filter_uses_time(&inputs->filter);
-	path = is_stdin ? "stdin" : path;
-	is_read = read_stream(inputs, in, path, profile, error) &&
-		  view_arguments_select(inputs->view, profile, path, error);
-	if (!is_stdin)
-		fclose(in);
-	if (!profile->title[0] && !is_stdin) {
-		g_autofree char *name = g_path_get_basename(path);
-
-		profile->title = profile_string(profile, name);
-	}
-	return is_read ? g_steal_pointer(&profile) : NULL;
+	if (perf_data_has_magic(head))
+		return read_perf_data(inputs, file, path, profile, error);
+	if (size && memcmp(head, CAPTURE_MAGIC, MIN(size, strlen(CAPTURE_MAGIC))) == 0)
+		return read_capture(inputs, file->stream, path, profile, error);
+	foreign = foreign_format(head, size);
+	if (foreign)
+		return fail(error, "cannot read %s: it is %s", path, foreign);
+	if (pprof_recognise((const uint8_t *)head, size))
+		return pprof_read(file->stream, path, profile, error);
+	return (perf_script_recognise(head) ? perf_script_read : folded_read)(file->stream, path,
+									      profile, error);
 }
 
-struct profile *inputs_read(struct inputs *inputs, char **paths, GError **error)
+static void show_position(void *context, uint64_t position)
 {
-	struct profile *merged;
-	struct merger *merger;
+	struct read_progress *progress = context;
+
+	read_progress_show(progress, position, progress->file_size);
+}
+
+/* Damage in the compression is the true cause of whatever the reader then complains of. */
+static bool read_input(struct inputs *inputs, const char *path, const char *name,
+		       struct profile *profile, GError **error)
+{
+	struct input_file file = { .on_read = show_position, .context = &inputs->progress };
+	bool is_read = input_file_open(&file, path, error);
+
+	inputs->progress.file_size =
+		S_ISREG(file.status.st_mode) ? (uint64_t)file.status.st_size : 0;
+	if (is_read) {
+		is_read = read_by_format(inputs, &file, name, profile, error);
+		if (input_file_fault(&file)) {
+			g_clear_error(error);
+			is_read = fail(error, "cannot read %s: %s", name, input_file_fault(&file));
+		}
+	}
+	input_file_close(&file);
+	return is_read;
+}
+
+static bool choose_value(const struct inputs *inputs, struct profile *profile, const char *path,
+			 GError **error)
+{
+	if (inputs->event && profile->values->len > 1 && !inputs->view->value)
+		return profile_select_value(profile, inputs->event, path, error);
+	if (!inputs->view->value && profile->hidden_weight && !inputs->has_listed_values) {
+		g_autofree char *others = profile_list_hidden_values(profile);
+
+		say("%s also has %s. To see one of those, give --value", path, others);
+	}
+	return view_arguments_select(inputs->view, profile, path, error);
+}
+
+static struct profile *read_file(struct inputs *inputs, const char *path, GError **error)
+{
+	g_autofree char *in_folder = g_build_filename(path, "data", NULL);
+	const char *name = strcmp(path, "-") == 0 ? "stdin" : path;
+	g_autoptr(Profile) profile = profile_new();
+
+	/* `perf record --threads` writes a folder. */
+	if (g_file_test(in_folder, G_FILE_TEST_IS_REGULAR))
+		name = path = in_folder;
+	profile->keeps_timeline = inputs->needs_timeline || filter_uses_time(&inputs->filter);
+	if (!read_input(inputs, path, name, profile, error) ||
+	    !choose_value(inputs, profile, name, error))
+		return NULL;
+	inputs->has_listed_values |= profile->hidden_weight != 0;
+	inputs->progress.files_done++;
+	if (!profile->title[0] && name == path) {
+		g_autofree char *base = g_path_get_basename(path);
+
+		profile->title = profile_string(profile, base);
+	}
+	return g_steal_pointer(&profile);
+}
+
+static struct profile *merge_files(struct inputs *inputs, char **paths, GError **error)
+{
+	struct profile *merged = profile_new();
+	struct merger *merger = merger_new(merged, &inputs->filter);
 	bool has_samples = false;
 
-	if (!paths[1] && filter_is_empty(&inputs->filter))
-		return read_file(inputs, paths[0], error);
-	merged = profile_new();
 	merged->keeps_timeline = inputs->needs_timeline;
-	merger = merger_new(merged, &inputs->filter);
 	for (; merged && *paths; paths++) {
 		g_autoptr(Profile) one = read_file(inputs, *paths, error);
 
@@ -172,4 +224,18 @@ struct profile *inputs_read(struct inputs *inputs, char **paths, GError **error)
 	if (merged && has_samples && !merged->total_weight)
 		say("the filters left no samples");
 	return merged;
+}
+
+struct profile *inputs_read(struct inputs *inputs, char **paths, GError **error)
+{
+	struct profile *profile;
+
+	inputs->progress = read_progress_begin(g_strv_length(paths));
+	profile = !paths[1] && filter_is_empty(&inputs->filter) ? read_file(inputs, paths[0], error)
+								: merge_files(inputs, paths, error);
+	status_line_erase();
+	if (profile && profile->decimals)
+		say("the counts have fractions, so all are multiplied by %.0f",
+		    pow(10, profile->decimals));
+	return profile;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profiler/cli/options.h"
+#include "profiler/cli/progress.h"
 #include "profiler/cli/summary.h"
 #include "report/model/merge.h"
 
@@ -22,6 +23,8 @@ struct inputs {
 	bool needs_timeline;
 	/* Totals over every perf.data that was unwound. */
 	struct summary summary;
+	struct read_progress progress;
+	bool has_listed_values;
 };
 
 void inputs_add_options(struct inputs *inputs, struct command_line *line);

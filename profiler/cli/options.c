@@ -5,8 +5,6 @@
 
 #include "report/model/values.h"
 
-#define DEFAULT_EVENT "cpu-clock"
-#define DEFAULT_FREQUENCY 999
 #define LONGEST_TIME_NS 1e18
 
 void command_line_add(struct command_line *line, const GOptionEntry *entries, size_t count)
@@ -262,8 +260,8 @@ void target_arguments_add(struct target_arguments *arguments, struct command_lin
 		FLAG_OPTION("all-cpus", 'a', &arguments->all_cpus, "Sample the whole machine"),
 		TEXT_OPTION("duration", 'd', &arguments->duration, "TIME",
 			    "Stop after this long: 10, 1.5, 500ms, 2m"),
-		TEXT_OPTION("event", 'e', &arguments->event, "EVENT",
-			    "Sample this event (default: " DEFAULT_EVENT ")"),
+		LIST_OPTION("event", 'e', &arguments->event_lists, "EVENT",
+			    "Sample this event. Repeatable (default: " DEFAULT_EVENT ")"),
 		TEXT_OPTION("frequency", 'F', &arguments->frequency, "HZ",
 			    "Samples a second (default: " G_STRINGIFY(DEFAULT_FREQUENCY) ")"),
 		TEXT_OPTION("period", 'c', &arguments->period, "PERIOD",
@@ -283,6 +281,22 @@ void target_arguments_add(struct target_arguments *arguments, struct command_lin
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
 }
 
+static bool read_events(struct target_arguments *arguments, struct sampling *ret, GError **error)
+{
+	g_autoptr(GStrvBuilder) events = g_strv_builder_new();
+
+	if (!arguments->event_lists)
+		g_strv_builder_add(events, DEFAULT_EVENT);
+	for (char **list = arguments->event_lists; list && *list; list++)
+		perf_events_split(*list, events);
+	arguments->events = g_strv_builder_end(events);
+	ret->events = (const char *const *)arguments->events;
+	if (g_strv_length(arguments->events) > MAX_SAMPLED_EVENTS)
+		return fail_usage(error, "-e takes at most %d events", MAX_SAMPLED_EVENTS);
+	return !arguments->off_cpu || !ret->events[1] ||
+	       fail_usage(error, "--off-cpu counts only waiting time. For events too, use --wall");
+}
+
 static bool read_sampling(const struct target_arguments *arguments, struct sampling *ret,
 			  GError **error)
 {
@@ -291,8 +305,6 @@ static bool read_sampling(const struct target_arguments *arguments, struct sampl
 	};
 	uint64_t stack_size = 0;
 
-	ret->event = arguments->event ? arguments->event : DEFAULT_EVENT;
-	ret->frequency = arguments->period ? 0 : DEFAULT_FREQUENCY;
 	ret->counts_running = !arguments->off_cpu;
 	ret->counts_waiting = arguments->wall || arguments->off_cpu;
 	if (arguments->frequency && arguments->period)
@@ -348,6 +360,7 @@ bool target_arguments_read(struct target_arguments *arguments, char **command,
 	if (!parse_ids("-p", arguments->pid_lists, ret->ids, error) ||
 	    !parse_ids("-t", arguments->tid_lists, ret->ids, error) ||
 	    !parse_time("-d", arguments->duration, &ret->duration_ns, error) ||
+	    !read_events(arguments, &ret->sampling, error) ||
 	    !read_sampling(arguments, &ret->sampling, error))
 		return false;
 	if (arguments->duration && !ret->duration_ns)
@@ -361,7 +374,8 @@ void target_arguments_clear(struct target_arguments *arguments)
 	g_strfreev(arguments->tid_lists);
 	g_free(arguments->cgroup);
 	g_free(arguments->duration);
-	g_free(arguments->event);
+	g_strfreev(arguments->event_lists);
+	g_strfreev(arguments->events);
 	g_free(arguments->frequency);
 	g_free(arguments->period);
 	g_free(arguments->stack_size);

@@ -96,13 +96,14 @@ struct target_arguments {
 	gboolean wall;
 	gboolean off_cpu;
 	char *duration;
-	char *event;
+	char **event_lists;
 	char *frequency;
 	char *period;
 	char *stack_size;
 	char *capture;
 	gboolean call_graph;
 	GArray *ids;
+	char **events;
 };
 
 void target_arguments_add(struct target_arguments *arguments, struct command_line *line);

@@ -3,8 +3,34 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* The newest temporary file, while it is unfinished. A recording blocks the signals instead. */
+static char *_Atomic unfinished;
+
+static void remove_unfinished(int number)
+{
+	const char *path = unfinished;
+
+	if (path)
+		unlink(path);
+	raise(number);
+}
+
+void output_files_guard(void)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
+	struct sigaction action = { .sa_handler = remove_unfinished, .sa_flags = SA_RESETHAND },
+			 old;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+		if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+			sigaction(numbers[i], &action, NULL);
+	}
+	signal(SIGXFSZ, SIG_IGN);
+}
 
 static bool fail_to_write(const char *path, int cause, GError **error)
 {
@@ -68,6 +94,7 @@ static FILE *open_temporary(struct output_file *file)
 	fd = g_mkstemp_full(file->temporary, O_WRONLY | O_CLOEXEC,
 			    stat(file->path, &previous) == 0 ? (int)(previous.st_mode & 0777)
 							     : 0666);
+	unfinished = fd >= 0 ? file->temporary : NULL;
 	if (fd >= 0)
 		return fdopen(fd, "w");
 	g_clear_pointer(&file->temporary, g_free);
@@ -99,11 +126,13 @@ static bool exchange(const struct output_file *file)
 
 static bool replace(struct output_file *file)
 {
-	if (rename(file->temporary, file->destination) == 0)
-		g_clear_pointer(&file->temporary, g_free);
-	else
+	if (rename(file->temporary, file->destination) != 0) {
 		file->failure = errno;
-	return !file->failure;
+		return false;
+	}
+	unfinished = NULL;
+	g_clear_pointer(&file->temporary, g_free);
+	return true;
 }
 
 bool output_file_show(struct output_file *file)
@@ -130,6 +159,7 @@ void output_file_close(struct output_file *file)
 		    file->temporary ? file->temporary : file->path);
 	else if (file->temporary)
 		unlink(file->temporary);
+	unfinished = NULL;
 	g_free(file->temporary);
 	g_free(file->destination);
 	*file = (struct output_file){ 0 };

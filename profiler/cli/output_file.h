@@ -22,6 +22,8 @@ struct output_file {
 	int failure;
 };
 
+/* From now on, a signal that ends us first removes the temporary file that is being written. */
+void output_files_guard(void);
 /* Whether the path could be written now. It changes nothing. "-" is stdout. */
 bool output_file_check(const char *path, GError **error);
 

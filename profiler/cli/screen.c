@@ -124,8 +124,14 @@ static void list_rows(struct screen *screen)
 	for (guint id = tree->nodes->len - 1; id > TREE_ROOT; id--)
 		tree_node(tree, tree_node(tree, id)->parent)->total += tree_node(tree, id)->total;
 	g_clear_pointer(&screen->rows, g_array_unref);
-	screen->rows = screen->callee == NO_LABEL ? functions_list(tree, screen->order)
-						  : functions_callers(tree, screen->callee);
+	if (screen->callee == NO_LABEL) {
+		screen->rows = functions_list(tree, screen->order);
+	} else {
+		g_autoptr(GPtrArray) callers = functions_callers(tree);
+
+		screen->rows = g_steal_pointer(&callers->pdata[screen->callee])
+				       ?: g_array_new(false, false, sizeof(struct function_row));
+	}
 }
 
 struct screen *screen_open(const struct profile *profile, const struct view_options *view,

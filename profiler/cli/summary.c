@@ -6,18 +6,9 @@
 
 #include "profiler/cli/output_file.h"
 
-#define ERASE_LINE "\r\033[K"
 /* A smaller gap between CPU time and sampled time is noise, and is not reported. */
 #define NOTABLE_SHARE 0.05
 #define NOTABLE_SECONDS 0.03
-
-/* Rounded down, so that 100% means all. */
-static double percent_whole(const struct pipeline_counts *counts)
-{
-	uint64_t hundredths = counts->by_stop[UNSPOOL_STOP_WHOLE] * 10000 / MAX(counts->samples, 1);
-
-	return (double)hundredths / 100;
-}
 
 static double own_cpu_seconds(void)
 {
@@ -34,18 +25,6 @@ static json_int_t own_peak_memory(void)
 
 	getrusage(RUSAGE_SELF, &usage);
 	return (json_int_t)usage.ru_maxrss * 1024;
-}
-
-void progress_show(const struct pipeline_counts *counts, uint64_t elapsed_ns)
-{
-	/* The final \r lets the command's own output overwrite the line. */
-	fprintf(stderr, ERASE_LINE "recording: %.1f s, %" PRIu64 " samples, %.1f%% whole\r",
-		(double)elapsed_ns / 1e9, counts->samples, percent_whole(counts));
-}
-
-void progress_erase(void)
-{
-	fputs(ERASE_LINE, stderr);
 }
 
 static void print_reasons(const struct pipeline_counts *counts)
@@ -187,6 +166,11 @@ static void print_unsampled_time(const struct summary *summary)
 		say("%.2f s went unseen, as time does in threads that run too briefly for their "
 		    "own timers to fire. --capture bpf sees them",
 		    rest);
+	else if (summary->period_ns && rest > used * NOTABLE_SHARE + NOTABLE_SECONDS)
+		say("%.2f s went unseen, though no sample was lost. Time is missed when the "
+		    "timer's "
+		    "interrupt is held up, and in very short bursts of work",
+		    rest);
 }
 
 void summary_print(const struct summary *summary)
@@ -198,8 +182,8 @@ void summary_print(const struct summary *summary)
 	say("%" PRIu64 " samples in %.1f s%s%s, %.2f%% whole stacks, %" PRIu64
 	    " lost; the profiler used %.2f s of CPU",
 	    counts->samples, (double)summary->duration_ns / 1e9, is_live ? " by " : "",
-	    is_live ? summary->capture : "", percent_whole(counts), summary->totals.lost_samples,
-	    own_cpu_seconds());
+	    is_live ? summary->capture : "", pipeline_percent_whole(counts),
+	    summary->totals.lost_samples, own_cpu_seconds());
 	print_reasons(counts);
 	if (counts->stitched)
 		say("%" PRIu64 " of those were completed by inference, and are marked [stitched]",

@@ -1,4 +1,4 @@
-/* How a recording went: the progress line, the closing summary, and --stats. */
+/* How a recording went: the closing summary, and --stats. */
 #pragma once
 
 #include "profiler/base/error.h"
@@ -23,10 +23,6 @@ struct summary {
 struct summary summary_of_recording(const struct recording *recording,
 				    const struct pipeline_counts *counts,
 				    const struct profile *profile);
-
-/* Redraws one line on stderr, which must be a terminal. */
-void progress_show(const struct pipeline_counts *counts, uint64_t elapsed_ns);
-void progress_erase(void);
 
 void summary_print(const struct summary *summary);
 bool summary_write_json(const struct summary *summary, const char *path, GError **error);

@@ -67,18 +67,33 @@ static void report_perf_access(const char *what, bool is_allowed, long level)
 		       "namespace denies it. Run as the machine's own root");
 }
 
-/* Loads the BPF program, but attaches it to nothing. */
+/* Loads the BPF program and puts it on every CPU, but gives it no target. */
 static void report_bpf(struct sampling sampling, const struct attributes *attributes)
 {
-	g_autoptr(GArray) no_cpus = g_array_new(false, false, sizeof(int));
+	struct cpus cpus = cpus_online();
 	g_autoptr(GError) refusal = NULL;
 	struct bpf_sampler *bpf;
 
-	sampling.scope = SCOPE_SYSTEM;
-	bpf = bpf_sampler_new(&sampling, &attributes->of[CHANNEL_SAMPLES], no_cpus, &refusal);
+	bpf = bpf_sampler_new(&sampling, &attributes->of[CHANNEL_SAMPLES], &cpus, &refusal);
 	report("BPF capture, for stacks of any depth", bpf,
 	       "Without it, perf's snapshots are used: %s", bpf ? "" : refusal->message);
 	g_clear_pointer(&bpf, bpf_sampler_free);
+}
+
+static void report_tracepoints(void)
+{
+	g_autoptr(GError) refusal = NULL;
+	uint64_t id;
+
+	if (kernel_is_locked_down())
+		report("tracepoints, for -e", false,
+		       "The kernel is locked down for confidentiality");
+	else if (tracepoint_id("sched:sched_switch", &id, &refusal))
+		report_perf_access("tracepoints, for -e", perf_event_opens("sched:sched_switch"),
+				   1);
+	else
+		report("tracepoints, for -e", false, "%c%s", g_ascii_toupper(refusal->message[0]),
+		       refusal->message + 1);
 }
 
 static void report_lock_limit(void)
@@ -99,7 +114,8 @@ static void report_lock_limit(void)
 
 static bool run_checks(void)
 {
-	struct sampling sampling = { "cpu-clock", 999, .counts_running = true };
+	struct sampling sampling = { (const char *[]){ DEFAULT_EVENT, NULL },
+				     .counts_running = true };
 	struct kernel_symbols *symbols = kernel_symbols_read();
 	bool is_privileged = has_capability(CAP_PERFMON) || has_capability(CAP_SYS_ADMIN);
 	long ptrace_scope = kernel_setting("yama/ptrace_scope");
@@ -126,10 +142,13 @@ static bool run_checks(void)
 		       ? "Run as root, after: sudo sysctl kernel.kptr_restrict=1"
 		       : "Run as root, or: sudo sysctl kernel.kptr_restrict=0 "
 			 "kernel.perf_event_paranoid=1");
-	if (can_sample)
+	if (can_sample) {
+		report_tracepoints();
 		report("hardware events, such as -e cycles", perf_event_opens("cycles"),
 		       "There is no PMU, as in most virtual machines. The default, cpu-clock, "
 		       "needs none");
+	}
+	attributes_clear(&attributes);
 	g_clear_pointer(&symbols, kernel_symbols_free);
 	return can_sample;
 }

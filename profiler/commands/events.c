@@ -3,6 +3,7 @@
 
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"
+#include "profiler/sources/perf/attributes.h"
 #include "profiler/sources/perf/perf_names.h"
 
 static void print_event(void *context, const char *name, const char *description)
@@ -13,6 +14,18 @@ static void print_event(void *context, const char *name, const char *description
 	if (opens || !*only_working)
 		printf("%-6s %-*s%s\n", opens ? "yes" : "no", description[0] ? 40 : 0, name,
 		       description);
+}
+
+/* Closing a tracepoint's event takes tens of milliseconds, so one stands for all. */
+static void print_tracepoints(bool only_working)
+{
+	g_auto(GStrv) names = tracepoints_list();
+	bool opens = names[0] && perf_event_opens("sched:sched_switch");
+
+	for (char **name = names; *name && (opens || !only_working); name++) {
+		if (!g_str_has_prefix(*name, "ftrace:"))
+			printf("%-6s %s\n", opens ? "yes" : "no", *name);
+	}
 }
 
 int command_events(char **arguments)
@@ -36,5 +49,6 @@ int command_events(char **arguments)
 		return exit_with(error, EXIT_FAILURE);
 	printf("%-6s %s\n", "OPENS", "EVENT");
 	perf_events_list(print_event, &only_working);
+	print_tracepoints(only_working);
 	return EXIT_SUCCESS;
 }

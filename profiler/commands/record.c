@@ -1,15 +1,17 @@
 /* `unspool record`: samples a target, and writes or pushes its profiles. */
+#include <inttypes.h>
 #include <malloc.h>
-#include <unistd.h>
 
 #include "profiler/cli/live.h"
 #include "profiler/cli/output_file.h"
 #include "profiler/cli/outputs.h"
+#include "profiler/cli/progress.h"
 #include "profiler/cli/summary.h"
 #include "profiler/commands/commands.h"
 #include "profiler/continuous/pusher.h"
 #include "profiler/continuous/series.h"
 #include "profiler/target/proc.h"
+#include "report/model/values.h"
 
 /* We exit with a started command's status, so our own failure is 125, as in env and timeout. */
 #define EXIT_OUR_FAILURE 125
@@ -46,6 +48,11 @@ struct record {
 	struct profile *profile;
 	/* Oldest first. */
 	GQueue closed;
+	/* The samples that earlier intervals lost. */
+	uint64_t lost_before;
+	/* How many intervals could not be written: in all, and since the last one that was. */
+	unsigned unwritten;
+	unsigned gap;
 	bool has_failed;
 };
 
@@ -109,14 +116,29 @@ static bool read_arguments(struct record *record, char **arguments, GError **err
 	return true;
 }
 
+/* A full disk must not end continuous profiling, as there may be room again later. */
+static void note_interval(struct record *record, const struct outputs *outputs, bool is_written)
+{
+	if (is_written && record->gap)
+		say("writing works again, after a gap of %u intervals", record->gap);
+	else if (!is_written && !record->gap)
+		say("that interval is lost, but recording goes on");
+	record->gap = is_written ? 0 : record->gap + 1;
+	record->unwritten += !is_written;
+	if (is_written)
+		series_prune(record->series, outputs);
+}
+
 /* Writes the profile to the outputs, then queues it for --push or frees it. */
 static void deliver(struct record *record, struct outputs *outputs, struct profile *profile)
 {
 	struct view_options view = view_arguments_read(&record->view);
+	bool is_written = outputs_write(outputs, profile, &view);
 
-	record->has_failed |= !outputs_write(outputs, profile, &view);
-	if (record->series && !record->has_failed)
-		series_prune(record->series, outputs);
+	if (record->series)
+		note_interval(record, outputs, is_written);
+	else
+		record->has_failed |= !is_written;
 	if (record->pusher)
 		pusher_add(record->pusher, profile);
 	else
@@ -139,25 +161,27 @@ static void deliver_closed(struct record *record, struct pipeline *pipeline,
 static void begin_next_interval(struct record *record, struct pipeline *pipeline)
 {
 	struct closed_interval closed = { record->profile };
-	g_autoptr(GError) error = NULL;
 
+	closed.profile->lost = recording_lost(&record->recording) - record->lost_before;
+	record->lost_before += closed.profile->lost;
+	if (closed.profile->lost)
+		say("%" PRIu64 " samples were lost in the interval that has just ended",
+		    closed.profile->lost);
 	record->profile = profile_new_like(closed.profile);
 	pipeline_move(pipeline, record->profile);
 	closed.outputs = outputs_split(&record->outputs);
 	g_queue_push_tail(&record->closed, g_memdup2(&closed, sizeof(closed)));
 	deliver_closed(record, pipeline, LONGEST_NAME_WAIT_NS);
 	series_name(record->series);
-	if (!outputs_begin(&record->outputs, record->profile, &error)) {
-		say("%s", error->message);
-		record->has_failed = true;
-	}
+	/* What cannot be opened now is tried again when the interval ends. */
+	outputs_begin(&record->outputs, record->profile, NULL);
 }
 
 static void sample_until_done(struct record *record, struct pipeline *pipeline)
 {
 	struct recording *recording = &record->recording;
 	struct event_sink sink = pipeline_sink(pipeline);
-	bool shows_progress = isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
+	bool shows_progress = progress_is_wanted();
 	uint64_t shown_at = 0, intervals = 0;
 
 	while (!record->has_failed && recording_wait(recording, &sink, -1)) {
@@ -172,14 +196,14 @@ static void sample_until_done(struct record *record, struct pipeline *pipeline)
 			continue;
 		shown_at = elapsed;
 		if (shows_progress)
-			progress_show(pipeline_counts(pipeline), elapsed);
-		record->has_failed |= !outputs_update(&record->outputs, record->profile);
+			record_progress_show(pipeline_counts(pipeline), elapsed);
+		record->has_failed |=
+			!outputs_update(&record->outputs, record->profile) && !record->series;
 	}
 	recording_stop(recording, &sink);
 	pipeline_finish(pipeline, recording->stop_time);
 	deliver_closed(record, pipeline, 0);
-	if (shows_progress && shown_at)
-		progress_erase();
+	status_line_erase();
 }
 
 static void write_results(struct record *record, const struct pipeline *pipeline)
@@ -187,18 +211,25 @@ static void write_results(struct record *record, const struct pipeline *pipeline
 	struct summary summary = summary_of_recording(&record->recording, pipeline_counts(pipeline),
 						      record->profile);
 	g_autofree char *paths = outputs_list(&record->outputs), *event = g_strdup(summary.event);
+	g_autofree char *hidden = profile_list_hidden_values(record->profile);
 	g_autoptr(GError) error = NULL;
 
 	summary.event = event;
-	record->profile->lost = summary.totals.lost_samples;
+	record->profile->lost =
+		summary.totals.lost_samples - MIN(record->lost_before, summary.totals.lost_samples);
 	deliver(record, &record->outputs, g_steal_pointer(&record->profile));
 	summary_print(&summary);
+	if (hidden[0] && !record->view.value)
+		say("graphs and tables show %s. For the other events (%s), give --value", event,
+		    hidden);
 	pipeline_report_binaries(pipeline);
 	if (record->stats_path && !summary_write_json(&summary, record->stats_path, &error))
 		say("%s", error->message);
-	if (!record->has_failed && paths[0])
+	if (record->unwritten)
+		say("%u intervals could not be written", record->unwritten);
+	if (!record->has_failed && !record->gap && paths[0])
 		say("wrote %s%s", record->series ? "the last interval to " : "", paths);
-	record->has_failed |= error != NULL;
+	record->has_failed |= error || record->unwritten;
 }
 
 static bool start_pusher(struct record *record, GError **error)

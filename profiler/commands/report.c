@@ -91,6 +91,18 @@ static bool can_compare(const struct profile *before, const struct profile *afte
 	return true;
 }
 
+/* A table says so in its heading, but folded stacks have no room for it. */
+static void mention_losses(const struct profile *before, const struct profile *after)
+{
+	for (const struct profile *each = before ?: after; each;
+	     each = each == after ? NULL : after) {
+		g_autofree char *description = profile_describe(each);
+
+		if (each->lost)
+			say("%s: %s", each->title, description);
+	}
+}
+
 /* May return false without setting `error`, if it has printed the reason already. */
 static bool run(struct report *report, GError **error)
 {
@@ -110,6 +122,8 @@ static bool run(struct report *report, GError **error)
 	unwound = summary->counts;
 	if (summary->counts.samples)
 		summary_print(summary);
+	else if (report->outputs.list->len)
+		mention_losses(before, profile);
 	if (!report->outputs.list->len)
 		table_write(profile, &view, &report->table, stdout);
 	if (!outputs_write(&report->outputs, profile, &view))
@@ -128,8 +142,10 @@ static int run_command(bool is_diff, struct command_line *line, char **arguments
 {
 	struct report report = { .is_diff = is_diff };
 	g_autoptr(GError) error = NULL;
-	bool succeeded = read_arguments(&report, line, arguments, &error) && run(&report, &error);
+	bool succeeded;
 
+	output_files_guard();
+	succeeded = read_arguments(&report, line, arguments, &error) && run(&report, &error);
 	inputs_clear(&report.inputs);
 	view_arguments_clear(&report.view);
 	outputs_clear(&report.outputs);

@@ -81,9 +81,11 @@ void http_free(struct http *http)
 	g_free(http);
 }
 
-long http_post(struct http *http, const char *url, GBytes *body, char **message_ret)
+struct http_reply http_post(struct http *http, const char *url, GBytes *body)
 {
+	curl_off_t retry_after = 0;
 	long status = 0;
+	char *message;
 	CURLcode result;
 
 	g_string_truncate(http->reply, 0);
@@ -94,10 +96,10 @@ long http_post(struct http *http, const char *url, GBytes *body, char **message_
 	result = http->easy_perform(http->handle);
 	if (result == CURLE_OK)
 		http->easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &status);
-	*message_ret =
-		status ? g_strdup_printf("status %ld: %s", status, g_strchomp(http->reply->str))
-		       : g_strdup(http->problem[0] ? http->problem : http->easy_strerror(result));
-	return status;
+	http->easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &retry_after);
+	message = status ? g_strdup_printf("status %ld: %s", status, g_strchomp(http->reply->str))
+			 : g_strdup(http->problem[0] ? http->problem : http->easy_strerror(result));
+	return (struct http_reply){ status, message, (uint64_t)MAX(retry_after, 0) };
 }
 
 #else
@@ -115,7 +117,7 @@ void http_free(struct http *http)
 	g_assert_not_reached();
 }
 
-long http_post(struct http *http, const char *url, GBytes *body, char **message_ret)
+struct http_reply http_post(struct http *http, const char *url, GBytes *body)
 {
 	g_assert_not_reached();
 }

@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 struct http_options {
 	/* "NAME: VALUE", ending in NULL. */
@@ -14,9 +15,17 @@ struct http_options {
 	void *context;
 };
 
+struct http_reply {
+	/* 0 if there was no reply. */
+	long status;
+	/* Describes it. Free it with g_free. */
+	char *message;
+	/* The seconds that its Retry-After asks for, or 0. */
+	uint64_t retry_after;
+};
+
 struct http;
 
 struct http *http_new(const struct http_options *options, GError **error);
 void http_free(struct http *http);
-/* Returns the HTTP status, or 0 if there was no reply. `*message_ret` describes it, for g_free. */
-long http_post(struct http *http, const char *url, GBytes *body, char **message_ret);
+struct http_reply http_post(struct http *http, const char *url, GBytes *body);

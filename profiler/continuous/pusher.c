@@ -7,18 +7,26 @@
 #include "profiler/continuous/http.h"
 #include "report/formats/pprof.h"
 
-/* Pyroscope's default limits on a profile: its size, samples, stack depth and age. */
-#define MAX_BYTES (4 << 20)
+/*
+ * Pyroscope's default limits on a profile: its size, samples, stack depth, and age from its start.
+ * The size is the ingestion burst of 2 MiB, less room for the labels, which count too.
+ */
+#define MAX_BYTES ((2 << 20) - (64 << 10))
 #define MAX_SAMPLES 16000
 #define MAX_FRAMES 1000
 #define MAX_AGE_NS (3600 * NS_PER_SECOND)
+/* A profile is dated no earlier than this before its end, so that it has time to arrive. */
+#define LONGEST_SPAN_NS (1800 * NS_PER_SECOND)
+/* After so many 429s in a row, a part may be larger than the server's burst, and is halved. */
+#define PATIENCE 3
+#define SMALLEST_HALVED (32 << 10)
 
 #define MAX_QUEUED 16
 #define FIRST_DELAY_US (G_USEC_PER_SEC / 4)
 #define LONGEST_DELAY_US (60 * G_USEC_PER_SEC)
 #define FINAL_WAIT_US (5 * G_USEC_PER_SEC)
 
-enum { STATUS_TIMEOUT = 408, STATUS_TOO_LARGE = 413, STATUS_SLOW_DOWN = 429 };
+enum { STATUS_TIMEOUT = 408, STATUS_TOO_LARGE = 413, STATUS_INVALID = 422, STATUS_SLOW_DOWN = 429 };
 
 struct pusher {
 	const char *endpoint;
@@ -46,14 +54,16 @@ static bool is_past_deadline(void *context)
 
 /*
  * Sleeps for about `*delay` and doubles it. If pusher_finish is called meanwhile, wakes at once and
- * resets the delay. Returns false once the deadline has passed.
+ * resets the delay. It never wakes sooner than `least_us`, which the server asked for. Returns
+ * false once the deadline has passed.
  */
-static bool back_off(struct pusher *pusher, gint64 *delay)
+static bool back_off(struct pusher *pusher, gint64 *delay, gint64 least_us)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pusher->lock);
 	/* Jitter, so that many profilers do not all retry at once after an outage. */
 	gint64 until = g_get_monotonic_time() +
 		       (gint64)((double)*delay * g_random_double_range(0.75, 1.25));
+	gint64 earliest = g_get_monotonic_time() + least_us;
 	bool had_deadline = pusher->deadline;
 
 	while (had_deadline == !!pusher->deadline &&
@@ -62,60 +72,96 @@ static bool back_off(struct pusher *pusher, gint64 *delay)
 		continue;
 	*delay = had_deadline == !!pusher->deadline ? MIN(*delay * 2, LONGEST_DELAY_US)
 						    : FIRST_DELAY_US;
+	while (g_cond_wait_until(&pusher->changed, &pusher->lock,
+				 MIN(earliest, pusher->deadline ?: earliest)))
+		continue;
 	return !pusher->deadline || g_get_monotonic_time() < pusher->deadline;
 }
 
-static long post(struct pusher *pusher, const struct profile *profile, GBytes *body)
+enum outcome { SENT, TOO_LARGE, FAILED };
+
+/* A 422 covers every fault of a profile. Servers before 2.2.0 give it for their rate limit too. */
+static long true_status(const struct http_reply *reply)
+{
+	return reply->status == STATUS_INVALID && strstr(reply->message, "rate limit")
+		       ? STATUS_SLOW_DOWN
+		       : reply->status;
+}
+
+static enum outcome post(struct pusher *pusher, const struct profile *profile, GBytes *body,
+			 size_t size, bool can_split)
 {
 	uint64_t from = profile->start_time / NS_PER_SECOND,
 		 until = (profile->start_time + profile->duration_ns) / NS_PER_SECOND;
 	g_autofree char *url = g_strdup_printf(
 		"%s?name=%s&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof&spyName=unspool",
 		pusher->endpoint, pusher->name, from, MAX(until, from + 1));
+	gint64 delay = FIRST_DELAY_US;
 
-	for (gint64 delay = FIRST_DELAY_US;;) {
-		g_autofree char *message = NULL;
-		long status = http_post(pusher->http, url, body, &message);
+	for (unsigned tries = 0, refusals = 0;; tries++) {
+		struct http_reply reply = http_post(pusher->http, url, body);
+		g_autofree char *message = reply.message;
+		long status = true_status(&reply);
 		bool is_transient = !status || status == STATUS_TIMEOUT ||
 				    status == STATUS_SLOW_DOWN || status >= 500;
+		uint64_t wait_ns =
+			MIN(reply.retry_after, MAX_AGE_NS / NS_PER_SECOND) * NS_PER_SECOND;
+		bool is_too_old =
+			clock_ns(CLOCK_REALTIME) + wait_ns > profile->start_time + MAX_AGE_NS;
 
-		if (status / 100 == 2 || status == STATUS_TOO_LARGE)
-			return status;
-		if (!is_transient || delay == FIRST_DELAY_US)
-			say("cannot push to %s%s: %s", pusher->endpoint, is_transient ? " yet" : "",
+		refusals = status == STATUS_SLOW_DOWN && !wait_ns ? refusals + 1 : 0;
+		if (status / 100 == 2)
+			return SENT;
+		if (can_split && !is_too_old &&
+		    (status == STATUS_TOO_LARGE || status == STATUS_INVALID ||
+		     (refusals >= PATIENCE && size > SMALLEST_HALVED)))
+			return TOO_LARGE;
+		if (!is_transient || !tries || is_too_old)
+			say("cannot push to %s%s: %s", pusher->endpoint,
+			    is_too_old	   ? " within the hour that it allows"
+			    : is_transient ? " yet"
+					   : "",
 			    message);
-		if (!is_transient ||
-		    clock_ns(CLOCK_REALTIME) >
-			    profile->start_time + profile->duration_ns + MAX_AGE_NS ||
-		    !back_off(pusher, &delay))
-			return status;
+		if (!is_transient || is_too_old ||
+		    !back_off(pusher, &delay, (gint64)(wait_ns / NS_PER_US)))
+			return FAILED;
 	}
 }
 
+static void shorten_span(struct profile *profile)
+{
+	if (profile->duration_ns <= LONGEST_SPAN_NS)
+		return;
+	say("Pyroscope refuses a profile that began an hour ago, so this one is dated as its last "
+	    "30 "
+	    "minutes. Use a shorter --every");
+	profile->start_time += profile->duration_ns - LONGEST_SPAN_NS;
+	profile->duration_ns = LONGEST_SPAN_NS;
+}
+
 /* Sends the profile in parts, and halves their size whenever one is too large. */
-static bool send_profile(struct pusher *pusher, const struct profile *profile)
+static bool send_profile(struct pusher *pusher, struct profile *profile)
 {
 	struct pprof_part part = { .total_count = MAX_SAMPLES,
 				   .most_frames = MAX_FRAMES,
 				   .omits_ids = true };
 
+	shorten_span(profile);
 	while (part.first_total < profile->totals->len) {
 		g_autoptr(GBytes) body = NULL;
+		enum outcome outcome = TOO_LARGE;
 		size_t size;
-		long status;
 
 		part.total_count = MIN(part.total_count, profile->totals->len - part.first_total);
 		body = pprof_encode(profile, &pusher->view, &part, &size);
-		status = size > MAX_BYTES ? STATUS_TOO_LARGE : post(pusher, profile, body);
-		if (status == STATUS_TOO_LARGE && part.total_count == 1)
-			say("cannot push to %s: even one stack is too large for it",
-			    pusher->endpoint);
-		if (status == STATUS_TOO_LARGE && part.total_count > 1)
-			part.total_count /= 2;
-		else if (status / 100 == 2)
-			part.first_total += part.total_count;
-		else
+		if (size <= MAX_BYTES || part.total_count == 1)
+			outcome = post(pusher, profile, body, size, part.total_count > 1);
+		if (outcome == FAILED)
 			return false;
+		if (outcome == TOO_LARGE)
+			part.total_count /= 2;
+		else
+			part.first_total += part.total_count;
 	}
 	return true;
 }

@@ -7,6 +7,11 @@
 /* Copied from the top of a thread's own stack while it runs on another, which may lead back there.
  */
 #define HOME_STACK_SIZE (32 << 10)
+/*
+ * What is copied at first of a stack whose top is not known. All of --stack-size, from a fiber in a
+ * large heap, would fill the ring before the first walk could say that less will do.
+ */
+#define FIRST_GUESS (128 << 10)
 
 /* Memory that one thread's stack has gone on in. */
 struct extra_stack {
@@ -19,7 +24,7 @@ struct extra_stack {
 /* A zeroed plan is the default. */
 struct copy_plan {
 	/* How much to copy of a stack whose top is not known, such as a fiber's. 0 for
-	 * --stack-size. */
+	 * FIRST_GUESS. */
 	__u32 unknown_size;
 	__u32 skips_home;
 	struct extra_stack extras[MAX_EXTRA_STACKS];

@@ -12,6 +12,9 @@
 
 #define MAX_BUILD_ID_SIZE 20
 
+/* The most memory that events may take while they wait, in all queues together. */
+#define MAX_QUEUED_BYTES ((size_t)256 << 20)
+
 /* The most memory ranges in one snapshot. */
 #define MAX_EVENT_RANGES 64
 
@@ -77,6 +80,8 @@ struct sample_event {
 	enum sample_role role;
 	/* BPF could not find the top of the stack, and copied as much as the copy plan says. */
 	bool is_extent_guessed;
+	/* Which of the recording's events took it. */
+	uint8_t event_index;
 	uint16_t other_range_count;
 	/* The first range of copied memory. With perf it is the only one. */
 	uint32_t stack_size;
@@ -178,7 +183,9 @@ struct event_sink {
 	/* Ends a round: one pass over all the ring buffers. See order.h. */
 	void (*end_round)(void *context);
 	void *context;
-	/* May be NULL. Whether events should come within milliseconds, and not when it is cheapest.
-	 */
+	/* These two may be NULL. Whether events should come within milliseconds, whatever that
+	 * costs. */
 	bool (*wants_short_rounds)(void *context);
+	/* The bytes of the events that it has not handled yet. */
+	size_t (*held_bytes)(void *context);
 };

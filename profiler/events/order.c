@@ -1,8 +1,5 @@
 #include "profiler/events/order.h"
 
-/* A source that never ends its round must not fill memory. */
-#define MAX_WAITING_BYTES ((size_t)512 << 20)
-
 void order_init(struct order *order, void (*release)(void *context, struct event *event),
 		void *context)
 {
@@ -49,8 +46,9 @@ void order_add(struct order *order, struct event *event)
 	g_ptr_array_add(order->waiting, event);
 	order->waiting_bytes += event->size;
 	order->newest = MAX(order->newest, event->time);
-	if (order->waiting_bytes > MAX_WAITING_BYTES)
-		release(order, 0, MAX_WAITING_BYTES / 2);
+	/* A source that never ends its round must not fill memory. */
+	if (order->waiting_bytes > MAX_QUEUED_BYTES)
+		release(order, 0, MAX_QUEUED_BYTES / 2);
 }
 
 void order_end_round(struct order *order)

@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define DEFAULT_EVENT "cpu-clock"
+#define DEFAULT_FREQUENCY 999
+#define MAX_SAMPLED_EVENTS 8
 #define MAX_PERF_STACK_SIZE 65528
 #define DEFAULT_BPF_STACK_SIZE (1 << 20)
 #define MAX_BPF_STACK_SIZE (16 << 20)
@@ -22,8 +25,9 @@ enum scope {
 };
 
 struct sampling {
-	const char *event;
-	/* One of the two is 0. */
+	/* At least one, and then NULL. */
+	const char *const *events;
+	/* At most one of the two is set. */
 	uint64_t frequency;
 	uint64_t period;
 	/* 0 for the capture method's default. */

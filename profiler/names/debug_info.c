@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -35,6 +34,8 @@ struct debug_info {
 	struct dwarf_file alt;
 	/* Owns the sections that we decompressed. */
 	GPtrArray *decompressed;
+	/* Where the main file is, as relative paths in it start there. */
+	char *directory;
 };
 
 static bool is_needed(const struct debug_info *info, const char *section)
@@ -134,14 +135,12 @@ static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
 	return file->dwarf;
 }
 
-/* Resolves `name` relative to the directory of the file that `fd` has open. */
-static char *path_beside(int fd, const char *name)
+static char *directory_of(int fd)
 {
 	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
 	g_autofree char *path = g_file_read_link(link, NULL);
-	g_autofree char *directory = g_path_get_dirname(path ? path : "/");
 
-	return g_canonicalize_filename(name, directory[0] == '/' ? directory : "/");
+	return g_path_get_dirname(path && path[0] == '/' ? path : "/");
 }
 
 /* What a .debug_sup section says: DWARF 5's form of .gnu_debugaltlink. */
@@ -210,10 +209,11 @@ static bool open_alt_file(struct debug_info *info)
 	ssize_t size = dwelf_dwarf_gnu_debugaltlink(info->main.dwarf, &wanted.name,
 						    (const void **)&wanted.id);
 
+	info->directory = directory_of(info->main.fd);
 	wanted.id_size = (size_t)size;
 	if (size < 0 || (!size && !read_debug_sup(info->main.elf, &wanted)) || !wanted.name[0])
 		return size == 0;
-	path = path_beside(info->main.fd, wanted.name);
+	path = g_canonicalize_filename(wanted.name, info->directory);
 	if (!try_alt_file(info, open_in_root(binary->root, path), &wanted) &&
 	    !try_alt_file(info,
 			  debug_file_open_by_id(wanted.id, wanted.id_size, binary->root,
@@ -241,12 +241,22 @@ static int download(const struct binary *binary)
 	return fd;
 }
 
+/* libdw has read every section that it needs. */
+static void release_descriptor(struct dwarf_file *file)
+{
+	if (file->fd < 0)
+		return;
+	elf_cntl(file->elf, ELF_C_FDDONE);
+	close(file->fd);
+	file->fd = -1;
+}
+
 struct debug_info *debug_info_open(const struct binary *binary, bool with_lines)
 {
 	struct debug_info *info = g_new(struct debug_info, 1);
 	const uint8_t *id;
 	size_t id_size = unspool_image_build_id(binary->image, &id);
-	int own = fcntl(unspool_image_fd(binary->image), F_DUPFD_CLOEXEC, 0);
+	int own = binary_reopen(binary);
 
 	*info = (struct debug_info){ binary,
 				     with_lines,
@@ -259,8 +269,11 @@ struct debug_info *debug_info_open(const struct binary *binary, bool with_lines)
 		       debug_file_open(binary->image, binary->root, binary->path,
 				       binary->debug_directories)) ||
 	     open_file(info, &info->main, download(binary))) &&
-	    open_alt_file(info))
+	    open_alt_file(info)) {
+		release_descriptor(&info->main);
+		release_descriptor(&info->alt);
 		return info;
+	}
 	debug_info_free(info);
 	return NULL;
 }
@@ -270,6 +283,7 @@ void debug_info_free(struct debug_info *info)
 	close_file(&info->main);
 	close_file(&info->alt);
 	g_ptr_array_unref(info->decompressed);
+	g_free(info->directory);
 	g_free(info);
 }
 
@@ -309,11 +323,11 @@ struct line_table *debug_info_lines(const struct debug_info *info, Dwarf_Die *un
 			       elf_getident(elf, NULL)[EI_DATA] == ELFDATA2MSB);
 }
 
-static bool is_special_file(int beside, const char *directory, const char *name)
+static bool is_special_file(const char *beside, const char *directory, const char *name)
 {
 	g_autofree char *joined =
 		g_build_filename(name[0] == '/' || !directory ? "" : directory, name, NULL);
-	g_autofree char *path = path_beside(beside, joined);
+	g_autofree char *path = g_canonicalize_filename(joined, beside);
 	struct stat status;
 
 	return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
@@ -334,7 +348,7 @@ bool debug_info_full_unit(const struct debug_info *info, Dwarf_Die *unit, Dwarf_
 	 * libdw opens the .dwo file itself, at one of these two paths. It knows nothing of a
 	 * container's root, and would block on a FIFO.
 	 */
-	return info->binary->root == OUR_ROOT && !is_special_file(info->main.fd, NULL, name) &&
-	       !is_special_file(info->main.fd, directory, name) &&
+	return info->binary->root == OUR_ROOT && !is_special_file(info->directory, NULL, name) &&
+	       !is_special_file(info->directory, directory, name) &&
 	       dwarf_cu_info(unit->cu, NULL, NULL, NULL, ret, NULL, NULL, NULL) == 0 && ret->addr;
 }

@@ -37,7 +37,7 @@ struct cached_address {
 struct known_binary {
 	uint32_t id;
 	/* From an ELF address to its location id. */
-	GHashTable *locations;
+	struct pair_table *locations;
 };
 
 struct interner {
@@ -63,7 +63,7 @@ static void known_binary_free(gpointer pointer)
 {
 	struct known_binary *known = pointer;
 
-	g_hash_table_unref(known->locations);
+	pair_table_free(known->locations);
 	g_free(known);
 }
 

@@ -169,7 +169,8 @@ static void add_sample(struct pipeline *pipeline, const struct event *event, str
 		     interner_push(pipeline->interner, id, NULL, 0, event->data,
 				   event->sample.kernel_count));
 	pipeline->counts.samples++;
-	pipeline->counts.running += event->sample.role == ROLE_RUNNING;
+	pipeline->counts.running +=
+		event->sample.role == ROLE_RUNNING && !event->sample.event_index;
 	pipeline->counts.by_stop[stack->stop]++;
 }
 
@@ -356,18 +357,24 @@ static void forget_binary(void *context, const struct binary *binary)
 }
 
 /*
- * Closes the binaries that no process has mapped for a while. The cutoff counts back from the last
- * event handled, not from `now`, which keeps the binaries of mapping events that are still queued.
+ * Closes the binaries that nothing has referred to for a while. Whatever refers to one marks it
+ * just before, so no clock decides whether it is in use. The namer must be idle.
  */
 static void sweep_binaries(struct pipeline *pipeline, uint64_t now)
 {
 	uint64_t ttl =
 		pipeline->binaries->all->len > MANY_BINARIES ? SHORT_BINARY_TTL_NS : BINARY_TTL_NS;
+	const GPtrArray *waiting = pipeline->order.waiting;
 
 	pipeline->swept_at = now;
 	processes_mark_binaries(pipeline->processes, now);
-	binaries_sweep(pipeline->binaries, pipeline->time - MIN(ttl, pipeline->time), forget_binary,
-		       pipeline);
+	for (guint i = 0; i < waiting->len; i++) {
+		const struct event *event = waiting->pdata[i];
+
+		if (event->kind == EVENT_MAPPING)
+			event->mapping.binary->used_at = now;
+	}
+	binaries_sweep(pipeline->binaries, now - MIN(ttl, now), forget_binary, pipeline);
 }
 
 static void end_live_round(struct pipeline *pipeline)
@@ -405,9 +412,17 @@ static bool wants_short_rounds(void *context)
 	return monotonic_ns() < ((struct pipeline *)context)->hurry_until;
 }
 
+static size_t held_bytes(void *context)
+{
+	const struct pipeline *pipeline = context;
+
+	return pipeline->order.waiting_bytes + pipeline->batch_bytes;
+}
+
 struct event_sink pipeline_sink(struct pipeline *pipeline)
 {
-	return (struct event_sink){ add_event, end_round, pipeline, wants_short_rounds };
+	return (struct event_sink){ add_event, end_round, pipeline, wants_short_rounds,
+				    held_bytes };
 }
 
 bool pipeline_wait_for_names(struct pipeline *pipeline, uint64_t longest_ns)

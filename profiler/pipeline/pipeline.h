@@ -35,7 +35,7 @@ struct pipeline_options {
 struct pipeline_counts {
 	uint64_t samples;
 	uint64_t by_stop[STOP_COUNT];
-	/* How many of `samples` were taken on a CPU. */
+	/* How many of `samples` the first event took, on a CPU. */
 	uint64_t running;
 	/* How many of by_stop[UNSPOOL_STOP_SNAPSHOT_ENDED] --stitch completed. */
 	uint64_t stitched;
@@ -66,3 +66,11 @@ bool pipeline_complete_oldest(struct pipeline *pipeline, uint64_t longest_ns);
 const struct pipeline_counts *pipeline_counts(const struct pipeline *pipeline);
 /* Says which of the sampled binaries could not be used or had no names, and what would help. */
 void pipeline_report_binaries(const struct pipeline *pipeline);
+
+/* Rounded down, so that 100% means all. */
+static inline double pipeline_percent_whole(const struct pipeline_counts *counts)
+{
+	uint64_t hundredths = counts->by_stop[UNSPOOL_STOP_WHOLE] * 10000 / MAX(counts->samples, 1);
+
+	return (double)hundredths / 100;
+}

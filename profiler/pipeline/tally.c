@@ -71,12 +71,13 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 	const struct sample_event *sample = &event->sample;
 	struct profile_sample running = { .weight = sample->event_count ?: 1,
 					  .stack = stack,
-					  .cpu = sample->cpu };
+					  .cpu = sample->cpu,
+					  .value = sample->event_index };
 
 	tally_end_wait(tally, thread, event->time);
 	if (sample->role == ROLE_RUNNING) {
-		/* The on-CPU value is the profile's first. */
-		struct value_type type = profile_value_at(tally->profile, 0);
+		/* The events' values are the profile's first, in their order. */
+		struct value_type type = profile_value_at(tally->profile, running.value);
 
 		if (type.unit == UNIT_MICROSECONDS)
 			running.weight =

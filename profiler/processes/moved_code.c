@@ -44,20 +44,24 @@ void placements_add(GArray *placements, const struct mapping_event *mapping)
 }
 
 /* Compares a few evenly spaced blocks, as the text may be hundreds of megabytes. */
-static bool matches_file(int tid, uint64_t start, uint64_t end, int fd, uint64_t offset)
+static bool matches_file(int tid, uint64_t start, uint64_t end, const struct binary *binary,
+			 uint64_t offset)
 {
 	size_t size = MIN(PROBE_SIZE, end - start);
+	int fd = binary_reopen(binary);
+	bool matches = fd >= 0;
 
-	for (uint64_t i = 0; i < PROBES; i++) {
+	for (uint64_t i = 0; matches && i < PROBES; i++) {
 		uint64_t at = (end - start - size) * i / (PROBES - 1);
 		char in_memory[PROBE_SIZE], in_file[PROBE_SIZE];
 
-		if (process_read(tid, start + at, in_memory, size) != size ||
-		    pread(fd, in_file, size, (off_t)(offset + at)) != (ssize_t)size ||
-		    memcmp(in_memory, in_file, size) != 0)
-			return false;
+		matches = process_read(tid, start + at, in_memory, size) == size &&
+			  pread(fd, in_file, size, (off_t)(offset + at)) == (ssize_t)size &&
+			  memcmp(in_memory, in_file, size) == 0;
 	}
-	return true;
+	if (fd >= 0)
+		close(fd);
+	return matches;
 }
 
 void placements_find_original(const GArray *placements, int tid, struct mapping_event *mapping)
@@ -73,8 +77,7 @@ void placements_find_original(const GArray *placements, int tid, struct mapping_
 		/* The part of the mapping before the text, as far as the file has bytes for it. */
 		lead = MIN(start - mapping->start, offset);
 		if (start < end &&
-		    matches_file(tid, start, end, unspool_image_fd(placement->binary->image),
-				 offset + start - text)) {
+		    matches_file(tid, start, end, placement->binary, offset + start - text)) {
 			mapping->binary = placement->binary;
 			mapping->start = start - lead;
 			mapping->offset = offset + start - text - lead;

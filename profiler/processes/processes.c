@@ -1,10 +1,11 @@
 #include "profiler/processes/processes.h"
 
+#include "profiler/base/cpus.h"
+#include "profiler/events/sampling.h"
 #include "profiler/processes/moved_code.h"
 
 /* An exited thread is kept this long, for samples that follow its exit record. */
 #define KEEP_EXITED_NS UINT64_C(2000000000)
-#define MAX_CPUS 65536
 
 static size_t read_live_code(void *context, uint64_t address, void *buffer, size_t size)
 {
@@ -251,13 +252,14 @@ void processes_apply(struct processes *processes, const struct event *event)
 
 bool thread_is_sampled_twice(struct thread *thread, const struct sample_event *sample)
 {
+	guint slot = sample->cpu * MAX_SAMPLED_EVENTS + sample->event_index;
 	uint64_t *stream;
 
-	if (sample->cpu >= MAX_CPUS || sample->role != ROLE_RUNNING)
+	if (!sample->stream || sample->cpu >= MAX_CPUS || sample->role != ROLE_RUNNING)
 		return false;
-	if (sample->cpu >= thread->streams->len)
-		g_array_set_size(thread->streams, sample->cpu + 1);
-	stream = &g_array_index(thread->streams, uint64_t, sample->cpu);
+	if (slot >= thread->streams->len)
+		g_array_set_size(thread->streams, slot + 1);
+	stream = &g_array_index(thread->streams, uint64_t, slot);
 	if (!*stream)
 		*stream = sample->stream;
 	return *stream != sample->stream;

@@ -39,7 +39,7 @@ struct thread {
 	struct process *process;
 	/* When it exited, or 0. Samples can still arrive shortly after the exit record. */
 	uint64_t exit_time;
-	/* For each CPU, the perf event id whose samples are kept. See thread_is_sampled_twice(). */
+	/* For each CPU and event, the id whose samples are kept. See thread_is_sampled_twice(). */
 	GArray *streams;
 	/*
 	 * Its index in the profile's threads, or NOT_IN_PROFILE, and the process name that it was

@@ -72,21 +72,24 @@ static struct route trace_route(struct stack_extents *extents, const struct walk
 	return route;
 }
 
-/* It starts with all that is allowed, and comes down to twice what the walks need. */
+/* A cut stack raises it to all that is allowed. It then comes down to twice what the walks need. */
 static void size_unknown_stacks(struct stack_extents *extents, const struct route *route,
-				bool was_cut)
+				bool was_cut, uint32_t most_bytes)
 {
 	struct copy_plan *plan = &extents->plan;
+	bool has_learned;
 
 	extents->deepest = (uint32_t)MAX(extents->deepest, MIN(route->first_depth, INT32_MAX / 2));
 	extents->has_left_first_stack |= route->has_left_first;
 	extents->uncut_walks =
 		was_cut && !route->missing ? 0 : MIN(extents->uncut_walks + 1, WALKS_TO_LEARN_FROM);
-	if (extents->uncut_walks < WALKS_TO_LEARN_FROM)
-		plan->unknown_size = 0;
-	else if (!plan->unknown_size || 3 * extents->deepest / 2 > plan->unknown_size)
+	has_learned = extents->uncut_walks == WALKS_TO_LEARN_FROM;
+	if (!extents->uncut_walks)
+		plan->unknown_size = most_bytes;
+	else if (has_learned && (!plan->unknown_size || plan->unknown_size == most_bytes ||
+				 3 * extents->deepest / 2 > plan->unknown_size))
 		plan->unknown_size = MAX(2 * extents->deepest, SMALLEST_COPY);
-	plan->skips_home = plan->unknown_size && !extents->has_left_first_stack;
+	plan->skips_home = has_learned && !extents->has_left_first_stack;
 }
 
 /* A stack doubles each time that it falls short, as only a whole walk shows where it ends. */
@@ -144,7 +147,7 @@ bool stack_extents_learn(struct stack_extents *extents, const struct walked_samp
 	if (was_cut || uses_extras || route.first_depth >= sample->most_bytes)
 		route = trace_route(extents, sample, sp);
 	if (is_guessed)
-		size_unknown_stacks(extents, &route, was_cut);
+		size_unknown_stacks(extents, &route, was_cut, sample->most_bytes);
 	if (route.missing > ROOM_BELOW)
 		add_missing(extents, sample, route.missing);
 	for (size_t i = 0; i < MAX_EXTRA_STACKS; i++) {

@@ -20,7 +20,7 @@
 struct jit_process {
 	uint64_t first_seen_at;
 	struct code_table code;
-	/* From each sampled address that has no name yet to its location id. */
+	/* From each sampled address that has no name yet to its location id plus one. */
 	GHashTable *unnamed;
 	/* How many functions `code` had when those were last looked up. */
 	guint count_at_last_lookup;
@@ -93,7 +93,7 @@ static struct jit_process *get_jit_process(struct runtimes *runtimes, uint32_t p
 	if (!process) {
 		process = g_rc_box_alloc0(sizeof(*process) + runtimes->count * sizeof(void *));
 		process->first_seen_at = monotonic_ns();
-		process->unnamed = pair_table_new();
+		process->unnamed = g_hash_table_new(pair_hash, NULL);
 		code_table_init(&process->code);
 		g_hash_table_insert(runtimes->by_pid, GUINT_TO_POINTER(pid), process);
 	}
@@ -235,10 +235,13 @@ uint32_t runtimes_locate(struct runtimes *runtimes, struct profile *profile, uin
 	}
 	if (function)
 		return function->location - 1;
-	if (pair_table_find(process->unnamed, address, &id))
-		return id;
-	return pair_table_add(process->unnamed, address,
-			      profile_add_location(profile, LOCATION_GENERATED, binary, address));
+	id = GPOINTER_TO_UINT(g_hash_table_lookup(process->unnamed, GSIZE_TO_POINTER(address)));
+	if (!id) {
+		id = profile_add_location(profile, LOCATION_GENERATED, binary, address) + 1;
+		g_hash_table_insert(process->unnamed, GSIZE_TO_POINTER(address),
+				    GUINT_TO_POINTER(id));
+	}
+	return id - 1;
 }
 
 /*
@@ -249,7 +252,7 @@ static void resolve_unnamed(struct runtimes *runtimes, struct jit_process *proce
 			    struct profile *profile, bool is_last)
 {
 	GHashTableIter at;
-	gpointer address;
+	gpointer address, stored;
 	unsigned misses = 0;
 
 	read_code_names(process, is_last);
@@ -260,15 +263,14 @@ static void resolve_unnamed(struct runtimes *runtimes, struct jit_process *proce
 		return;
 	process->count_at_last_lookup = count_functions(process);
 	for (g_hash_table_iter_init(&at, process->unnamed);
-	     g_hash_table_iter_next(&at, &address, NULL);) {
+	     g_hash_table_iter_next(&at, &address, &stored);) {
 		const struct generated_function *function =
 			find_function(process, GPOINTER_TO_SIZE(address), 0);
 		g_autofree char *mapping_name = NULL;
-		uint32_t id;
+		uint32_t id = GPOINTER_TO_UINT(stored) - 1;
 
 		if (!function && !is_last)
 			continue;
-		pair_table_find(process->unnamed, GPOINTER_TO_SIZE(address), &id);
 		mapping_name = g_path_get_basename(
 			profile_binary(profile, profile_location(profile, id)->binary)->path);
 		set_name(profile, id, function ? function->name : mapping_name);

@@ -207,7 +207,7 @@ bool print_process(int pid, const struct pipeline_options *options, GError **err
 	g_autoptr(GPtrArray) events = g_ptr_array_new();
 	bool is_read;
 
-	if (!process_check(pid, error))
+	if (!proc_prepare(error) || !process_check(pid, error))
 		return false;
 	reader->pid = pid;
 	reader->dump = dump_new(options, pid, read_stopped, reader);

@@ -19,7 +19,22 @@ static bool parse_sp_and_pc(const char *line, uint64_t *sp_ret, uint64_t *pc_ret
 	return *sp_ret != 0;
 }
 
-static struct event *take_snapshot(const struct waiter *waiter, const char *maps,
+static uint64_t end_of_mapping(const GArray *ends, uint64_t address)
+{
+	guint low = 0, high = ends->len;
+
+	while (low < high) {
+		guint middle = (low + high) / 2;
+
+		if (g_array_index(ends, uint64_t, middle) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < ends->len ? g_array_index(ends, uint64_t, low) : address;
+}
+
+static struct event *take_snapshot(const struct waiter *waiter, const GArray *ends,
 				   uint32_t stack_size)
 {
 	uint64_t switches = status_field(waiter->tid, "voluntary_ctxt_switches"), sp, pc, size;
@@ -28,7 +43,7 @@ static struct event *take_snapshot(const struct waiter *waiter, const char *maps
 
 	if (!parse_sp_and_pc(before, &sp, &pc))
 		return NULL;
-	size = MIN(MAX(end_of_mapping(maps, sp), sp) - sp, stack_size ?: DEFAULT_BPF_STACK_SIZE);
+	size = MIN(end_of_mapping(ends, sp) - sp, stack_size ?: DEFAULT_BPF_STACK_SIZE);
 	event = event_new(EVENT_SAMPLE, size);
 	event->pid = (uint32_t)waiter->pid;
 	event->tid = (uint32_t)waiter->tid;
@@ -58,18 +73,18 @@ static int compare_processes(gconstpointer a, gconstpointer b)
 
 void snapshot_blocked(GArray *waiters, uint32_t stack_size, GPtrArray *events)
 {
-	g_autofree char *maps = NULL;
+	g_autoptr(GArray) ends = NULL;
 
 	g_array_sort(waiters, compare_processes);
 	for (guint i = 0; i < waiters->len; i++) {
 		const struct waiter *waiter = &g_array_index(waiters, struct waiter, i);
 		struct event *event;
 
-		if (!maps || !maps[0] || waiter->pid != waiter[-1].pid) {
-			g_free(maps);
-			maps = read_proc(waiter->tid, "maps");
+		if (!ends || !ends->len || waiter->pid != waiter[-1].pid) {
+			g_clear_pointer(&ends, g_array_unref);
+			ends = list_mapping_ends(waiter->tid);
 		}
-		event = maps ? take_snapshot(waiter, maps, stack_size) : NULL;
+		event = ends->len ? take_snapshot(waiter, ends, stack_size) : NULL;
 		if (event)
 			g_ptr_array_add(events, event);
 	}

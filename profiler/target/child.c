@@ -1,9 +1,12 @@
 #include "profiler/target/child.h"
 
 #include <errno.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "profiler/target/proc.h"
 
 #define CANNOT_RUN 126
 #define NOT_FOUND 127
@@ -32,6 +35,8 @@ bool child_fork(struct child *child, char **command, const sigset_t *mask, bool 
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
 		return fail(error, "cannot start '%s': %s", command[0], g_strerror(errno));
+	/* The processes that it leaves behind become our children, so that we know of them. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	*child = (struct child){ .pid = fork(), .name = command[0], .fd = ends[0] };
 	cause = errno;
 	if (child->pid == 0) {
@@ -48,12 +53,15 @@ bool child_fork(struct child *child, char **command, const sigset_t *mask, bool 
 
 static bool reap(struct child *child, int flags)
 {
-	int status;
+	int status, pid;
 
-	if (!child->has_ended && waitpid(child->pid, &status, flags) == child->pid) {
+	while ((pid = waitpid(flags & WNOHANG ? -1 : child->pid, &status, flags)) > 0) {
+		if (pid != child->pid || child->has_ended)
+			continue;
 		child->has_ended = true;
 		child->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 	}
+	child->has_left_orphans = child->has_ended && pid == 0;
 	return child->has_ended;
 }
 
@@ -75,6 +83,20 @@ bool child_exec(struct child *child, GError **error)
 bool child_poll(struct child *child)
 {
 	return reap(child, WNOHANG);
+}
+
+bool child_signal(const struct child *child, int number)
+{
+	/* A stopped process would not act on it. */
+	return kill(child->pid, number) == 0 && kill(child->pid, SIGCONT) == 0;
+}
+
+GArray *child_descendants(void)
+{
+	GArray *family = g_array_new(false, false, sizeof(int));
+
+	add_descendants(g_array_append_vals(family, &(int){ getpid() }, 1));
+	return g_array_remove_index(family, 0);
 }
 
 void child_abandon(struct child *child)

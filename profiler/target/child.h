@@ -11,6 +11,8 @@ struct child {
 	/* A socket to the child. We send a byte to start the exec, and get an errno if it fails. */
 	int fd;
 	bool has_ended;
+	/* It has ended, but processes that it started still run, as a daemon does. */
+	bool has_left_orphans;
 	/* As a shell would report it. */
 	int status;
 };
@@ -24,3 +26,7 @@ bool child_exec(struct child *child, GError **error);
 bool child_poll(struct child *child);
 /* Ends a child that is still waiting for child_exec. */
 void child_abandon(struct child *child);
+
+bool child_signal(const struct child *child, int number);
+/* The pids of the command and of all that it started, orphans included. */
+GArray *child_descendants(void);

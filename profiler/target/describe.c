@@ -124,12 +124,13 @@ uint64_t find_load_address(int tid, uint64_t code_address)
 	return 0;
 }
 
-uint64_t end_of_mapping(const char *maps, uint64_t address)
+GArray *list_mapping_ends(int tid)
 {
-	for (struct maps_line line;
-	     parse_maps_line(&maps, &line) && line.mapping.start <= address;) {
-		if (address < line.mapping.end)
-			return line.mapping.end;
-	}
-	return 0;
+	g_autofree char *maps = read_proc(tid, "maps");
+	GArray *ends = g_array_new(false, false, sizeof(uint64_t));
+	struct maps_line line;
+
+	for (const char *text = maps ?: ""; parse_maps_line(&text, &line);)
+		g_array_append_val(ends, line.mapping.end);
+	return ends;
 }

@@ -12,5 +12,5 @@ void describe_process(int pid, GPtrArray *events);
 bool describe_mappings(int pid, int tid, GPtrArray *events);
 /* The address of the ELF header of the file that is mapped at `code_address`, or 0. */
 uint64_t find_load_address(int tid, uint64_t code_address);
-/* Where the mapping that holds `address` ends, or 0. `maps` is the text of a maps file. */
-uint64_t end_of_mapping(const char *maps, uint64_t address);
+/* Where each mapping ends, as rising uint64_t. Empty if the thread is gone. */
+GArray *list_mapping_ends(int tid);

@@ -1,11 +1,32 @@
 #include "profiler/target/proc.h"
 
+#include <errno.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "profiler/base/clock.h"
 #include "profiler/base/error.h"
 #include "profiler/base/files.h"
+
+bool proc_prepare(GError **error)
+{
+	g_autofree char *status = NULL, *own = g_strdup_printf("\nNSpid:\t%d\n", getpid());
+
+	/* NSpid lists our id in the namespace of /proc, and then in each one below that. */
+	if (g_file_get_contents("/proc/self/status", &status, NULL, NULL) &&
+	    (strstr(status, own) || !strstr(status, "\nNSpid:")))
+		return true;
+	if (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
+	    mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0)
+		return true;
+	return fail(
+		error,
+		"/proc is not that of this pid namespace, and another cannot be mounted (%s). Use "
+		"`unshare --mount-proc` or `nsenter --mount`",
+		g_strerror(errno));
+}
 
 uint64_t status_field(int tid, const char *label)
 {
@@ -95,6 +116,7 @@ void add_descendants(GArray *family)
 
 	for (guint i = 0; i < all_pids->len; i++)
 		stat_fields(g_array_index(all_pids, int, i), 0, STAT_PARENT, 1, &parents[i]);
+	/* A parent's id is mostly lower than its children's, so one pass finds most generations. */
 	while (known < family->len) {
 		for (; known < family->len; known++)
 			g_hash_table_add(members,
@@ -104,8 +126,10 @@ void add_descendants(GArray *family)
 
 			if (g_hash_table_contains(members, GINT_TO_POINTER(parents[i])) &&
 			    !g_hash_table_contains(members, GINT_TO_POINTER(pid)) &&
-			    pid != getpid())
+			    pid != getpid()) {
 				g_array_append_val(family, pid);
+				g_hash_table_add(members, GINT_TO_POINTER(pid));
+			}
 		}
 	}
 }

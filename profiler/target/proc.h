@@ -6,7 +6,19 @@
 #include <stdint.h>
 
 /* Fields of a stat file, as proc(5) counts them. */
-enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_USER_TIME = 14, STAT_START_TIME = 22 };
+enum {
+	STAT_STATE = 3,
+	STAT_PARENT = 4,
+	STAT_USER_TIME = 14,
+	STAT_THREADS = 20,
+	STAT_START_TIME = 22
+};
+
+/*
+ * Makes sure that /proc uses the ids of our own pid namespace, by mounting one that only we see if
+ * need be. Call it before starting any thread, and after forking a command.
+ */
+bool proc_prepare(GError **error);
 
 /* Arrays of int. */
 GArray *list_processes(void);

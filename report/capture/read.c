@@ -12,10 +12,17 @@
 /* Bounds memory use, since a small file can decompress to any size. */
 #define MAX_DEFINITIONS 100000000
 
+/* Ids count up, so an array serves unless a damaged chunk leaves a wide gap. */
+struct id_map {
+	/* The profile's id plus one, or 0. */
+	GArray *dense;
+	struct pair_table *sparse;
+};
+
 struct capture_reader {
 	struct profile *profile;
 	/* For each kind of definition, from the file's ids to the profile's. */
-	GHashTable *ids[RECORD_END];
+	struct id_map ids[RECORD_END];
 	GPtrArray *strings;
 	GArray *lines;
 	/* The current record's body. Setting `overrun` rejects the rest of it as malformed. */
@@ -40,15 +47,28 @@ struct capture_reader {
 static bool find_id(const struct capture_reader *reader, enum record_kind kind, uint64_t id,
 		    uint32_t *ret)
 {
-	return pair_table_find(reader->ids[kind], id, ret);
+	const struct id_map *ids = &reader->ids[kind];
+
+	if (id >= ids->dense->len)
+		return pair_table_find(ids->sparse, id, ret);
+	*ret = g_array_index(ids->dense, uint32_t, id) - 1;
+	return *ret != UINT32_MAX;
 }
 
 static void define_id(struct capture_reader *reader, enum record_kind kind, uint64_t id,
 		      uint32_t profile_id)
 {
-	if (!reader->in.overrun)
-		pair_table_add(reader->ids[kind], id, profile_id);
+	struct id_map *ids = &reader->ids[kind];
+
 	reader->definitions++;
+	if (reader->in.overrun)
+		return;
+	if (id >= ids->dense->len && id < 2 * reader->definitions + 64 && !ids->sparse->count)
+		g_array_set_size(ids->dense, 2 * (guint)id + 64);
+	if (id < ids->dense->len)
+		g_array_index(ids->dense, uint32_t, id) = profile_id + 1;
+	else
+		pair_table_add(ids->sparse, id, profile_id);
 }
 
 static const char *take_text(struct capture_reader *reader)
@@ -341,7 +361,8 @@ bool capture_read(FILE *in, const char *path, struct profile *profile, char **wa
 	bool is_read = chunk_reader_init(&chunks, in, path, error);
 
 	for (size_t kind = 0; kind < RECORD_END; kind++)
-		reader.ids[kind] = pair_table_new();
+		reader.ids[kind] = (struct id_map){ g_array_new(false, true, sizeof(uint32_t)),
+						    pair_table_new() };
 	if (is_read) {
 		read_chunks(&reader, &chunks);
 		is_read = !ferror(in) && reader.definitions <= MAX_DEFINITIONS;
@@ -353,8 +374,10 @@ bool capture_read(FILE *in, const char *path, struct profile *profile, char **wa
 					    ? g_strerror(errno)
 					    : "it defines more than 100 million frames and stacks");
 	}
-	for (size_t kind = 0; kind < RECORD_END; kind++)
-		g_hash_table_unref(reader.ids[kind]);
+	for (size_t kind = 0; kind < RECORD_END; kind++) {
+		g_array_unref(reader.ids[kind].dense);
+		pair_table_free(reader.ids[kind].sparse);
+	}
 	chunk_reader_clear(&chunks);
 	return is_read;
 }

@@ -19,7 +19,7 @@ struct capture_writer {
 	GByteArray *strings;
 	/* The value type of each sample in that record, if the profile lists types. */
 	GByteArray *values;
-	GHashTable *string_ids;
+	struct pair_table *string_ids;
 	/* For each kind of record, the id of the next item to write. */
 	size_t written[RECORD_KIND_COUNT];
 	/* Locations that were written before they had names. */
@@ -55,7 +55,7 @@ void capture_writer_free(struct capture_writer *writer)
 	g_byte_array_unref(writer->record);
 	g_byte_array_unref(writer->strings);
 	g_byte_array_unref(writer->values);
-	g_hash_table_unref(writer->string_ids);
+	pair_table_free(writer->string_ids);
 	g_array_unref(writer->unnamed);
 	g_free(writer);
 }
@@ -75,7 +75,7 @@ static void put_string(struct capture_writer *writer, const char *text)
 
 	if (!pair_table_find(writer->string_ids, (uintptr_t)text, &id)) {
 		id = pair_table_add(writer->string_ids, (uintptr_t)text,
-				    g_hash_table_size(writer->string_ids));
+				    (uint32_t)writer->string_ids->count);
 		if (!writer->strings->len)
 			put_number(writer->strings, id);
 		put_text(writer->strings, text);

@@ -1,10 +1,9 @@
-#include <errno.h>
 #include <string.h>
 
 #include "report/formats/folded.h"
-#include "report/model/text.h"
+#include "report/formats/text_lines.h"
 
-#define MAX_LINE_LENGTH ((size_t)16 << 20)
+#define MAX_DECIMALS 9
 
 struct folded_reader {
 	struct profile *profile;
@@ -12,6 +11,9 @@ struct folded_reader {
 	GHashTable *locations;
 	/* Scratch space for one location's lines, innermost first. */
 	GArray *lines;
+	/* How many lines have had a count, and how many of those another before it. */
+	size_t counted_lines;
+	size_t twice_counted_lines;
 };
 
 /* The letter in a name's _[k], _[i] or _[j] suffix, or 0 if it has none. */
@@ -27,9 +29,7 @@ static enum location_kind kind_of(const char *name, char letter)
 {
 	if (letter == 'k' || letter == 'j')
 		return letter == 'k' ? LOCATION_KERNEL : LOCATION_GENERATED;
-	return g_str_has_prefix(name, "[incomplete: ") || strcmp(name, "[stitched]") == 0
-		       ? LOCATION_REMARK
-		       : LOCATION_NATIVE;
+	return is_remark(name) ? LOCATION_REMARK : LOCATION_NATIVE;
 }
 
 /* `frames` is a function and those inlined into it, as in "f;g_[i];h_[i]". It is overwritten. */
@@ -81,57 +81,57 @@ static void add_stack(struct folded_reader *reader, char *rest, uint64_t weight)
 	profile_add_sample(reader->profile, &sample);
 }
 
-/* Returns what is wrong with the line, or NULL. */
-static const char *read_line(struct folded_reader *reader, char *line, size_t length)
+/* Where the last word before `end` begins, if it is a number such as 12 or 1.5. Otherwise NULL. */
+static char *last_number(const char *line, char *end)
 {
-	char *count, *fraction;
-	uint64_t weight;
+	char *start = end, *rest;
 
-	if (strlen(line) != length)
-		return g_str_has_prefix(line, "\xff\xfe") || g_str_has_prefix(line, "\xfe\xff")
-			       ? "the text is UTF-16. Save it as UTF-8"
-			       : "this is not a .unspool file, a perf.data file or folded stacks";
-	/* On every line, because concatenated files can have a mark in the middle. */
-	line = after_byte_order_mark(line);
-	if (!*g_strchomp(line))
-		return NULL;
-	if (strchr(line, '\r'))
-		return "lines end in a bare carriage return. Save the file with LF or CRLF";
-	count = line + strlen(line);
-	while (count > line && !g_ascii_isspace(count[-1]))
-		count--;
-	/* A count such as "12.0" is a whole number too. */
-	fraction = strchr(count, '.');
-	if (fraction && !fraction[1 + strspn(fraction + 1, "0")])
-		*fraction = '\0';
-	if (count == line || !*count || count[strspn(count, "0123456789")])
-		return line[0] == '#'
-			       ? NULL
-			       : "a line of folded stacks must end in a space and a whole number";
-	if (!g_ascii_string_to_unsigned(count, 10, 0, profile_weight_left(reader->profile), &weight,
-					NULL))
-		return "the counts add up to more than 2^62";
-	count[-1] = '\0';
-	if (weight)
-		add_stack(reader, g_strchomp(line), weight);
-	return NULL;
+	while (start > line && !g_ascii_isspace(start[-1]))
+		start--;
+	rest = start + strspn(start, G_CSET_DIGITS);
+	if (rest > start && *rest == '.')
+		rest += 1 + strspn(rest + 1, G_CSET_DIGITS);
+	return start > line && start < end && rest == end ? start : NULL;
 }
 
-/*
- * Like getline, but it stops at a NUL or past MAX_LINE_LENGTH, so that binary or endless input
- * cannot use up memory.
- */
-static bool next_line(FILE *in, GString *line)
+/* Weights are whole, so a fraction makes all of the profile's ten, or a hundred, times as large. */
+static bool read_weight(struct profile *profile, char *number, uint64_t *ret)
 {
-	int byte = 0;
+	char *fraction = number, *whole = strsep(&fraction, ".");
+	size_t given = MIN(strlen(fraction ?: ""), MAX_DECIMALS);
 
-	g_string_truncate(line, 0);
-	while (line->len <= MAX_LINE_LENGTH && (byte = getc_unlocked(in)) != EOF && byte != '\n') {
-		g_string_append_c(line, (char)byte);
-		if (!byte)
-			break;
+	while (given && fraction[given - 1] == '0')
+		given--;
+	if (!profile_raise_decimals(profile, (unsigned)given) ||
+	    !g_ascii_string_to_unsigned(whole, 10, 0, MAX_TOTAL_WEIGHT, ret, NULL))
+		return false;
+	for (size_t i = 0; i < profile->decimals; i++) {
+		if (*ret > MAX_TOTAL_WEIGHT / 10)
+			return false;
+		*ret = *ret * 10 + (i < given ? (uint64_t)(fraction[i] - '0') : 0);
 	}
-	return byte != EOF || line->len;
+	return *ret <= profile_weight_left(profile);
+}
+
+static const char *read_line(void *context, char *line)
+{
+	struct folded_reader *reader = context;
+	char *count = last_number(line, line + strlen(line));
+	uint64_t weight;
+
+	if (!count)
+		return !line[0] || line[0] == '#'
+			       ? NULL
+			       : "a line of folded stacks must end in a space and a number";
+	if (!read_weight(reader->profile, count, &weight))
+		return "the counts add up to more than 2^62";
+	count[-1] = '\0';
+	g_strchomp(line);
+	reader->counted_lines++;
+	reader->twice_counted_lines += last_number(line, line + strlen(line)) != NULL;
+	if (weight)
+		add_stack(reader, line, weight);
+	return NULL;
 }
 
 bool folded_read(FILE *in, const char *path, struct profile *profile, GError **error)
@@ -140,17 +140,17 @@ bool folded_read(FILE *in, const char *path, struct profile *profile, GError **e
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct profile_line));
 	struct folded_reader reader = { profile, locations, lines };
-	g_autoptr(GString) line = g_string_new(NULL);
-	const char *fault = NULL;
-	size_t number = 0;
 
 	profile->lacks_times = true;
-	for (; !fault && next_line(in, line); number++)
-		fault = line->len > MAX_LINE_LENGTH ? "the line is longer than 16 MiB"
-						    : read_line(&reader, line->str, line->len);
-	if (!fault && ferror(in))
-		fault = g_strerror(errno);
-	if (fault)
-		g_set_error(error, PROFILE_ERROR, 0, "%s:%zu: %s", path, number, fault);
-	return !fault;
+	if (!read_text_lines(in, path, read_line, &reader, error))
+		return false;
+	/* In some lines only, the number is part of a name, such as "worker 2". */
+	if (!reader.counted_lines || reader.twice_counted_lines < reader.counted_lines)
+		return true;
+	g_set_error(
+		error, PROFILE_ERROR, 0,
+		"%s has two counts on each line, so it is the diff of two profiles. Give those to "
+		"`unspool diff`, or this file to flamegraph.pl",
+		path);
+	return false;
 }

@@ -19,7 +19,7 @@ struct encoder {
 	const struct pprof_part *part;
 	GByteArray *out;
 	GHashTable *string_ids;
-	GHashTable *function_ids;
+	struct pair_table *function_ids;
 	/* pprof's ids, indexed by the profile's binary and location ids. 0 until written. */
 	uint64_t *mapping_ids;
 	uint64_t *location_ids;
@@ -85,7 +85,7 @@ static uint64_t function_id(struct encoder *encoder, const struct profile_line *
 	if (pair_table_find(encoder->function_ids, key, &id))
 		return id;
 	function.id = pair_table_add(encoder->function_ids, key,
-				     g_hash_table_size(encoder->function_ids) + 1);
+				     (uint32_t)encoder->function_ids->count + 1);
 	emit(encoder, (Pprof__Profile){ .n_functions = 1, .functions = &list });
 	return function.id;
 }
@@ -227,7 +227,8 @@ static void emit_description(struct encoder *encoder)
 	const struct profile *profile = encoder->profile;
 	Pprof__ValueType types[2], *list[] = { types, types + 1 };
 	Pprof__Profile message = { .n_sample_types = 1, .sample_types = list, .period = 1 };
-	int64_t title;
+	g_autofree char *lost = g_strdup_printf(LOST_COMMENT "%" G_GUINT64_FORMAT, profile->lost);
+	int64_t comments[2];
 
 	/* pprof requires string 0 to be empty. */
 	string_id(encoder, "");
@@ -250,9 +251,10 @@ static void emit_description(struct encoder *encoder)
 	message.period_type = list[message.n_sample_types - 1];
 	message.start_ns = (int64_t)profile->start_time;
 	message.duration_ns = (int64_t)profile->duration_ns;
-	title = string_id(encoder, profile->title);
-	message.n_comments = title != 0;
-	message.comments = &title;
+	comments[0] = string_id(encoder, profile->title);
+	comments[1] = profile->lost ? string_id(encoder, lost) : 0;
+	message.n_comments = profile->lost ? 2 : comments[0] != 0;
+	message.comments = comments;
 	emit(encoder, message);
 }
 
@@ -305,7 +307,7 @@ GBytes *pprof_encode(const struct profile *profile, const struct view_options *o
 	g_autoptr(GByteArray) out = g_byte_array_new();
 	g_autoptr(GHashTable) strings =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GHashTable) functions = pair_table_new();
+	g_autoptr(PairTable) functions = pair_table_new();
 	g_autofree uint64_t *mappings = g_new0(uint64_t, profile->binaries->len);
 	g_autofree uint64_t *locations = g_new0(uint64_t, profile->locations->len);
 	struct encoder encoder = { profile, options,   part,	 out,

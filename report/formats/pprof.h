@@ -5,6 +5,9 @@
 
 #include "report/model/call_tree.h"
 
+/* A comment that begins so gives the number of lost samples. */
+#define LOST_COMMENT "Samples lost: "
+
 void pprof_write(const struct profile *profile, const struct view_options *options, FILE *out);
 
 /* A slice of a profile's totals, for a server that limits the size of an upload. */
@@ -20,3 +23,11 @@ struct pprof_part {
 /* Encodes the part as a complete pprof file. `*size_ret` is its size before compression. */
 GBytes *pprof_encode(const struct profile *profile, const struct view_options *options,
 		     const struct pprof_part *part, size_t *size_ret);
+
+/*
+ * Reads a profile that is not compressed. Each of its sample types becomes a value, but for a count
+ * of samples and their CPU time, which are one.
+ */
+bool pprof_read(FILE *in, const char *path, struct profile *profile, GError **error);
+/* Whether a file that begins so may be a profile: the format has no magic number. */
+bool pprof_recognise(const uint8_t *start, size_t size);

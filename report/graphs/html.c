@@ -166,6 +166,12 @@ static void write_data(const struct profile *profile, const struct view_options 
 	write_json_string(profile->title, out);
 	fputs(",\"description\":", out);
 	write_json_string(description, out);
+	if (options->baseline) {
+		g_autofree char *before = profile_describe(options->baseline);
+
+		fputs(",\"descriptionBefore\":", out);
+		write_json_string(before, out);
+	}
 	fprintf(out, ",\"unit\":\"%s\",\"seconds\":%.9f,\"isChange\":%s",
 		profile_unit_name(profile->unit), (double)profile->duration_ns / 1e9,
 		options->baseline ? "true" : "false");

@@ -168,10 +168,23 @@ static void write_legend_item(FILE *out, int *x, uint32_t colour, const char *me
 		*x + 12, colour, *x + 26, meaning);
 }
 
+static char *describe_change(const struct profile *before, const struct profile *after)
+{
+	GString *text = g_string_new("A frame's width is the mean of its shares before and after");
+
+	if (before->lost || after->lost)
+		g_string_append_printf(text,
+				       ". Samples lost: %" PRIu64 " before, %" PRIu64 " after",
+				       before->lost, after->lost);
+	return g_string_free(text, false);
+}
+
 static void write_heading(const struct picture *picture)
 {
-	g_autofree char *description = profile_describe(picture->profile);
-	bool has_baseline = picture->tree->options.baseline;
+	const struct profile *baseline = picture->tree->options.baseline;
+	g_autofree char *description = baseline ? describe_change(baseline, picture->profile)
+						: profile_describe(picture->profile);
+	bool has_baseline = baseline;
 	FILE *out = picture->out;
 	int x = WIDTH - MARGIN;
 
@@ -179,9 +192,7 @@ static void write_heading(const struct picture *picture)
 	write_text(picture->profile->title[0] ? picture->profile->title : "Flame graph",
 		   LONGEST_TITLE, out);
 	fprintf(out, "</text><text class=\"note\" x=\"%d\" y=\"46\">", MARGIN);
-	write_text(has_baseline ? "A frame's width is the mean of its shares before and after"
-				: description,
-		   LONGEST_TITLE, out);
+	write_text(description, LONGEST_TITLE, out);
 	fputs("</text>\n", out);
 	if (has_baseline) {
 		write_legend_item(out, &x, SHRANK, "shrank");

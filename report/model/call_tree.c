@@ -72,11 +72,11 @@ void call_tree_free(struct call_tree *tree)
 	g_array_unref(tree->labels);
 	g_array_unref(tree->nodes);
 	g_string_chunk_free(tree->texts);
-	g_hash_table_unref(tree->label_ids);
-	g_hash_table_unref(tree->node_ids);
+	pair_table_free(tree->label_ids);
+	pair_table_free(tree->node_ids);
 	g_array_unref(tree->stack_nodes);
 	g_array_unref(tree->line_labels);
-	g_hash_table_unref(tree->function_labels);
+	pair_table_free(tree->function_labels);
 	g_array_unref(tree->thread_nodes);
 	g_free(tree);
 }
@@ -191,7 +191,7 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 		tree->profile = profile;
 		g_array_set_size(tree->stack_nodes, 0);
 		g_array_set_size(tree->line_labels, 0);
-		g_hash_table_remove_all(tree->function_labels);
+		pair_table_clear(tree->function_labels);
 		g_array_set_size(tree->thread_nodes, 0);
 	}
 	thread_root = thread_node(tree, thread);

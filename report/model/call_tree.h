@@ -64,13 +64,13 @@ struct call_tree {
 	GArray *nodes;
 
 	GStringChunk *texts;
-	GHashTable *label_ids;
-	GHashTable *node_ids;
+	struct pair_table *label_ids;
+	struct pair_table *node_ids;
 	/* Caches from ids in `profile` to nodes and labels. They are reset for another profile. */
 	const struct profile *profile;
 	GArray *stack_nodes;
 	GArray *line_labels;
-	GHashTable *function_labels;
+	struct pair_table *function_labels;
 	GArray *thread_nodes;
 };
 

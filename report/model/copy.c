@@ -11,8 +11,8 @@ void stack_copier_init(struct stack_copier *copier, const struct profile *from,
 
 void stack_copier_clear(struct stack_copier *copier)
 {
-	g_hash_table_unref(copier->binaries);
-	g_hash_table_unref(copier->locations);
+	pair_table_free(copier->binaries);
+	pair_table_free(copier->locations);
 }
 
 static uint32_t copy_location(struct stack_copier *copier, uint32_t id)

@@ -7,8 +7,8 @@ struct stack_copier {
 	const struct profile *from;
 	struct profile *into;
 	/* From ids in `from` to ids in `into`. */
-	GHashTable *binaries;
-	GHashTable *locations;
+	struct pair_table *binaries;
+	struct pair_table *locations;
 };
 
 void stack_copier_init(struct stack_copier *copier, const struct profile *from,

@@ -197,24 +197,25 @@ static void add_sample(struct merger *merger, struct translation *translation,
 	profile_add_sample(merger->into, &sample);
 }
 
-static bool can_add(const struct merger *merger, const struct profile *from, const char *path,
+static bool can_add(const struct merger *merger, struct profile *from, const char *path,
 		    GError **error)
 {
-	const struct profile *into = merger->into;
+	struct profile *into = merger->into;
 	const struct filter *filter = merger->filter;
+	bool lacks_ids = from->threads->len && !profile_thread(from, 0)->tid;
 
-	if (from->lacks_times &&
-	    (filter_uses_time(filter) || has_ids(filter->pids) || has_ids(filter->tids)))
-		g_set_error(error, PROFILE_ERROR, 0,
-			    "%s holds no times or ids to filter by: it is made of folded stacks",
-			    path);
+	if (from->lacks_times && (filter_uses_time(filter) ||
+				  (lacks_ids && (has_ids(filter->pids) || has_ids(filter->tids)))))
+		g_set_error(error, PROFILE_ERROR, 0, "%s holds no times or ids to filter by", path);
 	else if (merger->has_input && from->unit != into->unit)
 		g_set_error(error, PROFILE_ERROR, 0, "%s counts %s, and cannot be merged with %s",
 			    path, profile_unit_name(from->unit), profile_unit_name(into->unit));
 	else if (!profiles_count_alike(from, into))
 		g_set_error(error, PROFILE_ERROR, 0, "%s counts %s, and cannot be merged with %s",
 			    path, from->event, into->event);
-	else if (from->total_weight + from->hidden_weight > profile_weight_left(into))
+	else if (!profile_raise_decimals(from, into->decimals) ||
+		 !profile_raise_decimals(into, from->decimals) ||
+		 from->total_weight + from->hidden_weight > profile_weight_left(into))
 		g_set_error(error, PROFILE_ERROR, 0, "with %s, the counts add up to more than 2^62",
 			    path);
 	else
@@ -264,7 +265,7 @@ static void merge_description(struct merger *merger, const struct profile *from)
 	merger->has_input = true;
 }
 
-bool merger_add(struct merger *merger, const struct profile *from, const char *path, GError **error)
+bool merger_add(struct merger *merger, struct profile *from, const char *path, GError **error)
 {
 	g_autofree uint32_t *locations = g_new0(uint32_t, from->locations->len);
 	g_autofree uint32_t *stacks = g_new0(uint32_t, from->stacks->len);

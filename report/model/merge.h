@@ -26,5 +26,4 @@ struct merger;
 struct merger *merger_new(struct profile *into, const struct filter *filter);
 void merger_free(struct merger *merger);
 /* On the merged timeline, `from` starts where the previous input ended. `path` is for messages. */
-bool merger_add(struct merger *merger, const struct profile *from, const char *path,
-		GError **error);
+bool merger_add(struct merger *merger, struct profile *from, const char *path, GError **error);

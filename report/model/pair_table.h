@@ -1,4 +1,7 @@
-/* A GHashTable from a pair of 32-bit ids, or any 64-bit key, to an id. */
+/*
+ * A hash table from a pair of 32-bit ids, or any 64-bit key, to an id. Reading and merging profiles
+ * is mostly lookups in these, so a lookup is inline and touches one cache line.
+ */
 #pragma once
 
 #include <glib.h>
@@ -7,14 +10,33 @@
 
 G_STATIC_ASSERT(sizeof(gpointer) == sizeof(uint64_t));
 
+struct __attribute__((packed, aligned(4))) pair_slot {
+	uint64_t key;
+	/* The id plus one, or 0 in an empty slot. */
+	uint32_t stored;
+};
+
+/* Open addressing with linear probing. It is at most half full. */
+struct pair_table {
+	struct pair_slot *slots;
+	size_t mask;
+	size_t count;
+};
+
+struct pair_table *pair_table_new(void);
+void pair_table_free(struct pair_table *table);
+typedef struct pair_table PairTable;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PairTable, pair_table_free)
+void pair_table_clear(struct pair_table *table);
+/* Adds the key, or replaces its id. Returns `id`. */
+uint32_t pair_table_add(struct pair_table *table, uint64_t key, uint32_t id);
+
+/* It also serves a GHashTable whose keys are numbers or addresses. */
 static inline guint pair_hash(gconstpointer key)
 {
-	return (guint)(GPOINTER_TO_SIZE(key) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
+	uint64_t bits = GPOINTER_TO_SIZE(key);
 
-static inline GHashTable *pair_table_new(void)
-{
-	return g_hash_table_new(pair_hash, NULL);
+	return (guint)((bits ^ bits >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
 static inline uint64_t pair_key(uint32_t first, uint32_t second)
@@ -22,18 +44,23 @@ static inline uint64_t pair_key(uint32_t first, uint32_t second)
 	return (uint64_t)first << 32 | second;
 }
 
-/* Ids are stored plus one, because a lookup returns NULL for a missing key. */
-static inline bool pair_table_find(GHashTable *table, uint64_t key, uint32_t *ret)
+static inline void pair_table_prefetch(const struct pair_table *table, uint64_t key)
 {
-	guint stored = GPOINTER_TO_UINT(g_hash_table_lookup(table, GSIZE_TO_POINTER(key)));
-
-	*ret = stored - 1;
-	return stored != 0;
+	__builtin_prefetch(&table->slots[pair_hash(GSIZE_TO_POINTER(key)) & table->mask]);
 }
 
-/* Returns `id`. */
-static inline uint32_t pair_table_add(GHashTable *table, uint64_t key, uint32_t id)
+/* The key's slot, or the empty one where it belongs. */
+static inline struct pair_slot *pair_table_slot(const struct pair_table *table, uint64_t key)
 {
-	g_hash_table_insert(table, GSIZE_TO_POINTER(key), GUINT_TO_POINTER(id + 1));
-	return id;
+	size_t at = pair_hash(GSIZE_TO_POINTER(key)) & table->mask;
+
+	while (table->slots[at].stored && table->slots[at].key != key)
+		at = (at + 1) & table->mask;
+	return &table->slots[at];
+}
+
+static inline bool pair_table_find(const struct pair_table *table, uint64_t key, uint32_t *ret)
+{
+	*ret = pair_table_slot(table, key)->stored - 1;
+	return *ret != UINT32_MAX;
 }

@@ -70,10 +70,10 @@ void profile_free(struct profile *profile)
 	g_array_unref(profile->totals);
 	g_array_unref(profile->timeline);
 	g_string_chunk_free(profile->strings);
-	g_hash_table_unref(profile->stack_ids);
+	pair_table_free(profile->stack_ids);
 	g_hash_table_unref(profile->thread_ids);
-	g_hash_table_unref(profile->total_ids);
-	g_hash_table_unref(profile->remark_ids);
+	pair_table_free(profile->total_ids);
+	pair_table_free(profile->remark_ids);
 	g_free(profile);
 }
 
@@ -125,6 +125,11 @@ void profile_name_location(struct profile *profile, uint32_t id, const struct pr
 
 		g_array_append_val(profile->lines, line);
 	}
+}
+
+bool is_remark(const char *name)
+{
+	return g_str_has_prefix(name, "[incomplete: ") || strcmp(name, "[stitched]") == 0;
 }
 
 uint32_t profile_remark(struct profile *profile, const char *text)
@@ -212,11 +217,25 @@ uint64_t profile_weight_left(const struct profile *profile)
 	return MAX_TOTAL_WEIGHT - profile->total_weight - profile->hidden_weight;
 }
 
+bool profile_raise_decimals(struct profile *profile, unsigned decimals)
+{
+	for (; profile->decimals < decimals; profile->decimals++) {
+		if (profile->total_weight + profile->hidden_weight > MAX_TOTAL_WEIGHT / 10)
+			return false;
+		profile->total_weight *= 10;
+		profile->hidden_weight *= 10;
+		for (guint i = 0; i < profile->totals->len; i++)
+			profile_total(profile, i)->weight *= 10;
+		profile->lacks_times = true;
+	}
+	return true;
+}
+
 void profile_clear_samples(struct profile *profile)
 {
 	g_array_set_size(profile->totals, 0);
 	g_array_set_size(profile->timeline, 0);
-	g_hash_table_remove_all(profile->total_ids);
+	pair_table_clear(profile->total_ids);
 	profile->total_weight = profile->hidden_weight = 0;
 }
 
@@ -230,6 +249,8 @@ char *profile_describe(const struct profile *profile)
 		g_string_append_printf(text, " of %s", profile->event);
 	if (profile->duration_ns)
 		g_string_append_printf(text, " in %.1f s", (double)profile->duration_ns / 1e9);
+	if (profile->lost)
+		g_string_append_printf(text, "; %" PRIu64 " samples were lost", profile->lost);
 	return g_string_free(text, false);
 }
 

@@ -138,6 +138,8 @@ struct profile {
 	uint64_t start_time;
 	uint64_t duration_ns;
 	uint64_t lost;
+	/* The input had fractional counts, so the weights are 10 to this power times those. */
+	unsigned decimals;
 
 	/*
 	 * Of struct value_type. If empty, there is one implicit type, with id 0, and it is shown.
@@ -161,10 +163,10 @@ struct profile {
 
 	/* These find an existing string, stack, thread, total or remark by its contents. */
 	GStringChunk *strings;
-	GHashTable *stack_ids;
+	struct pair_table *stack_ids;
 	GHashTable *thread_ids;
-	GHashTable *total_ids;
-	GHashTable *remark_ids;
+	struct pair_table *total_ids;
+	struct pair_table *remark_ids;
 };
 
 #define profile_value(profile, id) (&g_array_index((profile)->values, struct value_type, id))
@@ -194,6 +196,9 @@ uint32_t profile_add_location(struct profile *profile, enum location_kind kind, 
 void profile_name_location(struct profile *profile, uint32_t location,
 			   const struct profile_line *lines, size_t count);
 
+/* Whether a frame of this name, in a format that has only names, is a pseudo-frame. */
+bool is_remark(const char *name);
+
 /* These intern: each returns the id of an equal item, which it adds if there is none. */
 uint32_t profile_remark(struct profile *profile, const char *text);
 uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t location);
@@ -207,6 +212,10 @@ bool profile_has_timeline(const struct profile *profile);
 /* How much weight can still be added before the sum passes MAX_TOTAL_WEIGHT. */
 uint64_t profile_weight_left(const struct profile *profile);
 
+/* Multiplies every total, to keep at least that many decimals. False if their sum would overflow.
+ */
+bool profile_raise_decimals(struct profile *profile, unsigned decimals);
+
 static inline bool profile_shows(const struct profile *profile, uint32_t value)
 {
 	return !profile->values->len || profile_value(profile, value)->is_shown;
@@ -215,7 +224,7 @@ static inline bool profile_shows(const struct profile *profile, uint32_t value)
 /* Drops the timeline and the totals. Ids of stacks, threads and locations stay valid. */
 void profile_clear_samples(struct profile *profile);
 
-/* "1234 samples of cpu-clock in 10.0 s". Free it with g_free. */
+/* "1234 samples of cpu-clock in 10.0 s; 56 samples were lost". Free it with g_free. */
 char *profile_describe(const struct profile *profile);
 /* "worker (redis, 1234)". Free it with g_free. */
 char *profile_thread_title(const struct profile_thread *thread);

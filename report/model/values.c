@@ -81,6 +81,18 @@ bool profile_select_value(struct profile *profile, const char *name, const char 
 	return false;
 }
 
+char *profile_list_hidden_values(const struct profile *profile)
+{
+	GString *names = g_string_new(NULL);
+
+	for (guint id = 0; id < profile->values->len; id++) {
+		if (!profile_value(profile, id)->is_shown)
+			g_string_append_printf(names, "%s%s", names->len ? ", " : "",
+					       profile_value(profile, id)->name);
+	}
+	return g_string_free(names, false);
+}
+
 static bool counts_clock_ticks(const struct profile *profile)
 {
 	return profile->unit == UNIT_SAMPLES && profile->period_ns;

@@ -21,6 +21,8 @@ struct value_type profile_value_at(const struct profile *profile, uint32_t id);
  */
 bool profile_select_value(struct profile *profile, const char *name, const char *source,
 			  GError **error);
+/* Their names, with commas. Free it with g_free. */
+char *profile_list_hidden_values(const struct profile *profile);
 /*
  * Whether two profiles measure the same event, so that they can be merged or compared. All clock
  * events count as one, and a profile with no event name (folded stacks) matches any.

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "report/model/pair_table.h"
+
 struct ordering {
 	const struct call_tree *tree;
 	enum function_order order;
@@ -48,23 +50,37 @@ static GArray *compact_and_sort(const struct call_tree *tree, GArray *rows,
 	return rows;
 }
 
-GArray *functions_list(const struct call_tree *tree, enum function_order order)
+/* For each node, whether its label is also further out on its path. Free it with g_free. */
+static bool *find_recursion(const struct call_tree *tree)
 {
-	GArray *rows = row_for_each_label(tree);
+	bool *is_recursive = g_new0(bool, tree->nodes->len);
 	g_autofree uint32_t *times_on_path = g_new0(uint32_t, tree->labels->len);
 	g_autoptr(GArray) path = g_array_new(false, false, sizeof(uint32_t));
 	uint32_t depth = 0;
 
 	for (uint32_t id = TREE_ROOT; (id = call_tree_next(tree, id, true, &depth)) != TREE_ROOT;) {
 		const struct tree_node *node = tree_node(tree, id);
-		struct function_row *row = function_row(rows, node->label);
 
 		for (; path->len >= depth; g_array_set_size(path, path->len - 1))
 			times_on_path[g_array_index(path, uint32_t, path->len - 1)]--;
 		g_array_append_vals(path, &node->label, 1);
+		is_recursive[id] = times_on_path[node->label]++ > 0;
+	}
+	return is_recursive;
+}
+
+GArray *functions_list(const struct call_tree *tree, enum function_order order)
+{
+	GArray *rows = row_for_each_label(tree);
+	g_autofree bool *is_recursive = find_recursion(tree);
+
+	for (uint32_t id = TREE_ROOT + 1; id < tree->nodes->len; id++) {
+		const struct tree_node *node = tree_node(tree, id);
+		struct function_row *row = function_row(rows, node->label);
+
 		row->self += node->self;
 		row->self_before += node->self_before;
-		if (times_on_path[node->label]++ == 0) {
+		if (!is_recursive[id]) {
 			row->total += node->total;
 			row->total_before += node->total_before;
 		}
@@ -83,23 +99,38 @@ GArray *functions_list(const struct call_tree *tree, enum function_order order)
 	return compact_and_sort(tree, rows, order);
 }
 
-GArray *functions_callers(const struct call_tree *tree, uint32_t label)
+static void free_rows(gpointer rows)
 {
-	GArray *rows = row_for_each_label(tree);
-	uint32_t depth = 0;
-	bool descends = true;
+	if (rows)
+		g_array_unref(rows);
+}
 
-	/* Recursive calls are skipped, so that the rows add up to the function's total. */
-	for (uint32_t id = TREE_ROOT;
-	     (id = call_tree_next(tree, id, descends, &depth)) != TREE_ROOT;) {
+GPtrArray *functions_callers(const struct call_tree *tree)
+{
+	GPtrArray *by_label = g_ptr_array_new_with_free_func(free_rows);
+	g_autofree bool *is_recursive = find_recursion(tree);
+	g_autoptr(PairTable) indexes = pair_table_new();
+
+	g_ptr_array_set_size(by_label, (int)tree->labels->len);
+	for (uint32_t id = TREE_ROOT + 1, index; id < tree->nodes->len; id++) {
 		const struct tree_node *node = tree_node(tree, id);
-		struct function_row *row = function_row(rows, tree_node(tree, node->parent)->label);
+		struct function_row caller = { tree_node(tree, node->parent)->label };
+		GArray **rows = (GArray **)&by_label->pdata[node->label];
 
-		descends = node->label != label;
-		if (!descends) {
-			row->total += node->total;
-			row->total_before += node->total_before;
-		}
+		/* Recursive calls are skipped, so that the rows add up to the function's total. */
+		if (is_recursive[id] || (!node->total && node->total_before == 0))
+			continue;
+		*rows = *rows ?: g_array_new(false, false, sizeof(caller));
+		if (!pair_table_find(indexes, pair_key(node->label, caller.label), &index))
+			index = pair_table_add(indexes, pair_key(node->label, caller.label),
+					       g_array_append_val(*rows, caller)->len - 1);
+		function_row(*rows, index)->total += node->total;
+		function_row(*rows, index)->total_before += node->total_before;
 	}
-	return compact_and_sort(tree, rows, ORDER_BY_TOTAL);
+	for (guint label = 0; label < by_label->len; label++) {
+		if (by_label->pdata[label])
+			g_array_sort_with_data(by_label->pdata[label], compare_rows,
+					       &(struct ordering){ tree, ORDER_BY_TOTAL });
+	}
+	return by_label;
 }

@@ -19,7 +19,10 @@ struct function_row {
  * call_tree_weigh before.
  */
 GArray *functions_list(const struct call_tree *tree, enum function_order order);
-/* One row for each caller of the label. Its `total` is the weight of its calls to the label. */
-GArray *functions_callers(const struct call_tree *tree, uint32_t label);
+/*
+ * For each label, NULL or an array with a row for each of its callers, heaviest first. A row's
+ * `total` is the weight of that caller's calls.
+ */
+GPtrArray *functions_callers(const struct call_tree *tree);
 
 #define function_row(rows, index) (&g_array_index(rows, struct function_row, index))

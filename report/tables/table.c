@@ -48,10 +48,12 @@ void table_write(const struct profile *profile, const struct view_options *view,
 {
 	g_autoptr(CallTree) tree = table_tree_new(view);
 	g_autoptr(GArray) rows = NULL;
+	g_autoptr(GPtrArray) all_callers = NULL;
 	guint shown;
 
 	call_tree_weigh(tree, profile);
 	rows = functions_list(tree, options->order);
+	all_callers = options->shows_callers ? functions_callers(tree) : NULL;
 	shown = options->limit ? (guint)MIN(options->limit, rows->len) : rows->len;
 	if (view->baseline) {
 		write_heading("Before: ", view->baseline, out);
@@ -64,11 +66,10 @@ void table_write(const struct profile *profile, const struct view_options *view,
 		fprintf(out, "\n%7s %10s %8s %10s  Function\n", "Self%", "Self", "Total%", "Total");
 	}
 	for (guint i = 0; i < shown; i++) {
-		g_autoptr(GArray) callers = NULL;
+		const GArray *callers =
+			all_callers ? all_callers->pdata[function_row(rows, i)->label] : NULL;
 
 		write_row(tree, function_row(rows, i), false, out);
-		if (options->shows_callers)
-			callers = functions_callers(tree, function_row(rows, i)->label);
 		for (guint k = 0; callers && k < MIN(callers->len, MAX_CALLERS); k++)
 			write_row(tree, function_row(callers, k), true, out);
 	}

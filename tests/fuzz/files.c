@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "profiler/base/files.h"
+#include "profiler/cli/input_file.h"
 #include "profiler/runtimes/jitdump/dump_file.h"
 #include "profiler/runtimes/perf_map/map_file.h"
 #include "profiler/sources/core/core_file.h"
@@ -9,7 +10,10 @@
 #include "report/capture/capture.h"
 #include "report/capture/chunks.h"
 #include "report/formats/folded.h"
+#include "report/formats/foreign.h"
 #include "report/formats/formats.h"
+#include "report/formats/perf_script.h"
+#include "report/formats/pprof.h"
 #include "tests/fuzz/fuzz.h"
 
 static FILE *stream_of(const uint8_t *bytes, size_t size)
@@ -29,15 +33,51 @@ static void write_out(const struct profile *profile, size_t choice)
 	fclose(out);
 }
 
-static void fuzz_folded(const uint8_t *bytes, size_t size)
+static void fuzz_reader(bool (*read)(FILE *in, const char *path, struct profile *profile,
+				     GError **error),
+			const uint8_t *bytes, size_t size)
 {
 	g_autoptr(Profile) profile = profile_new();
 	FILE *in = stream_of(bytes, size);
 
 	rewind(in);
-	if (folded_read(in, "input", profile, NULL))
+	profile->keeps_timeline = true;
+	if (read(in, "input", profile, NULL))
 		write_out(profile, size);
 	fclose(in);
+}
+
+static void fuzz_folded(const uint8_t *bytes, size_t size)
+{
+	fuzz_reader(folded_read, bytes, size);
+}
+
+static void fuzz_pprof(const uint8_t *bytes, size_t size)
+{
+	pprof_recognise(bytes, size);
+	fuzz_reader(pprof_read, bytes, size);
+}
+
+static void fuzz_perf_script(const uint8_t *bytes, size_t size)
+{
+	fuzz_reader(perf_script_read, bytes, size);
+}
+
+static void fuzz_compressed(const uint8_t *bytes, size_t size)
+{
+	int fd = file_from_bytes(bytes, size);
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+	struct input_file input = { 0 };
+	char block[4096];
+
+	if (input_file_open(&input, path, NULL)) {
+		foreign_format(input.head, input.head_size);
+		perf_script_recognise(input.head);
+		for (int i = 0; i < 100 && fread(block, 1, sizeof(block), input.stream); i++)
+			continue;
+	}
+	input_file_close(&input);
+	close(fd);
 }
 
 /* Checksums would turn away nearly every change, so what is no file is taken as a chunk's records.
@@ -85,7 +125,8 @@ static void fuzz_perf_data(const uint8_t *bytes, size_t size)
 
 	rewind(in);
 	data = perf_data_open(in, "input", NULL, &error);
-	if (data && perf_data_read(data, &(struct event_sink){ take_event, end_round }, &error))
+	if (data &&
+	    perf_data_read(data, &(struct event_sink){ take_event, end_round }, NULL, NULL, &error))
 		perf_data_describe(data, profile);
 	g_clear_pointer(&data, perf_data_free);
 	fclose(in);
@@ -142,6 +183,9 @@ static void fuzz_core(const uint8_t *bytes, size_t size)
 
 const struct fuzz_target file_targets[] = {
 	{ "folded", fuzz_folded },
+	{ "pprof", fuzz_pprof },
+	{ "perf_script", fuzz_perf_script },
+	{ "compressed", fuzz_compressed },
 	{ "capture", fuzz_capture },
 	{ "perf_data", fuzz_perf_data },
 	{ "perf_map", fuzz_perf_map },

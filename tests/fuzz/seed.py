@@ -1,4 +1,5 @@
 """Writes a first corpus for each fuzz target: seed.py DIRECTORY."""
+import gzip
 import pathlib
 import struct
 import subprocess
@@ -68,9 +69,18 @@ seed("walk", *(bytes([kind, 3]) + bytes(range(0, 248, 4)) + text for kind, text 
 seed("go", b"\0" + go_table())
 seed("sframe", *(b"\0" + struct.pack("<HBBBbbB5I", 0xdee2, version, 1, 3, 0, -8, 0, 1, 2, 7, 0, 20) +
                  struct.pack("<i3I4B", CODE - TABLE, 64, 0, 2, 0, 0, 0, 0) + bytes([0, 3, 8, 1, 5, 16, 240])
-                 for version in (1, 2)))
+                 for version in (1, 2)),
+     b"\0" + struct.pack("<HBBBbbB5IqIIH3B", 0xdee2, 3, 1, 3, 0, -8, 0, 1, 1, 12, 0, 16,
+                        CODE - TABLE, 64, 0, 1, 0, 1, 0) + bytes([0, 10, 51, 248, 0, 51, 0]))
 seed("elf", library(), library("-m32"), library("-s", "-Wa,--gsframe"))
 seed("folded", b"app;main;f_[k] 3\r\napp;[incomplete: no rule];g_[i] 1 2\n")
+seed("perf_script", b"# note\nmy app 1/2 [003] 4.5: 6 cpu-clock: \n\t1f f+0x1 (inlined)\n\t1f g (/app)\n\n"
+     b"  dd 7 8.9: 10 page-faults: ffffffff81000000 h+0x2 ([kernel.kallsyms])\n")
+seed("pprof", b"".join(bytes([number << 3 | 2, len(body)]) + body for number, body in (
+    (1, b"\x08\1\x10\2"), (2, b"\x0a\1\1\x12\1\5\x1a\4\x08\3\x18\7"), (3, b"\x08\1\x28\3"),
+    (4, b"\x08\1\x10\1\x22\2\x08\1"), (5, b"\x08\1\x10\3"), (6, b""), (6, b"cpu"), (6, b"nanoseconds"),
+    (6, b"pid"))))
+seed("compressed", gzip.compress(b"{\"a\": 1}") * 2, output("zstd", "-c", tests / "programs/plugin.c"))
 capture = (tests / "data/version-1.0.unspool").read_bytes()
 seed("capture", capture, b"".join(chunks(capture)))
 attr = struct.pack("<2I5Q", 1, 128, 0, 999, 0x3027, 0, 1 << 18).ljust(80, b"\0") + struct.pack("<QI", 0xff0fff, 64)

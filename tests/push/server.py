@@ -13,7 +13,7 @@ import time
 import urllib.parse
 
 port, directory, fault = int(sys.argv[1]), pathlib.Path(sys.argv[2]), (sys.argv[3:] + [""])[0]
-requests = 0
+requests = first_request = 0
 
 
 def varint(data, at):
@@ -40,12 +40,14 @@ def judge(query, body):
     name = re.fullmatch(r"[\w./-]+\{((?:[\w.]+=[^,}]*,?)*)\}", query["name"], re.ASCII)
     if not name or query["format"] != "pprof" or name[1].count("=") > 26:
         return 400
-    if not time.time() - 3600 < int(query["from"]) < int(query["until"]) < time.time() + 600:
-        return 422
     profile = gzip.decompress(body)
+    if not time.time() - 3600 < next(fields(profile, 9)) / 1e9 < time.time() + 600:
+        return 422
     samples = list(fields(profile, 2))
     if len(profile) > 4 << 20 or len(samples) > (3 if fault == "small" else 16000):
-        return 413
+        return 422
+    if len(profile) + len(query["name"]) > (50000 if fault == "narrow" else 2 << 20):
+        return 429
     strings = [text.decode() for text in fields(profile, 6)]
     depths = [sum(byte < 128 for byte in ids) for sample in samples for ids in fields(sample, 1)]
     if max(depths) > 1000 or any("-" in strings[next(fields(kind, 1))] for kind in fields(profile, 1)):
@@ -55,7 +57,7 @@ def judge(query, body):
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
-        global requests
+        global requests, first_request
         requests += 1
         url = urllib.parse.urlsplit(self.path)
         query = dict(urllib.parse.parse_qsl(url.query))
@@ -63,11 +65,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         time.sleep(1000 * (fault == "hang"))
         status = judge(query, body) if url.path == "/ingest" else 404
         status = {"busy": {1: 429, 2: 503}.get(requests, status), "deny": 401}.get(fault, status)
+        if fault == "proxy":
+            first_request = first_request or time.time()
+            status = 503 if requests == 1 else 400 if time.time() < first_request + 2 else status
         if status == 200:
             (directory / f"pushed-{requests}.pb.gz").write_bytes(body)
             with open(directory / "requests.json", "a") as log:
                 print(json.dumps({**query, **self.headers}), file=log)
         self.send_response(status)
+        if fault == "proxy" and status == 503:
+            self.send_header("Retry-After", "2")
         self.end_headers()
 
 

@@ -43,12 +43,17 @@ enum unspool_error unspool_image_open_fd(int fd, const struct unspool_image_opti
 					 struct unspool_image **ret)
 {
 	struct unspool_image *image = image_create(options);
+	enum unspool_error error;
 
 	if (!image) {
 		close(fd);
 		return UNSPOOL_ERROR_NO_MEMORY;
 	}
-	return finish_opening(image, object_open_fd(&image->object, fd), ret);
+	error = object_open_fd(&image->object, fd);
+	if (!error && image->options.reopen_file)
+		object_release_file(&image->object, image->options.reopen_file,
+				    image->options.context);
+	return finish_opening(image, error, ret);
 }
 
 enum unspool_error unspool_image_open_memory(const void *bytes, size_t size,

@@ -76,6 +76,14 @@ enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, 
 	return error;
 }
 
+void mirror_release_fd(struct mirror *mirror, int (*reopen)(void *context), void *context)
+{
+	close(mirror->fd);
+	mirror->fd = -1;
+	mirror->reopen = reopen;
+	mirror->context = context;
+}
+
 void mirror_close(struct mirror *mirror)
 {
 	if (mirror->bytes)
@@ -88,7 +96,7 @@ void mirror_close(struct mirror *mirror)
 
 /* The chunks that were read include the headers, the build id and the index of the unwind tables.
  */
-static bool has_same_chunks(const struct mirror *mirror)
+static bool has_same_chunks(const struct mirror *mirror, int fd)
 {
 	uint8_t now[1024];
 
@@ -96,36 +104,44 @@ static bool has_same_chunks(const struct mirror *mirror)
 		size_t size = MIN(sizeof(now), mirror->size - at);
 
 		if (mirror->loaded[at / mirror->chunk_size] &&
-		    (pread(mirror->fd, now, size, (off_t)at) != (ssize_t)size ||
+		    (pread(fd, now, size, (off_t)at) != (ssize_t)size ||
 		     memcmp(now, mirror->bytes + at, size) != 0))
 			return false;
 	}
 	return mirror->loaded[0];
 }
 
-bool mirror_is_current(const struct mirror *mirror)
+static bool is_unchanged(const struct mirror *mirror, int fd)
 {
 	struct stat status;
 
-	if (mirror->fd < 0)
-		return true;
-	if (*mirror->modified == REWRITTEN || fstat(mirror->fd, &status) != 0 ||
+	if (*mirror->modified == REWRITTEN || fstat(fd, &status) != 0 ||
 	    (uint64_t)status.st_size != mirror->size)
 		return false;
 	if (modification_time(&status) != *mirror->modified)
 		*mirror->modified =
-			has_same_chunks(mirror) ? modification_time(&status) : REWRITTEN;
+			has_same_chunks(mirror, fd) ? modification_time(&status) : REWRITTEN;
 	return *mirror->modified != REWRITTEN;
+}
+
+bool mirror_is_current(const struct mirror *mirror)
+{
+	return mirror->fd < 0 || is_unchanged(mirror, mirror->fd);
 }
 
 static bool read_file(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size)
 {
-	if (mirror->fd < 0)
+	int fd = mirror->reopen ? mirror->reopen(mirror->context) : mirror->fd;
+	bool is_read;
+
+	if (fd < 0)
 		return mirror->read && mirror->read(mirror->context, mirror->address + offset,
 						    buffer, size) == size;
-	return TEMP_FAILURE_RETRY(pread(mirror->fd, buffer, size, (off_t)offset)) ==
-		       (ssize_t)size &&
-	       mirror_is_current(mirror);
+	is_read = TEMP_FAILURE_RETRY(pread(fd, buffer, size, (off_t)offset)) == (ssize_t)size &&
+		  is_unchanged(mirror, fd);
+	if (mirror->reopen)
+		close(fd);
+	return is_read;
 }
 
 static bool holds(const struct mirror *mirror, uint64_t offset, uint64_t size)

@@ -9,8 +9,9 @@
 #include "unwind/unspool.h"
 
 struct mirror {
-	/* -1 if the bytes came from memory. */
+	/* -1 if the bytes came from memory, or if `reopen` gives a descriptor for each read. */
 	int fd;
+	int (*reopen)(void *context);
 	uint8_t *bytes;
 	uint64_t size;
 	/* For an image in the target's memory: reads from `address` on. */
@@ -30,6 +31,7 @@ enum unspool_error mirror_open_fd(struct mirror *mirror, int fd);
 enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, size_t size);
 /* Mirrors the target's memory. The caller has set `read`, `context` and `address`. */
 enum unspool_error mirror_open_remote(struct mirror *mirror, uint64_t size);
+void mirror_release_fd(struct mirror *mirror, int (*reopen)(void *context), void *context);
 void mirror_close(struct mirror *mirror);
 
 /* The bytes stay until the mirror is closed. NULL if they cannot be had. */

@@ -28,12 +28,34 @@ enum unspool_error object_open_bare(struct object *object, const struct unspool_
 	return UNSPOOL_OK;
 }
 
+/* Has libelf read all that it will be asked for, so that it needs its descriptor no more. */
+static void finish_reading(Elf *elf)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (gelf_getshdr(section, &header) &&
+		    (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM ||
+		     header.sh_type == SHT_STRTAB || header.sh_type == SHT_RELA ||
+		     header.sh_type == SHT_REL))
+			elf_getdata(section, NULL);
+	}
+	elf_getdata(elf_section_by_name(elf, ".debug_frame", &header)
+			    ?: elf_section_by_name(elf, ".zdebug_frame", &header),
+		    NULL);
+	elf_cntl(elf, ELF_C_FDDONE);
+}
+
+void object_release_file(struct object *object, int (*reopen)(void *context), void *context)
+{
+	finish_reading(object->elf);
+	mirror_release_fd(&object->file, reopen, context);
+}
+
 void object_close(struct object *object)
 {
 	symbol_table_clear(&object->symbols);
 	elf_end(object->debug.elf);
-	if (object->debug.was_sought && object->debug.fd >= 0)
-		close(object->debug.fd);
 	elf_end(object->elf);
 	mirror_close(&object->file);
 	free(object->segments.items);
@@ -43,12 +65,13 @@ void object_close(struct object *object)
 Elf *object_debug_elf(struct object *object)
 {
 	struct debug_file *debug = &object->debug;
+	int fd = !debug->was_sought && debug->open ? debug->open(debug->context) : -1;
 
-	if (!debug->was_sought && debug->open) {
-		debug->was_sought = true;
-		debug->fd = debug->open(debug->context);
-		if (debug->fd >= 0)
-			debug->elf = elf_begin(debug->fd, ELF_C_READ, NULL);
+	debug->was_sought = true;
+	if (fd >= 0) {
+		debug->elf = elf_begin(fd, ELF_C_READ, NULL);
+		finish_reading(debug->elf);
+		close(fd);
 	}
 	return debug->elf;
 }

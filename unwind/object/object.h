@@ -49,7 +49,6 @@ struct debug_file {
 	int (*open)(void *context);
 	void *context;
 	bool was_sought;
-	int fd;
 	Elf *elf;
 };
 
@@ -98,6 +97,8 @@ enum unspool_error object_open_bare(struct object *object, const struct unspool_
 				    const struct unspool_range *contents);
 /* Copies what a loaded object may still need, and stops reading the process. */
 void object_detach(struct object *object);
+/* Closes the descriptor. `reopen` gives another for each read. */
+void object_release_file(struct object *object, int (*reopen)(void *context), void *context);
 void object_close(struct object *object);
 
 /* Up to `*size` bytes, which stay until the object is closed. Lowers `*size` to what is there. */

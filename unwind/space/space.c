@@ -43,13 +43,6 @@ enum unspool_error unspool_space_create(const struct unspool_arch *arch,
 	return UNSPOOL_OK;
 }
 
-static void append(struct unspool_space *space, struct mapping mapping)
-{
-	if (mapping.image)
-		unspool_image_ref(mapping.image);
-	space->mappings.items[space->mappings.count++] = mapping;
-}
-
 enum unspool_error unspool_space_fork(struct unspool_space *parent,
 				      const struct unspool_space_options *options,
 				      struct unspool_space **ret)
@@ -59,12 +52,10 @@ enum unspool_error unspool_space_fork(struct unspool_space *parent,
 
 	if (error)
 		return error;
-	if (!vector_reserve(&child->mappings, parent->mappings.count + 1)) {
+	if (!mappings_copy(&child->mappings, &parent->mappings)) {
 		unspool_space_destroy(child);
 		return UNSPOOL_ERROR_NO_MEMORY;
 	}
-	for (size_t i = 0; i < parent->mappings.count; i++)
-		append(child, parent->mappings.items[i]);
 	/*
 	 * Sharing the version shares the cached rules. That is wrong if any could depend on added
 	 * tables or accessors, which the child does not inherit.
@@ -82,8 +73,7 @@ void unspool_space_destroy(struct unspool_space *space)
 {
 	if (!space)
 		return;
-	for (size_t i = 0; i < space->mappings.count; i++)
-		unspool_image_unref(space->mappings.items[i].image);
+	mappings_clear(&space->mappings);
 	for (size_t i = 0; i < space->tables.count; i++)
 		unspool_image_unref(space->tables.items[i].image);
 	for (struct space_cache *cache = space->shared->caches, *next; cache; cache = next) {
@@ -92,7 +82,6 @@ void unspool_space_destroy(struct unspool_space *space)
 	}
 	space_forget_found(space, NULL);
 	pthread_mutex_destroy(&space->shared->lock);
-	free(space->mappings.items);
 	free(space->tables.items);
 	free(space->memory.items);
 	free(space);
@@ -100,50 +89,21 @@ void unspool_space_destroy(struct unspool_space *space)
 
 const struct mapping *space_find(const struct unspool_space *space, uint64_t address)
 {
-	size_t after = vector_count_up_to(&space->mappings, address);
+	const struct mapping *next = mappings_next(&space->mappings, address);
 
-	if (after && address < space->mappings.items[after - 1].end)
-		return &space->mappings.items[after - 1];
-	return space_find_on_demand(space, address);
+	return next && next->start <= address ? next : space_find_on_demand(space, address);
 }
 
-static void insert(struct unspool_space *space, struct mapping mapping)
+/* Whether it overlaps a mapping with another image, bias or tag, whose cached rules go stale. */
+static bool replaces_other_code(const struct unspool_space *space, const struct mapping *mapping)
 {
-	size_t at = vector_count_up_to(&space->mappings, mapping.start);
-	struct mapping *items = space->mappings.items;
-
-	append(space, mapping);
-	memmove(&items[at + 1], &items[at], (space->mappings.count - 1 - at) * sizeof(*items));
-	items[at] = mapping;
-}
-
-/*
- * Removes the addresses of `replacement` from the mappings. That may split one in two, so the
- * vector needs room for one more. Returns whether anything removed had another image, bias or tag,
- * which makes cached rules stale.
- */
-static bool remove_overlap(struct unspool_space *space, const struct mapping *replacement)
-{
-	uint64_t start = replacement->start, end = replacement->end;
-	bool differs = false;
-
-	for (size_t at = vector_count_up_to(&space->mappings, end - 1);
-	     at > 0 && space->mappings.items[at - 1].end > start; at--) {
-		struct mapping *old = &space->mappings.items[at - 1], rest = *old;
-
-		differs |= old->image != replacement->image || old->bias != replacement->bias ||
-			   old->tag != replacement->tag;
-		rest.start = end;
-		if (rest.end > end)
-			insert(space, rest);
-		if (old->start < start) {
-			old->end = start;
-		} else {
-			unspool_image_unref(old->image);
-			memmove(old, old + 1, (space->mappings.count-- - at) * sizeof(*old));
-		}
+	for (const struct mapping *old = mappings_next(&space->mappings, mapping->start);
+	     old && old->start < mapping->end; old = mappings_next(&space->mappings, old->end)) {
+		if (old->image != mapping->image || old->bias != mapping->bias ||
+		    old->tag != mapping->tag)
+			return true;
 	}
-	return differs;
+	return false;
 }
 
 enum unspool_error mapping_from_public(const struct unspool_space *space,
@@ -177,21 +137,20 @@ enum unspool_error unspool_space_map(struct unspool_space *space,
 
 	if (error)
 		return error;
-	if (!vector_reserve(&space->mappings, space->mappings.count + 2))
-		return UNSPOOL_ERROR_NO_MEMORY;
-	if (remove_overlap(space, &mapping) || space->shares_version || space->shared->found)
+	if (replaces_other_code(space, &mapping) || space->shares_version || space->shared->found)
 		space_renew_version(space);
-	insert(space, mapping);
-	return UNSPOOL_OK;
+	return mappings_cut(&space->mappings, mapping.start, mapping.end) &&
+			       mappings_add(&space->mappings, mapping)
+		       ? UNSPOOL_OK
+		       : UNSPOOL_ERROR_NO_MEMORY;
 }
 
 enum unspool_error unspool_space_unmap(struct unspool_space *space, uint64_t start, uint64_t end)
 {
 	if (start >= end)
 		return UNSPOOL_ERROR_INVALID_ARGUMENT;
-	if (!vector_reserve(&space->mappings, space->mappings.count + 1))
+	if (!mappings_cut(&space->mappings, start, end))
 		return UNSPOOL_ERROR_NO_MEMORY;
-	remove_overlap(space, &(struct mapping){ .start = start, .end = end });
 	space_renew_version(space);
 	return UNSPOOL_OK;
 }
@@ -214,13 +173,10 @@ enum unspool_error unspool_space_locate(const struct unspool_space *space, uint6
 enum unspool_error unspool_space_next_mapping(const struct unspool_space *space, uint64_t address,
 					      struct unspool_mapping *ret)
 {
-	size_t at = vector_count_up_to(&space->mappings, address);
-	const struct mapping *next;
+	const struct mapping *next = mappings_next(&space->mappings, address);
 
-	at -= at && address < space->mappings.items[at - 1].end;
-	if (at == space->mappings.count)
+	if (!next)
 		return UNSPOOL_ERROR_NOT_FOUND;
-	next = &space->mappings.items[at];
 	sized_write(ret,
 		    &(struct unspool_mapping){ sizeof(*ret), next->start, next->end,
 					       next->start + next->to_offset, next->image,

@@ -8,19 +8,7 @@
 #include <stdatomic.h>
 
 #include "unwind/arch/arch.h"
-#include "unwind/base/vector.h"
-#include "unwind/image/image.h"
-
-struct mapping {
-	uint64_t start;
-	uint64_t end;
-	/* The load bias: an address in the process, less its ELF address. */
-	uint64_t bias;
-	/* Add this to an address to get its file offset. */
-	uint64_t to_offset;
-	struct unspool_image *image;
-	void *tag;
-};
+#include "unwind/space/mappings.h"
 
 /*
  * A mapping from the find_mapping accessor. During walks the list only grows, so it is read without
@@ -63,8 +51,7 @@ struct unspool_space {
 	bool shares_version;
 	uint64_t random_state;
 	struct unspool_space_options options;
-	/* Sorted, and not overlapping. */
-	VECTOR(struct mapping) mappings;
+	struct mapping_set mappings;
 	/* From unspool_space_add_table, sorted. Each image holds only .eh_frame entries. */
 	VECTOR(struct mapping) tables;
 	VECTOR(struct unspool_range) memory;

@@ -55,8 +55,8 @@ static struct profile_usage measure_usage(const struct unspool_space *space)
 {
 	struct profile_usage usage = { 0 };
 
-	for (size_t i = 0; i < space->mappings.count; i++)
-		count_image(&usage, space->mappings.items[i].image);
+	for_each_mapping(each, &space->mappings)
+		count_image(&usage, each->image);
 	for (size_t i = 0; i < space->tables.count; i++)
 		count_image(&usage, space->tables.items[i].image);
 	for (const struct found_mapping *found = space->shared->found; found; found = found->next)
@@ -93,16 +93,14 @@ void unspool_space_flush(struct unspool_space *space)
 
 void unspool_space_flush_image(struct unspool_space *space, struct unspool_image *image)
 {
-	size_t kept = 0;
+	uint64_t end = 0;
 
 	unspool_image_evict(unspool_image_ref(image));
-	for (size_t i = 0; i < space->mappings.count; i++) {
-		if (space->mappings.items[i].image == image)
-			unspool_image_unref(image);
-		else
-			space->mappings.items[kept++] = space->mappings.items[i];
+	for (const struct mapping *each; (each = mappings_next(&space->mappings, end));) {
+		end = each->end;
+		if (each->image == image)
+			mappings_cut(&space->mappings, each->start, end);
 	}
-	space->mappings.count = kept;
 	space_forget_found(space, image);
 	space_renew_version(space);
 	unspool_image_unref(image);

@@ -63,8 +63,8 @@ void jit_dump_read(struct jit_dump *dump, int fd, uint64_t time, struct code_tab
 		if (size <= (ssize_t)offsetof(struct dump_record, load.name))
 			continue;
 		((char *)&record)[MIN((size_t)size, sizeof(record) - 1)] = '\0';
-		if (dump->has_foreign_clock)
-			record.time = time;
+		record.time =
+			dump->has_foreign_clock ? time : record.time - (uint64_t)dump->clock_offset;
 		if (record.kind == DUMP_LOAD)
 			code_table_add(table, record.address, record.load.size, record.time,
 				       record.load.name);

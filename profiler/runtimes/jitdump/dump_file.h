@@ -7,6 +7,8 @@
 
 /* A zeroed one has read nothing. */
 struct jit_dump {
+	/* How far its writer's clock is ahead of the events'. */
+	int64_t clock_offset;
 	off_t offset;
 	/* Its timestamps are CPU ticks (JITDUMP_FLAGS_ARCH_TIMESTAMP), not CLOCK_MONOTONIC. */
 	bool has_foreign_clock;

@@ -34,6 +34,7 @@ static bool detect(void **state, const struct event *mapping, bool is_live)
 	root_close(root);
 	if (found.fd < 0)
 		return false;
+	found.dump.clock_offset = is_live ? time_namespace_offset((int)mapping->tid) : 0;
 	/* After an exec, the new program starts a file of its own under the same name. */
 	if (*state)
 		free_state(*state);

@@ -33,13 +33,12 @@
 
 struct bpf_sampler {
 	struct sampling sampling;
-	struct perf_event_attr attr;
-	const GArray *cpus;
+	struct perf_event_spec event;
 	struct unspool_sampling *program;
 	/* Loaded only if needed, as it doubles the time spent loading. */
 	struct unspool_tracking *tracking;
-	/* The end of a wait is hooked by fentry, as the kernel lacks sched_exit_tp. */
-	bool uses_fentry;
+	/* What runs when a thread is back on a CPU, or NULL. */
+	struct bpf_program *resume_hook;
 	GPtrArray *links;
 	/* The `attached_ids` map, mapped into our memory. */
 	uint64_t *marks;
@@ -53,7 +52,7 @@ struct bpf_sampler {
 	struct message_reader *reader;
 	void (*take)(void *context, struct event *event);
 	void *context;
-	uint64_t bytes;
+	_Atomic uint64_t bytes;
 	uint64_t lost_tracking;
 };
 
@@ -72,26 +71,24 @@ static bool attach(struct bpf_sampler *bpf, const struct bpf_program *hook)
 static struct settings settings_for(const struct bpf_sampler *bpf)
 {
 	struct stat namespace = { 0 };
-	struct settings settings = { .period_ns = perf_period_ns(&bpf->attr),
+	struct settings settings = { .period_ns = perf_period_ns(&bpf->event.attr),
 				     .start_time = monotonic_ns(),
 				     .wake_at = WAKE_AT_BYTES,
 				     .stack_size = bpf->sampling.stack_size };
 
 	stat("/proc/self/ns/pid", &namespace);
 	settings.pid_namespace = namespace.st_ino;
+	settings.counts_waiting = bpf->sampling.counts_waiting;
 	if (bpf->sampling.scope >= SCOPE_THREADS)
 		settings.filter =
 			bpf->sampling.scope == SCOPE_THREADS ? FILTER_THREADS : FILTER_NONE;
 	return settings;
 }
 
-static struct bpf_program *resume_hook(const struct bpf_sampler *bpf)
-{
-	return bpf->uses_fentry ? bpf->program->progs.on_resume_old : bpf->program->progs.on_resume;
-}
+enum resume_hook { HOOK_TRACEPOINT, HOOK_FENTRY, HOOK_NONE };
 
 /* Sets errno. */
-static bool load(struct bpf_sampler *bpf, bool uses_fentry)
+static bool load(struct bpf_sampler *bpf, enum resume_hook hook)
 {
 	const struct sampling *sampling = &bpf->sampling;
 	uint32_t id_count = (uint32_t)MIN((unsigned long)kernel_setting("pid_max"), MAX_IDS);
@@ -101,7 +98,9 @@ static bool load(struct bpf_sampler *bpf, bool uses_fentry)
 	program = bpf->program = unspool_sampling__open();
 	if (!program)
 		return false;
-	bpf->uses_fentry = uses_fentry;
+	bpf->resume_hook = hook == HOOK_TRACEPOINT ? program->progs.on_resume
+			   : hook == HOOK_FENTRY   ? program->progs.on_resume_old
+						   : NULL;
 	program->rodata->settings = settings_for(bpf);
 	bpf_map__set_max_entries(program->maps.ring, bpf->ring_size);
 	bpf_map__set_max_entries(program->maps.verdicts, sampling->scope < SCOPE_THREADS
@@ -110,7 +109,8 @@ static bool load(struct bpf_sampler *bpf, bool uses_fentry)
 	bpf_map__set_max_entries(program->maps.waits, sampling->counts_waiting ? MAX_WAITERS : 1);
 	bpf_program__set_autoload(program->progs.on_event, sampling->counts_running);
 	bpf_program__set_autoload(program->progs.on_leave, sampling->counts_waiting);
-	bpf_program__set_autoload(resume_hook(bpf), sampling->counts_waiting);
+	if (bpf->resume_hook)
+		bpf_program__set_autoload(bpf->resume_hook, true);
 	return unspool_sampling__load(program) == 0;
 }
 
@@ -126,12 +126,18 @@ static int take_message(void *context, void *message, size_t size)
 }
 
 /* Sets errno. */
-static bool open_events(struct bpf_sampler *bpf, int cgroup)
+static bool open_events(struct bpf_sampler *bpf, const struct cpus *cpus, int cgroup)
 {
-	for (guint i = 0; bpf->sampling.counts_running && i < bpf->cpus->len; i++) {
-		int fd = perf_open(&bpf->attr, cgroup, g_array_index(bpf->cpus, int, i),
-				   cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+	for_each_cpu(cpu, cpus) {
+		struct perf_event_attr attr;
+		int fd;
 
+		if (!bpf->sampling.counts_running || !perf_event_on_cpu(&bpf->event, cpu, &attr))
+			continue;
+		fd = perf_open(&attr, cgroup, cpu, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
+		/* The CPU has just gone offline. */
+		if (fd < 0 && errno == ENODEV)
+			continue;
 		if (fd < 0)
 			return false;
 		if (!keep_link(bpf,
@@ -143,12 +149,14 @@ static bool open_events(struct bpf_sampler *bpf, int cgroup)
 	return true;
 }
 
-static bool start(struct bpf_sampler *bpf)
+static bool start(struct bpf_sampler *bpf, const struct cpus *cpus)
 {
 	const struct unspool_sampling *program;
 	void *marks;
 
-	if (!load(bpf, false) && (!bpf->sampling.counts_waiting || !load(bpf, true)))
+	/* Without waits, the hook only mends a bias, which is not worth fentry's slow start. */
+	if (!load(bpf, HOOK_TRACEPOINT) &&
+	    !load(bpf, bpf->sampling.counts_waiting ? HOOK_FENTRY : HOOK_NONE))
 		return false;
 	program = bpf->program;
 	marks = mmap(NULL, MARKS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -156,46 +164,47 @@ static bool start(struct bpf_sampler *bpf)
 	bpf->marks = marks == MAP_FAILED ? NULL : marks;
 	bpf->counters = &program->bss->counters;
 	bpf->ring = ring_buffer__new(bpf_map__fd(program->maps.ring), take_message, bpf, NULL);
-	if (!bpf->marks || !bpf->ring)
+	if (!bpf->marks || !bpf->ring || (bpf->resume_hook && !attach(bpf, bpf->resume_hook)))
 		return false;
 	if (bpf->sampling.scope >= SCOPE_CGROUP)
 		return true;
 
 	return attach(bpf, program->progs.on_fork) && attach(bpf, program->progs.on_exec) &&
 	       attach(bpf, program->progs.on_exit) &&
-	       (!bpf->sampling.counts_waiting ||
-		(attach(bpf, program->progs.on_leave) && attach(bpf, resume_hook(bpf)))) &&
-	       open_events(bpf, -1);
+	       (!bpf->sampling.counts_waiting || attach(bpf, program->progs.on_leave)) &&
+	       open_events(bpf, cpus, -1);
 }
 
 struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
-				    const struct perf_event_attr *attr, const GArray *cpus,
+				    const struct perf_event_spec *event, const struct cpus *cpus,
 				    GError **error)
 {
 	struct bpf_sampler *bpf = g_new(struct bpf_sampler, 1);
 	int cause;
 
-	*bpf = (struct bpf_sampler){ *sampling,
-				     *attr,
-				     cpus,
-				     .links = g_ptr_array_new(),
-				     .ring_size = SMALLEST_RING,
-				     .reader = message_reader_new() };
+	*bpf = (struct bpf_sampler){ *sampling, *event, .links = g_ptr_array_new(),
+				     .ring_size = SMALLEST_RING, .reader = message_reader_new() };
 	bpf->sampling.stack_size = sampling->stack_size ?: DEFAULT_BPF_STACK_SIZE;
-	bpf->attr.sample_type = bpf->attr.sample_regs_user = bpf->attr.sample_stack_user = 0;
-	bpf->attr.inherit = bpf->attr.enable_on_exec = false;
-	bpf->attr.disabled = true;
+	bpf->event.attr.sample_type = bpf->event.attr.sample_regs_user =
+		bpf->event.attr.sample_stack_user = 0;
+	bpf->event.attr.inherit = bpf->event.attr.enable_on_exec = false;
+	bpf->event.attr.disabled = true;
+	/* See on_event. */
+	bpf->event.attr.exclude_idle = false;
 	while (bpf->ring_size < LARGEST_RING &&
-	       bpf->ring_size < MAX(RING_PER_CPU * (uint64_t)cpus->len,
+	       bpf->ring_size < MAX(RING_PER_CPU * (uint64_t)cpus_count(cpus),
 				    16 * (uint64_t)bpf->sampling.stack_size))
 		bpf->ring_size *= 2;
 	if (!g_getenv("UNSPOOL_BPF_LOG"))
 		libbpf_set_print(NULL);
-	if (start(bpf))
+	if (start(bpf, cpus))
 		return bpf;
 	cause = errno;
 	bpf_sampler_free(bpf);
-	if (cause == EPERM || (cause == EACCES && geteuid() != 0))
+	if (kernel_is_locked_down())
+		fail(error, "the kernel is locked down for confidentiality, which forbids BPF to "
+			    "read its memory");
+	else if (cause == EPERM || (cause == EACCES && geteuid() != 0))
 		fail(error, "it takes root, or CAP_BPF and CAP_PERFMON");
 	else
 		fail(error, "this kernel refused the program (%s). It takes Linux 5.17 with BTF%s",
@@ -242,8 +251,7 @@ bool bpf_sampler_track(struct bpf_sampler *bpf)
 	    !share_map(tracking->maps.bss, program->maps.bss) ||
 	    unspool_tracking__load(tracking) != 0)
 		return false;
-	bpf_object__for_each_program(hook, tracking->obj)
-	{
+	bpf_object__for_each_program(hook, tracking->obj) {
 		if (!attach(bpf, hook))
 			return false;
 	}
@@ -271,9 +279,10 @@ bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampl
 	return true;
 }
 
-bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, int cgroup, GError **error)
+bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, const struct cpus *cpus, int cgroup,
+			     GError **error)
 {
-	return open_events(bpf, cgroup) ||
+	return open_events(bpf, cpus, cgroup) ||
 	       fail(error, "cannot put the BPF program on the CPUs: %s. Use --capture perf",
 		    g_strerror(errno));
 }

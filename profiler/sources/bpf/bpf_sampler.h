@@ -1,17 +1,16 @@
 /* Loads the BPF programs and reads their ring buffer. Nothing is pinned, so they end when we do. */
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include "profiler/events/copy_plan.h"
 #include "profiler/events/event.h"
 #include "profiler/events/sampling.h"
+#include "profiler/sources/perf/event_syntax.h"
 
 struct bpf_sampler;
 
-/* `attr` is the event to sample. Nothing is sent until a `follow` function names a target. */
+/* Nothing is sent until a `follow` function names a target. */
 struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
-				    const struct perf_event_attr *attr, const GArray *cpus,
+				    const struct perf_event_spec *event, const struct cpus *cpus,
 				    GError **error);
 void bpf_sampler_free(struct bpf_sampler *bpf);
 
@@ -19,8 +18,9 @@ void bpf_sampler_free(struct bpf_sampler *bpf);
 bool bpf_sampler_track(struct bpf_sampler *bpf);
 /* Makes `pid` a target. With SCOPE_THREADS, `tid` is sampled only if `is_sampled`. */
 bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampled, GError **error);
-/* `cgroup` is a descriptor of a cgroup's directory, or -1 for the whole machine. */
-bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, int cgroup, GError **error);
+/* Samples on these CPUs too. `cgroup` is a descriptor of a cgroup's directory, or -1 for none. */
+bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, const struct cpus *cpus, int cgroup,
+			     GError **error);
 void bpf_sampler_stop(struct bpf_sampler *bpf);
 
 int bpf_sampler_fd(const struct bpf_sampler *bpf);

@@ -7,7 +7,7 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
-				    const struct perf_event_attr *attr, const GArray *cpus,
+				    const struct perf_event_spec *event, const struct cpus *cpus,
 				    GError **error)
 {
 	fail(error,
@@ -31,7 +31,8 @@ bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampl
 	g_assert_not_reached();
 }
 
-bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, int cgroup, GError **error)
+bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, const struct cpus *cpus, int cgroup,
+			     GError **error)
 {
 	g_assert_not_reached();
 }

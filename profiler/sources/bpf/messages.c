@@ -110,7 +110,8 @@ static struct event *read_sample(const struct partial_sample *partial,
 {
 	static const enum sample_role roles[] = { [CAUSE_EVENT] = ROLE_RUNNING,
 						  [CAUSE_WAIT] = ROLE_WAITED,
-						  [CAUSE_EXIT] = ROLE_EXITING };
+						  [CAUSE_EXIT] = ROLE_EXITING,
+						  [CAUSE_WAKING] = ROLE_RUNNING };
 	size_t frames = (size - offsetof(struct sample_message, kernel_frames)) / sizeof(uint64_t);
 	size_t others = MAX(partial->range_count, 1) - 1,
 	       others_size = others * sizeof(struct event_range);
@@ -126,10 +127,10 @@ static struct event *read_sample(const struct partial_sample *partial,
 		sample->wait_ns = message->weight;
 	sample->is_extent_guessed = message->is_extent_guessed;
 	sample->kernel_count = (uint32_t)frames;
-	/* Return addresses, less 1. Only a running sample's first frame is an interrupted pc. */
+	/* Return addresses, less 1. Only the event's first frame is an interrupted pc. */
 	for (size_t i = 0; i < frames; i++)
 		event->data[i] =
-			message->kernel_frames[i] - (i > 0 || sample->role != ROLE_RUNNING);
+			message->kernel_frames[i] - (i > 0 || message->head.cause != CAUSE_EVENT);
 	if (message->has_user_state)
 		read_registers(message->registers, sample);
 	if (partial->range_count) {

@@ -16,14 +16,45 @@ struct {
 	__type(value, struct wait);
 } waits SEC(".maps");
 
+/* Whether a sample that found this CPU idle belongs to the next thread that runs on it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} owed_samples SEC(".maps");
+
+static __always_inline __u64 *owed_sample(void)
+{
+	__u32 index = 0;
+
+	return bpf_map_lookup_elem(&owed_samples, &index);
+}
+
+/*
+ * The scheduler charges a thread from when it is woken, but the idle task runs on for some
+ * microseconds, or in a virtual machine for tens of them. Short bursts would get too few samples.
+ */
+static __always_inline void sample_idle(struct task_struct *idle)
+{
+	__u64 *is_owed = owed_sample();
+
+	if (is_owed && settings.period_ns && !settings.counts_waiting &&
+	    bpf_core_field_exists(idle->se.cfs_rq))
+		*is_owed = BPF_CORE_READ(idle, se.cfs_rq, rq, nr_running) > 0;
+}
+
 SEC("?perf_event") int on_event(void *event)
 {
 	/*
 	 * The context begins with the interrupted pt_regs. The low bits of CS are 0 in the kernel.
 	 */
 	bool was_in_kernel = !(((__u64 *)event)[PT_CS] & 3);
+	struct task_struct *task = bpf_get_current_task_btf();
 
-	if (is_sampled(bpf_get_current_task_btf()))
+	if (!task->pid)
+		sample_idle(task);
+	else if (is_sampled(task))
 		take_snapshot(event, CAUSE_EVENT,
 			      settings.period_ns ? 0 : ((__u64 *)event)[EVENT_PERIOD_WORD],
 			      was_in_kernel ? 0 : -1);
@@ -129,10 +160,17 @@ SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
 static __always_inline int resume(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 wait_ns = is_sampled(task) ? end_wait(task, bpf_ktime_get_ns()) : 0;
+	__u64 wait_ns, *is_owed;
 
-	if (wait_ns)
-		take_snapshot(context, CAUSE_WAIT, wait_ns, HOOK_FRAMES);
+	if (settings.counts_waiting) {
+		wait_ns = is_sampled(task) ? end_wait(task, bpf_ktime_get_ns()) : 0;
+		if (wait_ns)
+			take_snapshot(context, CAUSE_WAIT, wait_ns, HOOK_FRAMES);
+	} else if ((is_owed = owed_sample()) && *is_owed) {
+		*is_owed = false;
+		if (task->pid && is_sampled(task))
+			take_snapshot(context, CAUSE_WAKING, 0, HOOK_FRAMES);
+	}
 	return 0;
 }
 

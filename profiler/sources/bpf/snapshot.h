@@ -79,8 +79,7 @@ VERIFIED_ONCE int copy_system_stack(struct scratch *scratch, __u64 sp)
 	} else {
 		scratch->sample.is_extent_guessed = true;
 		copy_stack(&scratch->copier, sp,
-			   sp + (plan && plan->unknown_size ? plan->unknown_size
-							    : settings.stack_size));
+			   sp + (plan && plan->unknown_size ? plan->unknown_size : FIRST_GUESS));
 		top = has_tcb ? tcb : top;
 		if (!plan || !plan->skips_home)
 			copy(&scratch->copier, top - HOME_STACK_SIZE, top);

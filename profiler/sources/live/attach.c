@@ -23,23 +23,14 @@ struct attachment {
 	GArray *family;
 	guint asked_count;
 	/* The only threads to sample, or NULL for all. */
-	const GArray *tids;
+	GHashTable *tids;
 	/* From a thread to its process. */
 	GHashTable *followed;
 };
 
-static bool is_listed(const GArray *ids, int id)
-{
-	for (guint i = 0; i < ids->len; i++) {
-		if (g_array_index(ids, int, i) == id)
-			return true;
-	}
-	return false;
-}
-
 static bool is_sampled(const struct attachment *attachment, int tid)
 {
-	return !attachment->tids || is_listed(attachment->tids, tid);
+	return !attachment->tids || g_hash_table_contains(attachment->tids, GINT_TO_POINTER(tid));
 }
 
 static bool follow_new_threads(struct attachment *attachment, int pid, GError **error)
@@ -113,11 +104,16 @@ static bool attach(struct sampler *sampler, const GArray *pids, const GArray *ti
 {
 	g_autoptr(GArray) family = g_array_copy((GArray *)pids);
 	g_autoptr(GHashTable) followed = g_hash_table_new(NULL, NULL);
-	struct attachment attachment = { sampler, family, pids->len, tids, followed };
+	g_autoptr(GHashTable) wanted = tids ? g_hash_table_new(NULL, NULL) : NULL;
+	struct attachment attachment = { sampler, family, pids->len, wanted, followed };
 	uint64_t start = monotonic_ns();
 
+	for (guint i = 0; tids && i < tids->len; i++)
+		g_hash_table_add(wanted, GINT_TO_POINTER(g_array_index(tids, int, i)));
 	if (!follow_all(&attachment, error))
 		return false;
+	if (!events)
+		return true;
 	/* Read /proc only after the events are open, so that no mapping is missed in between. */
 	for (guint i = 0; i < family->len; i++)
 		describe_process(g_array_index(family, int, i), events);
@@ -143,16 +139,17 @@ bool attach_processes(struct sampler *sampler, const GArray *pids, GPtrArray *ev
 bool attach_threads(struct sampler *sampler, const GArray *tids, GPtrArray *events, GError **error)
 {
 	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(int));
+	g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
 
 	for (guint i = 0; i < tids->len; i++) {
 		int tid = g_array_index(tids, int, i), pid = (int)status_field(tid, "Tgid");
 
-		if (!pid)
+		if (!pid && events)
 			return fail(error, "there is no thread %d. Find the id with `ps -eL`", tid);
-		if (!is_listed(pids, pid))
+		if (pid && g_hash_table_add(listed, GINT_TO_POINTER(pid)))
 			g_array_append_val(pids, pid);
 	}
-	return sampler_budget(sampler, count_threads(pids), error) &&
+	return (!events || sampler_budget(sampler, count_threads(pids), error)) &&
 	       attach(sampler, pids, tids, events, error);
 }
 
@@ -192,16 +189,12 @@ bool attach_cpus(struct sampler *sampler, const char *cgroup, GPtrArray *events,
 	g_autofree char *path = cgroup ? find_cgroup(cgroup) : NULL;
 	int directory = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	g_autoptr(GArray) pids = NULL;
-	bool is_followed;
 
 	if (path && directory < 0)
 		return fail(error,
 			    "cannot open the cgroup %s: %s. /proc/PID/cgroup names a process's",
 			    path, g_strerror(errno));
-	is_followed = sampler_follow_cpus(sampler, directory, error);
-	if (path)
-		close(directory);
-	if (!is_followed)
+	if (!sampler_follow_cpus(sampler, directory, error))
 		return false;
 	pids = path ? list_cgroup_pids(path) : list_processes();
 	for (guint i = 0; i < pids->len; i++)

@@ -11,7 +11,8 @@ bool attach_prepare(struct sampler *sampler, const GArray *pids, GError **error)
 
 /*
  * Each appends to `events` the names and mappings that exist already, from /proc. If off-CPU time
- * is measured, it also appends the stacks of the threads that are blocked.
+ * is measured, it also appends the stacks of the threads that are blocked. For the first two,
+ * `events` is NULL when the same target is followed again, on new CPUs.
  */
 
 /* Every thread of the processes and of their descendants. */

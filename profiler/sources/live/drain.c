@@ -9,8 +9,6 @@
 
 #include "profiler/base/clock.h"
 
-/* Samples past this are dropped and counted. Other events are small, and are always kept. */
-#define MAX_QUEUED_BYTES ((size_t)256 << 20)
 /* Waking the consumer costs more than a sample does, so it is woken for many at once. */
 #define WAKE_AT_BYTES ((size_t)1 << 20)
 /* The longest time between two passes over the rings. */
@@ -36,12 +34,14 @@ struct drain {
 	size_t pass_bytes;
 	size_t room;
 	bool saw_mapping;
-	uint64_t dropped;
+	_Atomic uint64_t dropped;
 
 	/* Guards the rest. */
 	GMutex lock;
 	GPtrArray *queue;
 	size_t queued_bytes;
+	/* Of the events that the consumer has taken, and may not have handled yet. */
+	size_t held_bytes;
 	bool has_new_pass;
 };
 
@@ -68,6 +68,7 @@ static void take_event(void *context, struct event *event)
 {
 	struct drain *drain = context;
 
+	/* Other events are small, and are always kept. */
 	if (event->kind == EVENT_SAMPLE && drain->pass_bytes + event->size > drain->room) {
 		drain->dropped++;
 		g_free(event);
@@ -84,7 +85,8 @@ static void make_pass(struct drain *drain, bool was_idle)
 	bool is_worth_waking;
 
 	g_mutex_lock(&drain->lock);
-	drain->room = MAX_QUEUED_BYTES - MIN(drain->queued_bytes, MAX_QUEUED_BYTES);
+	drain->room =
+		MAX_QUEUED_BYTES - MIN(drain->queued_bytes + drain->held_bytes, MAX_QUEUED_BYTES);
 	g_mutex_unlock(&drain->lock);
 	drain->pass_bytes = 0;
 	drain->saw_mapping = false;
@@ -145,8 +147,25 @@ struct drain *drain_start(struct sampler *sampler)
 	drain->pass = g_ptr_array_new();
 	drain->queue = g_ptr_array_new();
 	g_mutex_init(&drain->lock);
-	drain->thread = g_thread_new("drain", drain_thread, drain);
+	drain_resume(drain);
 	return drain;
+}
+
+void drain_resume(struct drain *drain)
+{
+	drain->thread = g_thread_new("drain", drain_thread, drain);
+}
+
+void drain_set_held(struct drain *drain, size_t bytes)
+{
+	g_mutex_lock(&drain->lock);
+	drain->held_bytes = bytes;
+	g_mutex_unlock(&drain->lock);
+}
+
+uint64_t drain_dropped(const struct drain *drain)
+{
+	return drain->dropped;
 }
 
 void drain_hurry(struct drain *drain, bool is_hurried)
@@ -170,6 +189,7 @@ GPtrArray *drain_take(struct drain *drain)
 	if (drain->has_new_pass) {
 		events = drain->queue;
 		drain->queue = g_ptr_array_new();
+		drain->held_bytes += drain->queued_bytes;
 		drain->queued_bytes = 0;
 		drain->has_new_pass = false;
 	}
@@ -177,13 +197,13 @@ GPtrArray *drain_take(struct drain *drain)
 	return events;
 }
 
-uint64_t drain_stop(struct drain *drain)
+void drain_stop(struct drain *drain)
 {
 	if (drain->thread) {
 		eventfd_write(drain->stop_fd, 1);
 		g_thread_join(g_steal_pointer(&drain->thread));
+		eventfd_read(drain->stop_fd, &(eventfd_t){ 0 });
 	}
-	return drain->dropped;
 }
 
 void drain_free(struct drain *drain)

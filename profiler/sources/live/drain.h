@@ -18,7 +18,12 @@ int drain_fd(const struct drain *drain);
  * owns. NULL if no pass has ended since.
  */
 GPtrArray *drain_take(struct drain *drain);
-/* Makes a last pass and ends the thread. Returns how many samples were dropped at a full queue. */
-uint64_t drain_stop(struct drain *drain);
+/* Says how many bytes of the events that were taken are still in memory. They count as queued. */
+void drain_set_held(struct drain *drain, size_t bytes);
+/* The samples so far that found the queue full. */
+uint64_t drain_dropped(const struct drain *drain);
+/* Makes a last pass, and ends the thread. drain_resume starts it again, with any new rings. */
+void drain_stop(struct drain *drain);
+void drain_resume(struct drain *drain);
 /* Only after drain_stop. */
 void drain_free(struct drain *drain);

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -11,17 +10,21 @@
 #include "profiler/sources/perf/perf_names.h"
 #include "profiler/target/blocked.h"
 #include "profiler/target/proc.h"
+#include "profiler/target/watch.h"
 #include "report/model/values.h"
 
 #define MAX_POLL_MS 200
 /* A thread that is off-CPU for longer than this is snapshotted while it is still blocked. */
 #define LONG_WAIT_NS NS_PER_SECOND
 
+#define CPU_CHECK_INTERVAL_NS (150 * NS_PER_MS)
+#define PATIENCE_MS 3000
+
 enum { POLL_SIGNALS, POLL_DRAIN, POLL_OTHER, POLL_PIDS };
 
 static int take_over_signals(sigset_t *mask_before)
 {
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD };
 	struct sigaction hangup;
 	sigset_t signals;
 
@@ -43,7 +46,8 @@ bool recording_open(struct recording *recording, const struct recording_options 
 	sigset_t mask_before;
 
 	*recording = (struct recording){ .options = *options };
-	recording->pid_fds = g_array_new(false, false, sizeof(int));
+	recording->watched = g_array_new(false, false, sizeof(struct watched_process));
+	g_array_set_clear_func(recording->watched, (GDestroyNotify)watched_close);
 	recording->signal_fd = take_over_signals(&mask_before);
 
 	if (options->command && !child_fork(&recording->child, options->command, &mask_before,
@@ -52,14 +56,17 @@ bool recording_open(struct recording *recording, const struct recording_options 
 	/* After the fork: the command must not inherit these. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	if (!proc_prepare(error))
+		return false;
 	for (guint i = 0; options->sampling.scope == SCOPE_PROCESSES && i < options->ids->len;
 	     i++) {
-		int pid = g_array_index(options->ids, int, i), fd;
+		int pid = g_array_index(options->ids, int, i);
+		struct watched_process process;
 
 		if (!process_check(pid, error))
 			return false;
-		fd = (int)syscall(SYS_pidfd_open, pid, 0);
-		g_array_append_val(recording->pid_fds, fd);
+		process = watch_process(pid);
+		g_array_append_val(recording->watched, process);
 	}
 	recording->sampler = sampler_new(&options->sampling, error);
 	return recording->sampler && (options->sampling.scope != SCOPE_PROCESSES ||
@@ -73,15 +80,24 @@ static void send_to_sink(GPtrArray *events, const struct event_sink *sink)
 	g_ptr_array_unref(events);
 }
 
+/* Of the command's processes: those that we have reaped, and those that still run. */
+static struct cpu_time cpu_time_of_command(const struct child *child)
+{
+	struct cpu_time sum = cpu_time_of_children(), rest;
+	g_autoptr(GArray) family = NULL;
+
+	if (child->has_ended && !child->has_left_orphans)
+		return sum;
+	family = child_descendants();
+	rest = cpu_time_of_processes(family);
+	return (struct cpu_time){ sum.user_ns + rest.user_ns, sum.system_ns + rest.system_ns };
+}
+
 static struct cpu_time cpu_time_so_far(const struct recording *recording)
 {
-	g_autoptr(GArray) child = g_array_new(false, false, sizeof(int));
-
 	switch (recording->options.sampling.scope) {
 	case SCOPE_COMMAND:
-		return recording->child.has_ended ? cpu_time_of_children()
-						  : cpu_time_of_processes(g_array_append_vals(
-							    child, &recording->child.pid, 1));
+		return cpu_time_of_command(&recording->child);
 	case SCOPE_PROCESSES:
 		return cpu_time_of_processes(recording->options.ids);
 	case SCOPE_THREADS:
@@ -142,21 +158,54 @@ static void sample_long_waits(struct recording *recording, uint64_t least_ns,
 	recording->next_waiter_scan = monotonic_ns() + LONG_WAIT_NS;
 }
 
+static bool follow_again(struct recording *recording, GError **error)
+{
+	const struct recording_options *options = &recording->options;
+	g_autoptr(GArray) family = NULL;
+
+	switch (options->sampling.scope) {
+	case SCOPE_COMMAND:
+		family = child_descendants();
+		return attach_processes(recording->sampler, family, NULL, error);
+	case SCOPE_PROCESSES:
+	case SCOPE_THREADS:
+		return follow_target(recording, NULL, error);
+	default:
+		return true;
+	}
+}
+
+static void follow_new_cpus(struct recording *recording)
+{
+	g_autoptr(GError) error = NULL;
+
+	recording->next_cpu_check = monotonic_ns() + CPU_CHECK_INTERVAL_NS;
+	if (!sampler_has_new_cpus(recording->sampler))
+		return;
+	drain_stop(recording->drain);
+	if (!sampler_add_cpus(recording->sampler, &error) || !follow_again(recording, &error))
+		say("a CPU has come online, and is not sampled: %s", error->message);
+	drain_resume(recording->drain);
+}
+
 static bool target_has_ended(struct recording *recording)
 {
 	const GArray *ids = recording->options.ids;
 	enum scope scope = recording->options.sampling.scope;
 	uint64_t state;
 
+	/* With -d, a command that has put itself in the background is followed there. */
 	if (recording->options.command)
-		return child_poll(&recording->child);
+		return child_poll(&recording->child) &&
+		       !(recording->child.has_left_orphans && recording->options.duration_ns &&
+			 scope == SCOPE_COMMAND);
 	for (guint i = 0; scope == SCOPE_THREADS && i < ids->len; i++) {
 		if (stat_fields(g_array_index(ids, int, i), g_array_index(ids, int, i), STAT_STATE,
 				1, &state) &&
 		    state != 'Z')
 			return false;
 	}
-	return scope == SCOPE_THREADS || (scope == SCOPE_PROCESSES && !recording->pid_fds->len);
+	return scope == SCOPE_THREADS || (scope == SCOPE_PROCESSES && !recording->watched->len);
 }
 
 /* Returns whether a signal asks us to end. A started command gets it too. */
@@ -172,7 +221,7 @@ static bool handle_signals(struct recording *recording)
 		/* A terminal's signal (SI_KERNEL) has reached the whole process group already. */
 		if (recording->child.pid && !recording->child.has_ended &&
 		    received.ssi_code != SI_KERNEL)
-			kill(recording->child.pid, (int)received.ssi_signo);
+			child_signal(&recording->child, (int)received.ssi_signo);
 	}
 	return must_end;
 }
@@ -188,8 +237,8 @@ static int poll_timeout_ms(struct recording *recording)
 
 bool recording_wait(struct recording *recording, const struct event_sink *sink, int other_fd)
 {
-	GArray *pid_fds = recording->pid_fds;
-	g_autofree struct pollfd *fds = g_new0(struct pollfd, POLL_PIDS + pid_fds->len);
+	GArray *watched = recording->watched;
+	g_autofree struct pollfd *fds = g_new0(struct pollfd, POLL_PIDS + watched->len);
 	GPtrArray *events;
 
 	drain_hurry(recording->drain,
@@ -197,17 +246,16 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 	fds[POLL_SIGNALS].fd = recording->signal_fd;
 	fds[POLL_DRAIN].fd = drain_fd(recording->drain);
 	fds[POLL_OTHER].fd = other_fd;
-	for (guint i = 0; i < pid_fds->len; i++)
-		fds[POLL_PIDS + i].fd = g_array_index(pid_fds, int, i);
-	for (guint i = 0; i < POLL_PIDS + pid_fds->len; i++)
+	for (guint i = 0; i < watched->len; i++)
+		fds[POLL_PIDS + i].fd = g_array_index(watched, struct watched_process, i).fd;
+	for (guint i = 0; i < POLL_PIDS + watched->len; i++)
 		fds[i].events = POLLIN;
-	poll(fds, POLL_PIDS + pid_fds->len, poll_timeout_ms(recording));
+	poll(fds, POLL_PIDS + watched->len, poll_timeout_ms(recording));
 
-	for (guint i = pid_fds->len; i-- > 0;) {
-		if (fds[POLL_PIDS + i].revents) {
-			close(fds[POLL_PIDS + i].fd);
-			g_array_remove_index(pid_fds, i);
-		}
+	for (guint i = watched->len; i-- > 0;) {
+		if (watched_has_ended(&g_array_index(watched, struct watched_process, i),
+				      fds[POLL_PIDS + i].revents))
+			g_array_remove_index_fast(watched, i);
 	}
 	if ((fds[POLL_SIGNALS].revents && handle_signals(recording)) ||
 	    poll_timeout_ms(recording) == 0 || target_has_ended(recording))
@@ -218,14 +266,22 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 	if (events) {
 		send_to_sink(events, sink);
 		sink->end_round(sink->context);
+		drain_set_held(recording->drain,
+			       sink->held_bytes ? sink->held_bytes(sink->context) : 0);
 	}
+	if (monotonic_ns() >= recording->next_cpu_check)
+		follow_new_cpus(recording);
 	return true;
+}
+
+uint64_t recording_lost(const struct recording *recording)
+{
+	return sampler_totals(recording->sampler).lost_samples + drain_dropped(recording->drain);
 }
 
 void recording_stop(struct recording *recording, const struct event_sink *sink)
 {
 	struct cpu_time start = recording->cpu_at_start, end;
-	uint64_t dropped;
 
 	sample_long_waits(recording, 0, sink);
 	sampler_stop(recording->sampler);
@@ -234,26 +290,49 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 	recording->cpu_used =
 		(struct cpu_time){ end.user_ns - MIN(start.user_ns, end.user_ns),
 				   end.system_ns - MIN(start.system_ns, end.system_ns) };
-	dropped = drain_stop(recording->drain);
+	drain_stop(recording->drain);
 	recording->totals = sampler_totals(recording->sampler);
-	recording->totals.lost_samples += dropped;
+	recording->totals.lost_samples += drain_dropped(recording->drain);
 	send_to_sink(drain_take(recording->drain), sink);
+}
+
+static void mention_orphans(const struct recording *recording)
+{
+	g_autoptr(GArray) orphans = child_descendants();
+	int first = orphans->len ? g_array_index(orphans, int, 0) : 0;
+	g_autofree char *name = first ? process_name(first) : NULL;
+
+	if (name && recording->options.duration_ns)
+		say("the command has left %s (%d) running in the background", name, first);
+	else if (name)
+		say("the command has left %s (%d) running in the background, and the recording "
+		    "ended "
+		    "with the command. To follow it, give -d, or use -p %d",
+		    name, first, first);
 }
 
 static int wait_for_command(struct recording *recording)
 {
 	struct child *child = &recording->child;
 	struct pollfd signals = { .fd = recording->signal_fd, .events = POLLIN };
-	bool is_ended_by_us = false;
+	uint64_t complain_at = monotonic_ns() + PATIENCE_MS * NS_PER_MS;
+	bool is_ended_by_us = false, had_ended = child->has_ended;
 
 	while (!child_poll(child)) {
 		int limit = poll_timeout_ms(recording);
 
 		if (recording->is_out_of_time && !is_ended_by_us)
-			is_ended_by_us = kill(child->pid, SIGTERM) == 0;
-		poll(&signals, 1, is_ended_by_us ? -1 : limit);
+			is_ended_by_us = child_signal(child, SIGTERM);
+		if (monotonic_ns() >= complain_at) {
+			say("waiting for '%s' (%d) to end", child->name, child->pid);
+			complain_at = UINT64_MAX;
+		}
+		poll(&signals, 1, is_ended_by_us ? PATIENCE_MS : limit);
 		handle_signals(recording);
 	}
+	if (had_ended && child->has_left_orphans &&
+	    recording->options.sampling.scope == SCOPE_COMMAND)
+		mention_orphans(recording);
 	return is_ended_by_us && child->status == 128 + SIGTERM ? 0 : child->status;
 }
 
@@ -269,9 +348,7 @@ int recording_close(struct recording *recording)
 	child_abandon(&recording->child);
 	if (recording->child.pid)
 		status = wait_for_command(recording);
-	for (guint i = 0; i < recording->pid_fds->len; i++)
-		close(g_array_index(recording->pid_fds, int, i));
-	g_array_unref(recording->pid_fds);
+	g_array_unref(recording->watched);
 	close(recording->signal_fd);
 	return status;
 }
@@ -295,31 +372,46 @@ static char *describe_target(const struct recording *recording)
 	return g_string_free(title, false);
 }
 
-static void add_time_values(struct profile *profile, bool counts_running)
+/* With one event and no waits, the profile's implicit type serves. */
+static void add_values(struct profile *profile, const struct sampler *sampler)
 {
-	struct value_type type = { VALUE_RUNNING, UNIT_MICROSECONDS, profile->period_ns, true };
+	const struct sampling *sampling = &sampler->sampling;
+	struct value_type waiting = { VALUE_WAITING, UNIT_MICROSECONDS, profile->period_ns, true };
 	uint32_t id;
 
-	profile->unit = UNIT_MICROSECONDS;
-	profile->event = profile_string(profile, counts_running ? "wall" : "off-cpu");
-	if (counts_running)
+	for (size_t kind = CHANNEL_SAMPLES;
+	     sampling->counts_running && kind < sampler->attributes.count; kind++) {
+		const struct perf_event_spec *event = &sampler->attributes.of[kind];
+		uint64_t period_ns = perf_period_ns(&event->attr);
+		struct value_type type = { event->name, period_ns ? UNIT_SAMPLES : UNIT_EVENTS,
+					   period_ns, kind == CHANNEL_SAMPLES };
+
+		if (type.is_shown && sampling->counts_waiting) {
+			type.name = VALUE_RUNNING;
+			type.unit = UNIT_MICROSECONDS;
+		}
 		profile_add_value(profile, &type, &id);
-	type.name = VALUE_WAITING;
-	profile_add_value(profile, &type, &id);
+	}
+	if (!sampling->counts_waiting)
+		return;
+	profile->unit = UNIT_MICROSECONDS;
+	profile->event = profile_string(profile, sampling->counts_running ? "wall" : "off-cpu");
+	profile_add_value(profile, &waiting, &id);
 }
 
 struct profile *recording_profile(const struct recording *recording)
 {
 	const struct sampling *sampling = &recording->options.sampling;
+	const struct perf_event_spec *first = &recording->sampler->attributes.of[CHANNEL_SAMPLES];
 	struct profile *profile = profile_new();
 	g_autofree char *title = describe_target(recording);
 
 	profile->title = profile_string(profile, title);
-	profile->event = profile_string(profile, sampling->event);
-	profile->period_ns = perf_period_ns(&recording->sampler->attributes.of[CHANNEL_SAMPLES]);
+	profile->event = profile_string(profile, first->name);
+	profile->period_ns = perf_period_ns(&first->attr);
 	profile->unit = profile->period_ns ? UNIT_SAMPLES : UNIT_EVENTS;
-	if (sampling->counts_waiting)
-		add_time_values(profile, sampling->counts_running);
+	if (sampling->counts_waiting || sampling->events[1])
+		add_values(profile, recording->sampler);
 	profile->start_time = (uint64_t)g_get_real_time() * 1000;
 	return profile;
 }

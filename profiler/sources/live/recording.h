@@ -27,8 +27,8 @@ struct recording {
 	struct sampler *sampler;
 	struct drain *drain;
 	struct child child;
-	/* A pidfd for each attached process that has not exited. */
-	GArray *pid_fds;
+	/* A struct watched_process for each attached process that has not exited. */
+	GArray *watched;
 	int signal_fd;
 	/* CLOCK_MONOTONIC. */
 	uint64_t start_time;
@@ -36,6 +36,7 @@ struct recording {
 	/* The duration is over, so recording_close terminates a command that we started. */
 	bool is_out_of_time;
 	uint64_t next_waiter_scan;
+	uint64_t next_cpu_check;
 	struct cpu_time cpu_at_start;
 	/* Set by recording_stop. */
 	struct sampler_totals totals;
@@ -43,9 +44,9 @@ struct recording {
 };
 
 /*
- * Does all the setup that can fail, but does not run the target. It blocks SIGINT, SIGTERM, SIGHUP
- * and SIGCHLD for a signalfd, so call it before starting any thread. Call recording_close after a
- * failure too.
+ * Does all the setup that can fail, but does not run the target. It blocks the signals that end a
+ * recording, and SIGCHLD, for a signalfd, so call it before starting any thread. Call
+ * recording_close after a failure too.
  */
 bool recording_open(struct recording *recording, const struct recording_options *options,
 		    GError **error);
@@ -55,6 +56,8 @@ bool recording_start(struct recording *recording, const struct event_sink *sink,
  * events that came. False once the recording should end.
  */
 bool recording_wait(struct recording *recording, const struct event_sink *sink, int other_fd);
+/* How many samples have been lost so far. */
+uint64_t recording_lost(const struct recording *recording);
 void recording_stop(struct recording *recording, const struct event_sink *sink);
 /* Waits for a started command, and returns the status to exit with. */
 int recording_close(struct recording *recording);

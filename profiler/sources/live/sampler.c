@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "profiler/base/clock.h"
@@ -30,39 +29,39 @@
 	for (__auto_type(channel) = (sampler)->channels; \
 	     (channel) < (sampler)->channels + CHANNEL_COUNT; (channel)++)
 
-static void list_cpus(struct sampler *sampler)
+/* On each fresh CPU that has none. Returns 0 or an errno value. */
+static int add_rings(struct sampler *sampler)
 {
-	for (int cpu = 0; cpu < get_nprocs_conf(); cpu++) {
-		g_autofree char *path = g_strdup_printf("/sys/devices/system/cpu/cpu%d/online",
-							cpu),
-				*text = NULL;
+	size_t size = sampler->ring_size,
+	       tracking_size = MAX(MIN(size / 8, 512 * KIB), (size_t)getpagesize());
 
-		if (!g_file_get_contents(path, &text, NULL, NULL) || text[0] != '0')
-			g_array_append_val(sampler->cpus, cpu);
+	for_each_cpu(cpu, &sampler->fresh) {
+		for_each_channel(channel, sampler) {
+			struct ring ring;
+			int cause;
+
+			if (!channel->is_used || cpus_has(&sampler->covered, cpu))
+				continue;
+			cause = channel == &sampler->channels[CHANNEL_TRACKING]
+					? ring_open(&ring, cpu, tracking_size, 1)
+					: ring_open(&ring, cpu, size, size / 4);
+			if (cause)
+				return cause;
+			g_array_append_val(channel->rings, ring);
+		}
+		cpus_add(&sampler->covered, cpu);
 	}
+	return 0;
 }
 
 /* Returns 0 or an errno value. */
 static int open_rings_of_size(struct sampler *sampler, size_t size)
 {
-	size_t tracking_size = MAX(MIN(size / 8, 512 * KIB), (size_t)getpagesize());
-
-	for_each_channel(channel, sampler) g_array_set_size(channel->rings, 0);
 	for_each_channel(channel, sampler)
-	{
-		for (guint i = 0; channel->is_used && i < sampler->cpus->len; i++) {
-			int cpu = g_array_index(sampler->cpus, int, i);
-			struct ring ring;
-			int cause = channel == &sampler->channels[CHANNEL_TRACKING]
-					    ? ring_open(&ring, cpu, tracking_size, 1)
-					    : ring_open(&ring, cpu, size, size / 4);
-
-			if (cause)
-				return cause;
-			g_array_append_val(channel->rings, ring);
-		}
-	}
-	return 0;
+		g_array_set_size(channel->rings, 0);
+	sampler->covered = (struct cpus){ 0 };
+	sampler->ring_size = size;
+	return add_rings(sampler);
 }
 
 /*
@@ -71,7 +70,7 @@ static int open_rings_of_size(struct sampler *sampler, size_t size)
  */
 static bool open_rings(struct sampler *sampler, GError **error)
 {
-	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES];
+	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES].attr;
 	uint64_t period_ns = perf_period_ns(attr),
 		 rate = attr->freq ? attr->sample_freq : ASSUMED_RATE;
 	size_t size = 4 * MIB;
@@ -79,14 +78,15 @@ static bool open_rings(struct sampler *sampler, GError **error)
 
 	if (period_ns)
 		rate = NS_PER_SECOND / period_ns;
-	if (sampler->sampling.counts_waiting)
+	if (sampler->sampling.counts_waiting || sampler->sampling.events[1])
 		rate = MAX(rate, ASSUMED_RATE);
-	while (size < LARGEST_RING && 2 * size * sampler->cpus->len <= LARGEST_TOTAL &&
+	while (size < LARGEST_RING && 2 * size * cpus_count(&sampler->online) <= LARGEST_TOTAL &&
 	       size * RING_FILLS_PER_SECOND < rate * attr->sample_stack_user)
 		size *= 2;
 	for (; (cause = open_rings_of_size(sampler, size)); size /= 2) {
 		if (cause != EPERM && cause != ENOMEM)
-			return fail_to_open(&sampler->attributes, 0, cause, error);
+			return fail_to_open(&sampler->attributes.of[CHANNEL_SAMPLES], 0, cause,
+					    error);
 		if (size == SMALLEST_RING)
 			return fail(error, "this user may lock too little memory for the sample "
 					   "buffers. Stop other profilers, or raise `ulimit -l` or "
@@ -98,7 +98,7 @@ static bool open_rings(struct sampler *sampler, GError **error)
 static bool choose_capture(struct sampler *sampler, GError **error)
 {
 	const struct sampling *sampling = &sampler->sampling;
-	const struct perf_event_attr *attr = &sampler->attributes.of[CHANNEL_SAMPLES];
+	const struct perf_event_spec *event = &sampler->attributes.of[CHANNEL_SAMPLES];
 	g_autoptr(GError) bpf_error = NULL;
 
 	/*
@@ -106,8 +106,8 @@ static bool choose_capture(struct sampler *sampler, GError **error)
 	 * thread.
 	 */
 	if (sampling->capture == CAPTURE_BPF ||
-	    (sampling->capture == CAPTURE_AUTO && perf_event_is_clock(attr)))
-		sampler->bpf = bpf_sampler_new(sampling, attr, sampler->cpus, &bpf_error);
+	    (sampling->capture == CAPTURE_AUTO && perf_event_is_clock(&event->attr)))
+		sampler->bpf = bpf_sampler_new(sampling, event, &sampler->online, &bpf_error);
 	if (bpf_error && sampling->capture == CAPTURE_BPF)
 		return fail(error, "cannot capture with BPF: %s", bpf_error->message);
 	if (bpf_error)
@@ -117,6 +117,8 @@ static bool choose_capture(struct sampler *sampler, GError **error)
 		    MAX_PERF_STACK_SIZE);
 	sampler->channels[CHANNEL_TRACKING].is_used = true;
 	sampler->channels[CHANNEL_SAMPLES].is_used = !sampler->bpf && sampling->counts_running;
+	for (size_t kind = CHANNEL_SAMPLES + 1; kind < sampler->attributes.count; kind++)
+		sampler->channels[kind].is_used = true;
 	sampler->channels[CHANNEL_SWITCHES].is_used = !sampler->bpf && sampling->counts_waiting;
 	return true;
 }
@@ -136,10 +138,9 @@ struct sampler *sampler_new(const struct sampling *sampling, GError **error)
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
 	sampler->sampling = *sampling;
-	sampler->cpus = g_array_new(false, false, sizeof(int));
-	list_cpus(sampler);
-	for_each_channel(channel, sampler)
-	{
+	sampler->online = sampler->fresh = cpus_online();
+	sampler->cgroup = -1;
+	for_each_channel(channel, sampler) {
 		channel->rings = g_array_new(false, false, sizeof(struct ring));
 		channel->fds = g_array_new(false, false, sizeof(int));
 		g_array_set_clear_func(channel->rings, (GDestroyNotify)ring_close);
@@ -155,12 +156,13 @@ struct sampler *sampler_new(const struct sampling *sampling, GError **error)
 void sampler_free(struct sampler *sampler)
 {
 	g_clear_pointer(&sampler->bpf, bpf_sampler_free);
-	for_each_channel(channel, sampler)
-	{
+	for_each_channel(channel, sampler) {
 		g_array_unref(channel->fds);
 		g_array_unref(channel->rings);
 	}
-	g_array_unref(sampler->cpus);
+	attributes_clear(&sampler->attributes);
+	if (sampler->cgroup >= 0)
+		close(sampler->cgroup);
 	g_free(sampler->why_not_bpf);
 	g_free(sampler);
 }
@@ -170,7 +172,8 @@ bool sampler_budget(struct sampler *sampler, size_t thread_count, GError **error
 	size_t needed = SPARE_DESCRIPTORS;
 	struct rlimit files;
 
-	for_each_channel(channel, sampler) needed += (thread_count + 1) * channel->rings->len;
+	for_each_channel(channel, sampler)
+		needed += (thread_count + 1) * channel->rings->len;
 	if (thread_count <= 1 || getrlimit(RLIMIT_NOFILE, &files) != 0 || needed <= files.rlim_cur)
 		return true;
 	if (sampler->bpf && bpf_sampler_track(sampler->bpf)) {
@@ -184,20 +187,27 @@ bool sampler_budget(struct sampler *sampler, size_t thread_count, GError **error
 		    sampler->bpf ? "" : ", or use --capture bpf as root");
 }
 
-/* Returns 0 or an errno value. */
-static int open_channel(struct sampler *sampler, enum channel_kind kind, int target,
-			unsigned long flags)
+/* On the fresh CPUs. Returns 0 or an errno value. */
+static int open_channel(struct sampler *sampler, size_t kind, int target, unsigned long flags)
 {
 	struct channel *channel = &sampler->channels[kind];
+	struct perf_event_attr attr;
 
-	for (guint i = 0; channel->is_used && i < sampler->cpus->len; i++) {
-		int fd = perf_open(&sampler->attributes.of[kind], target,
-				   g_array_index(sampler->cpus, int, i), flags);
+	for (guint i = 0; channel->is_used && i < channel->rings->len; i++) {
+		const struct ring *ring = ring_at(channel, i);
+		int fd;
 
+		if (!cpus_has(&sampler->fresh, ring->cpu) ||
+		    !perf_event_on_cpu(&sampler->attributes.of[kind], ring->cpu, &attr))
+			continue;
+		fd = perf_open(&attr, target, ring->cpu, flags);
+		/* The CPU has just gone offline. */
+		if (fd < 0 && errno == ENODEV && sampler->sampling.scope >= SCOPE_CGROUP)
+			continue;
 		if (fd < 0)
 			return errno;
 		g_array_append_val(channel->fds, fd);
-		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring_at(channel, i)->fd) != 0)
+		if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
 			return errno;
 	}
 	return 0;
@@ -205,38 +215,73 @@ static int open_channel(struct sampler *sampler, enum channel_kind kind, int tar
 
 bool sampler_follow(struct sampler *sampler, int pid, int tid, bool is_sampled, GError **error)
 {
-	int cause = 0;
+	for (size_t kind = 0; kind < (is_sampled ? sampler->attributes.count : 1); kind++) {
+		int cause = open_channel(sampler, kind, tid, 0);
 
-	for (enum channel_kind kind = 0; !cause && kind < (is_sampled ? CHANNEL_COUNT : 1); kind++)
-		cause = open_channel(sampler, kind, tid, 0);
-	if (cause && cause != ESRCH)
-		return fail_to_open(&sampler->attributes, tid, cause, error);
-	return !sampler->bpf || cause ||
+		if (cause)
+			return cause == ESRCH ||
+			       fail_to_open(&sampler->attributes.of[kind], tid, cause, error);
+	}
+	return !sampler->bpf || sampler->has_added_cpus ||
 	       bpf_sampler_follow(sampler->bpf, pid, tid, is_sampled, error);
 }
 
 bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error)
 {
-	int cause = 0;
+	sampler->cgroup = cgroup;
+	for (size_t kind = 0; kind < sampler->attributes.count; kind++) {
+		int cause =
+			open_channel(sampler, kind, cgroup, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
 
-	for (enum channel_kind kind = 0; !cause && kind < CHANNEL_COUNT; kind++)
-		cause = open_channel(sampler, kind, cgroup, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
-	if (cgroup >= 0 && (cause == EBADF || cause == ENOENT))
-		return fail(error,
-			    "cannot sample that cgroup (%s). It takes a directory of cgroup v2, or "
-			    "of v1's perf_event controller",
-			    g_strerror(cause));
+		if (cgroup >= 0 && (cause == EBADF || cause == ENOENT))
+			return fail(error,
+				    "cannot sample that cgroup (%s). It takes a directory of "
+				    "cgroup v2, or "
+				    "of v1's perf_event controller",
+				    g_strerror(cause));
+		if (cause)
+			return fail_to_open(&sampler->attributes.of[kind], -1, cause, error);
+	}
+	return !sampler->bpf ||
+	       bpf_sampler_follow_cpus(sampler->bpf, &sampler->fresh, cgroup, error);
+}
+
+bool sampler_has_new_cpus(struct sampler *sampler)
+{
+	struct cpus now = cpus_online();
+
+	for (size_t i = 0; i < G_N_ELEMENTS(now.bits); i++)
+		sampler->fresh.bits[i] = now.bits[i] & ~sampler->online.bits[i];
+	sampler->online = now;
+	return cpus_count(&sampler->fresh);
+}
+
+/* The events of a whole CPU die when it goes offline. Those of a thread wait for its return. */
+bool sampler_add_cpus(struct sampler *sampler, GError **error)
+{
+	struct cpus had_rings = sampler->covered;
+	int cause = add_rings(sampler);
+
+	sampler->has_added_cpus = true;
 	if (cause)
-		return fail_to_open(&sampler->attributes, -1, cause, error);
-	return !sampler->bpf || bpf_sampler_follow_cpus(sampler->bpf, cgroup, error);
+		return fail(error, "its buffers cannot be made: %s", g_strerror(cause));
+	if (sampler->sampling.scope >= SCOPE_CGROUP)
+		return sampler_follow_cpus(sampler, sampler->cgroup, error);
+	if (sampler->bpf && !bpf_sampler_follow_cpus(sampler->bpf, &sampler->fresh, -1, error))
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(had_rings.bits); i++)
+		sampler->fresh.bits[i] &= ~had_rings.bits[i];
+	for (size_t kind = 0; kind < sampler->attributes.count; kind++)
+		sampler->attributes.of[kind].attr.disabled =
+			sampler->attributes.of[kind].attr.enable_on_exec = false;
+	return true;
 }
 
 void sampler_stop(struct sampler *sampler)
 {
 	if (sampler->bpf)
 		bpf_sampler_stop(sampler->bpf);
-	for_each_channel(channel, sampler)
-	{
+	for_each_channel(channel, sampler) {
 		for (guint i = 0;
 		     channel != &sampler->channels[CHANNEL_TRACKING] && i < channel->fds->len; i++)
 			ioctl(g_array_index(channel->fds, int, i), PERF_EVENT_IOC_DISABLE, 0);
@@ -248,8 +293,7 @@ void sampler_list_rings(const struct sampler *sampler, bool of_samples, GArray *
 	if (sampler->bpf && of_samples)
 		g_array_append_val(pollfds,
 				   ((struct pollfd){ bpf_sampler_fd(sampler->bpf), POLLIN, 0 }));
-	for_each_channel(channel, sampler)
-	{
+	for_each_channel(channel, sampler) {
 		for (guint i = 0; (channel != &sampler->channels[CHANNEL_TRACKING]) == of_samples &&
 				  i < channel->rings->len;
 		     i++)
@@ -258,35 +302,42 @@ void sampler_list_rings(const struct sampler *sampler, bool of_samples, GArray *
 	}
 }
 
-struct event_callback {
+struct channel_reading {
+	const struct sampler *sampler;
+	size_t kind;
 	void (*take)(void *context, struct event *event);
 	void *context;
 };
 
-/* A sample of the context-switch event is taken as its thread leaves the CPU. */
-static void take_switch(void *context, struct event *event)
+static void take_from_channel(void *context, struct event *event)
 {
-	const struct event_callback *callback = context;
+	const struct channel_reading *reading = context;
 
-	if (event->kind == EVENT_SAMPLE)
+	/* A sample of the context-switch event is taken as its thread leaves the CPU. */
+	if (event->kind == EVENT_SAMPLE && reading->kind == CHANNEL_SWITCHES)
 		event->sample.role = ROLE_WAITING;
-	callback->take(callback->context, event);
+	else if (event->kind == EVENT_SAMPLE)
+		event->sample.event_index = (uint8_t)(reading->kind - CHANNEL_SAMPLES);
+	/* Only events that threads inherit can sample one twice. */
+	if (event->kind == EVENT_SAMPLE && reading->sampler->sampling.scope >= SCOPE_CGROUP)
+		event->sample.stream = 0;
+	reading->take(reading->context, event);
 }
 
 void sampler_read(struct sampler *sampler, void (*take)(void *context, struct event *event),
 		  void *context)
 {
-	struct event_callback callback = { take, context };
 	bool has_gap = sampler->bpf && bpf_sampler_read(sampler->bpf, take, context);
 
-	for (enum channel_kind kind = CHANNEL_COUNT; kind-- > 0;) {
+	for (size_t kind = sampler->attributes.count; kind-- > 0;) {
+		struct channel_reading reading = { sampler, kind, take, context };
+
 		for (guint i = 0; i < sampler->channels[kind].rings->len; i++) {
 			struct ring *ring = ring_at(&sampler->channels[kind], i);
-			bool is_switch = kind == CHANNEL_SWITCHES;
 			uint64_t bytes_before = ring->bytes;
 
-			ring_read(ring, &sampler->attributes.of[kind],
-				  is_switch ? take_switch : take, is_switch ? &callback : context);
+			ring_read(ring, &sampler->attributes.of[kind].attr, take_from_channel,
+				  &reading);
 			/*
 			 * PERF_RECORD_LOST is written only before the next record, which may never
 			 * come. So assume a loss if the ring had no room for one more mapping.
@@ -307,7 +358,7 @@ struct sampler_totals sampler_totals(const struct sampler *sampler)
 {
 	struct sampler_totals totals = { 0 };
 
-	for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
+	for (size_t kind = 0; kind < sampler->attributes.count; kind++) {
 		const struct channel *channel = &sampler->channels[kind];
 		uint64_t by_rings = 0, by_descriptors = 0;
 		bool was_crowded = false;
@@ -329,7 +380,7 @@ struct sampler_totals sampler_totals(const struct sampler *sampler)
 				continue;
 			by_descriptors += count_and_lost[1];
 			if (kind == CHANNEL_SAMPLES && sampler->sampling.scope != SCOPE_SYSTEM &&
-			    perf_event_is_clock(&sampler->attributes.of[kind]))
+			    perf_event_is_clock(&sampler->attributes.of[kind].attr))
 				totals.clock_ns += count_and_lost[0];
 		}
 		if (kind == CHANNEL_TRACKING)

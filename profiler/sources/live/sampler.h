@@ -17,8 +17,15 @@ struct channel {
 struct sampler {
 	struct sampling sampling;
 	struct attributes attributes;
-	/* The numbers of the online CPUs. */
-	GArray *cpus;
+	/* The CPUs that were online at the last look, and all that have rings. */
+	struct cpus online;
+	struct cpus covered;
+	/* Where the `follow` functions open events: on those that are new, and at first on all. */
+	struct cpus fresh;
+	bool has_added_cpus;
+	/* A descriptor of the directory of the cgroup that is followed, or -1. */
+	int cgroup;
+	size_t ring_size;
 	struct channel channels[CHANNEL_COUNT];
 	/* NULL if perf takes the snapshots. */
 	struct bpf_sampler *bpf;
@@ -36,14 +43,22 @@ void sampler_free(struct sampler *sampler);
 bool sampler_budget(struct sampler *sampler, size_t thread_count, GError **error);
 /* Tracks the thread's mappings, and samples it if `is_sampled`. It may have exited already. */
 bool sampler_follow(struct sampler *sampler, int pid, int tid, bool is_sampled, GError **error);
-/* `cgroup` is a descriptor of a cgroup's directory, or -1 for the whole machine. */
+/* Takes `cgroup`, a descriptor of a cgroup's directory, or -1 for the whole machine. */
 bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error);
 void sampler_stop(struct sampler *sampler);
+
+/* Whether a CPU has come online since the last call. */
+bool sampler_has_new_cpus(struct sampler *sampler);
+/*
+ * Samples those CPUs too. Nothing may read the rings meanwhile. Unless whole CPUs are sampled,
+ * follow each thread once more afterwards.
+ */
+bool sampler_add_cpus(struct sampler *sampler, GError **error);
 
 /* Appends a struct pollfd for each ring of samples, or else for each ring of tracking. */
 void sampler_list_rings(const struct sampler *sampler, bool of_samples, GArray *pollfds);
 /* Passes every waiting event to `take`, which then owns it. */
 void sampler_read(struct sampler *sampler, void (*take)(void *context, struct event *event),
 		  void *context);
-/* Call it after the last sampler_read. */
+/* So far. It may run beside sampler_read. */
 struct sampler_totals sampler_totals(const struct sampler *sampler);

@@ -10,6 +10,8 @@
 #include "profiler/sources/perf/perf_record.h"
 #include "profiler/sources/perf/ring.h"
 
+#define ALLOW_KERNEL "Run as root, or allow it with `sudo sysctl kernel.perf_event_paranoid=1`"
+
 long kernel_setting(const char *name)
 {
 	g_autofree char *path = g_strconcat("/proc/sys/kernel/", name, NULL), *text = NULL;
@@ -17,12 +19,22 @@ long kernel_setting(const char *name)
 	return g_file_get_contents(path, &text, NULL, NULL) ? strtol(text, NULL, 10) : -1;
 }
 
-bool fail_to_open(const struct attributes *attributes, int tid, int cause, GError **error)
+bool kernel_is_locked_down(void)
+{
+	g_autofree char *modes = NULL;
+
+	return g_file_get_contents("/sys/kernel/security/lockdown", &modes, NULL, NULL) &&
+	       strstr(modes, "[confidentiality]");
+}
+
+bool fail_to_open(const struct perf_event_spec *event, int tid, int cause, GError **error)
 {
 	long paranoid = kernel_setting("perf_event_paranoid");
 	long max_rate = kernel_setting("perf_event_max_sample_rate");
-	const struct perf_event_attr *attr = &attributes->of[CHANNEL_SAMPLES];
+	const struct perf_event_attr *attr = &event->attr;
 
+	if ((cause == EACCES || cause == EPERM) && event->probed_path)
+		return fail(error, "no permission to set a uprobe. Run as root");
 	if ((cause == EACCES || cause == EPERM) && paranoid > 2)
 		return fail(error,
 			    "no permission to profile: kernel.perf_event_paranoid is %ld. Run as "
@@ -54,7 +66,7 @@ bool fail_to_open(const struct attributes *attributes, int tid, int cause, GErro
 	return fail(error,
 		    "the event '%s' cannot be sampled on this machine (%s). `unspool events` lists "
 		    "those that can",
-		    attributes->event, g_strerror(cause));
+		    event->name, g_strerror(cause));
 }
 
 static void ask_for_stacks(struct perf_event_attr *attr, const struct sampling *sampling)
@@ -69,30 +81,45 @@ static void ask_for_stacks(struct perf_event_attr *attr, const struct sampling *
 	attr->exclude_callchain_kernel = attr->exclude_kernel;
 }
 
-static void fill_attributes(struct attributes *attributes, const struct sampling *sampling)
+static void fill_sample_attributes(struct perf_event_spec *event, const struct sampling *sampling)
 {
-	struct perf_event_attr *sample = &attributes->of[CHANNEL_SAMPLES];
+	struct perf_event_attr *sample = &event->attr;
+	/* As in perf, each hit of a tracepoint or a probe is a sample, unless -F or -c is given. */
+	bool counts_each = sample->type == PERF_TYPE_TRACEPOINT || event->probed_path;
 
 	/* The event's name may have set a period of its own. */
 	if (!sample->sample_period) {
-		sample->freq = sampling->period == 0;
-		sample->sample_period = sampling->period ? sampling->period : sampling->frequency;
+		sample->freq = !sampling->period && (sampling->frequency || !counts_each);
+		sample->sample_period = sample->freq ? sampling->frequency ?: DEFAULT_FREQUENCY
+						     : sampling->period ?: 1;
 	}
-	sample->exclude_idle = sample->type == PERF_TYPE_SOFTWARE;
+	if (perf_event_is_clock(sample) && !sample->freq &&
+	    sample->sample_period < SHORTEST_CLOCK_PERIOD_NS) {
+		say("the kernel's timer fires at most every %d ns, so that is the period",
+		    SHORTEST_CLOCK_PERIOD_NS);
+		sample->sample_period = SHORTEST_CLOCK_PERIOD_NS;
+	}
+	sample->exclude_idle |= sample->type == PERF_TYPE_SOFTWARE;
 	ask_for_stacks(sample, sampling);
 	/* With a fixed period, asking for it would make a software event sample every occurrence.
 	 */
 	if (sample->freq && !perf_event_is_clock(sample))
 		sample->sample_type |= PERF_SAMPLE_PERIOD;
-	attributes->of[CHANNEL_SWITCHES] = (struct perf_event_attr){
+}
+
+static void fill_attributes(struct attributes *attributes, const struct sampling *sampling)
+{
+	attributes->of[CHANNEL_SWITCHES].name = g_strdup("context-switches");
+	attributes->of[CHANNEL_SWITCHES].attr = (struct perf_event_attr){
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_CONTEXT_SWITCHES,
 		.sample_period = 1,
 		.sample_id_all = true,
 		.context_switch = true,
 	};
-	ask_for_stacks(&attributes->of[CHANNEL_SWITCHES], sampling);
-	attributes->of[CHANNEL_TRACKING] = (struct perf_event_attr){
+	ask_for_stacks(&attributes->of[CHANNEL_SWITCHES].attr, sampling);
+	attributes->of[CHANNEL_TRACKING].name = g_strdup("dummy");
+	attributes->of[CHANNEL_TRACKING].attr = (struct perf_event_attr){
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
 		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
@@ -100,20 +127,22 @@ static void fill_attributes(struct attributes *attributes, const struct sampling
 		.exclude_kernel = true,
 		.mmap = true,
 		.mmap2 = true,
-		.build_id = true,
 		.comm = true,
 		.comm_exec = true,
 		.task = true,
 	};
-	for (enum channel_kind kind = 0; kind < CHANNEL_COUNT; kind++) {
-		struct perf_event_attr *attr = &attributes->of[kind];
+	attr_set_build_id(&attributes->of[CHANNEL_TRACKING].attr, true);
+	for (size_t kind = 0; kind < attributes->count; kind++) {
+		struct perf_event_attr *attr = &attributes->of[kind].attr;
 
+		if (kind >= CHANNEL_SAMPLES)
+			fill_sample_attributes(&attributes->of[kind], sampling);
 		attr->size = sizeof(*attr);
 		attr->inherit = sampling->scope < SCOPE_THREADS ||
 				(sampling->scope == SCOPE_THREADS && kind == CHANNEL_TRACKING);
 		attr->exclude_hv = attr->use_clockid = true;
 		attr->clockid = CLOCK_MONOTONIC;
-		attr->read_format = PERF_FORMAT_LOST;
+		attr->read_format = FORMAT_LOST;
 		attr->disabled = attr->enable_on_exec = sampling->scope == SCOPE_COMMAND;
 	}
 }
@@ -140,52 +169,84 @@ static bool happens_only_in_kernel(const struct perf_event_attr *attr)
 		 attr->config == PERF_COUNT_SW_CPU_MIGRATIONS));
 }
 
+/* Lowers what the event asks for until it opens. */
+static bool fit_to_rights(struct attributes *attributes, struct perf_event_spec *event,
+			  GError **error)
+{
+	struct perf_event_attr *attr = &event->attr;
+	int cause = try_on_self(attr);
+
+	if ((cause == EACCES || cause == EPERM) && !attr->exclude_kernel) {
+		attr->exclude_kernel = attr->exclude_callchain_kernel = true;
+		attributes->kernel_is_hidden = true;
+		cause = try_on_self(attr);
+		if (!cause && happens_only_in_kernel(attr))
+			return fail(
+				error,
+				"the event '%s' happens only in the kernel, which this user may "
+				"not sample. " ALLOW_KERNEL,
+				event->name);
+	}
+	for (attr->precise_ip |= event->wants_most_precise ? 3 : 0;
+	     event->wants_most_precise && attr->precise_ip && try_on_self(attr);)
+		attr->precise_ip--;
+	return !cause || fail_to_open(event, 0, cause, error);
+}
+
 bool attributes_choose(struct attributes *attributes, const struct sampling *sampling,
 		       GError **error)
 {
-	static const char cure[] =
-		"Run as root, or allow it with `sudo sysctl kernel.perf_event_paranoid=1`";
-	struct perf_event_attr *sample = &attributes->of[CHANNEL_SAMPLES],
-			       *tracking = &attributes->of[CHANNEL_TRACKING];
-	int cause;
+	struct perf_event_attr *tracking = &attributes->of[CHANNEL_TRACKING].attr;
 
-	*attributes = (struct attributes){ .event = sampling->event };
-	if (!perf_event_encode(sampling->event, sample, error))
-		return false;
-	fill_attributes(attributes, sampling);
-	if (perf_event_is_clock(sample) && !sample->freq &&
-	    sample->sample_period < SHORTEST_CLOCK_PERIOD_NS) {
-		say("the kernel's timer fires at most every %d ns, so that is the period",
-		    SHORTEST_CLOCK_PERIOD_NS);
-		sample->sample_period = SHORTEST_CLOCK_PERIOD_NS;
+	memset(attributes, 0, sizeof(*attributes));
+	attributes->count = CHANNEL_SAMPLES;
+	for (const char *const *name = sampling->events; *name; name++) {
+		struct perf_event_spec *event = &attributes->of[attributes->count++];
+
+		if (!perf_event_parse(*name, event, error))
+			return false;
+		for (const struct perf_event_spec *other = &attributes->of[CHANNEL_SAMPLES];
+		     other < event; other++) {
+			if (strcmp(other->name, event->name) == 0)
+				return fail_usage(error, "the event '%s' is given twice",
+						  event->name);
+		}
 	}
-	if (sampling->counts_waiting && !perf_period_ns(sample))
+	fill_attributes(attributes, sampling);
+	if (sampling->counts_waiting && !perf_period_ns(&attributes->of[CHANNEL_SAMPLES].attr))
 		return fail_usage(error,
 				  "--wall and --off-cpu count time, so they cannot sample '%s'",
-				  sampling->event);
+				  sampling->events[0]);
 	/* Older kernels reject PERF_FORMAT_LOST (before 6.0) and build_id (before 5.12). */
-	if (try_on_self(tracking) == EINVAL)
-		tracking->read_format = sample->read_format =
-			attributes->of[CHANNEL_SWITCHES].read_format = 0;
-	if (try_on_self(tracking) == EINVAL)
-		tracking->build_id = false;
-	cause = try_on_self(sample);
-	if ((cause == EACCES || cause == EPERM) && !sample->exclude_kernel) {
-		sample->exclude_kernel = sample->exclude_callchain_kernel = true;
-		attributes->kernel_is_hidden = true;
-		cause = try_on_self(sample);
+	if (try_on_self(tracking) == EINVAL) {
+		for (size_t kind = 0; kind < attributes->count; kind++)
+			attributes->of[kind].attr.read_format = 0;
+		attr_set_build_id(tracking, try_on_self(tracking) != EINVAL);
 	}
-	if (cause)
-		return fail_to_open(attributes, 0, cause, error);
-	if (attributes->kernel_is_hidden && sampling->counts_waiting)
-		return fail(error,
-			    "waiting time is sampled at context switches, in the kernel, which "
-			    "this user may not sample. %s",
-			    cure);
-	if (attributes->kernel_is_hidden && happens_only_in_kernel(sample))
-		return fail(error,
-			    "the event '%s' happens only in the kernel, which this user may not "
-			    "sample. %s",
-			    sampling->event, cure);
-	return true;
+	for (size_t kind = CHANNEL_SAMPLES; kind < attributes->count; kind++) {
+		if (!fit_to_rights(attributes, &attributes->of[kind], error))
+			return false;
+	}
+	return !attributes->kernel_is_hidden || !sampling->counts_waiting ||
+	       fail(error, "waiting time is sampled at context switches, in the kernel, which this "
+			   "user may not sample. " ALLOW_KERNEL);
+}
+
+void attributes_clear(struct attributes *attributes)
+{
+	for (size_t kind = 0; kind < attributes->count; kind++)
+		perf_event_clear(&attributes->of[kind]);
+}
+
+bool perf_event_opens(const char *name)
+{
+	g_autofree struct perf_event_spec *event = g_new(struct perf_event_spec, 1);
+	bool opens = perf_event_parse(name, event, NULL);
+
+	event->attr.exclude_hv = true;
+	event->attr.exclude_kernel = event->attr.type != PERF_TYPE_TRACEPOINT;
+	event->attr.sample_period = 1000000;
+	opens = opens && try_on_self(&event->attr) == 0;
+	perf_event_clear(event);
+	return opens;
 }

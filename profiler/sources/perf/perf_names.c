@@ -2,49 +2,70 @@
 
 #include <perfmon/pfmlib_perf_event.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "profiler/sources/perf/ring.h"
+#define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 
-bool perf_event_encode(const char *name, struct perf_event_attr *attr, GError **error)
+/* libpfm4 knows these too, but its start-up reads a file for every tracepoint. */
+static const struct {
+	const char *name;
+	uint32_t type;
+	uint64_t config;
+} common_events[] = {
+	{ "cpu-clock", SOFTWARE(CPU_CLOCK) },
+	{ "task-clock", SOFTWARE(TASK_CLOCK) },
+	{ "page-faults", SOFTWARE(PAGE_FAULTS) },
+	{ "faults", SOFTWARE(PAGE_FAULTS) },
+	{ "minor-faults", SOFTWARE(PAGE_FAULTS_MIN) },
+	{ "major-faults", SOFTWARE(PAGE_FAULTS_MAJ) },
+	{ "context-switches", SOFTWARE(CONTEXT_SWITCHES) },
+	{ "cs", SOFTWARE(CONTEXT_SWITCHES) },
+	{ "cpu-migrations", SOFTWARE(CPU_MIGRATIONS) },
+	{ "migrations", SOFTWARE(CPU_MIGRATIONS) },
+	{ "alignment-faults", SOFTWARE(ALIGNMENT_FAULTS) },
+	{ "emulation-faults", SOFTWARE(EMULATION_FAULTS) },
+	{ "cycles", HARDWARE(CPU_CYCLES) },
+	{ "cpu-cycles", HARDWARE(CPU_CYCLES) },
+	{ "instructions", HARDWARE(INSTRUCTIONS) },
+	{ "cache-references", HARDWARE(CACHE_REFERENCES) },
+	{ "cache-misses", HARDWARE(CACHE_MISSES) },
+	{ "branches", HARDWARE(BRANCH_INSTRUCTIONS) },
+	{ "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS) },
+	{ "branch-misses", HARDWARE(BRANCH_MISSES) },
+	{ "bus-cycles", HARDWARE(BUS_CYCLES) },
+	{ "ref-cycles", HARDWARE(REF_CPU_CYCLES) },
+};
+
+bool perf_name_lookup(const char *name, struct perf_event_attr *attr)
 {
-	pfm_perf_encode_arg_t encoding = { .attr = attr, .size = sizeof(encoding) };
-	int result;
-
-	*attr = (struct perf_event_attr){ .size = sizeof(*attr) };
-	/* Skip libpfm4 for the default event: its start-up reads a file for every tracepoint. */
-	if (strcmp(name, "cpu-clock") == 0) {
-		attr->type = PERF_TYPE_SOFTWARE;
-		attr->config = PERF_COUNT_SW_CPU_CLOCK;
-		return true;
+	for (size_t i = 0; i < G_N_ELEMENTS(common_events); i++) {
+		if (strcmp(name, common_events[i].name) == 0) {
+			attr->type = common_events[i].type;
+			attr->config = common_events[i].config;
+			return true;
+		}
 	}
-	if (strchr(name, ','))
-		return fail_usage(error, "-e takes one event, not the list '%s'", name);
-	result = pfm_initialize();
-	if (result == PFM_SUCCESS)
-		result = pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT,
-						   &encoding);
-	if (result != PFM_SUCCESS)
-		return fail(error,
-			    "unknown event '%s': %s. `unspool events` lists those that work here",
-			    name, pfm_strerror(result));
-	attr->size = sizeof(*attr);
-	return true;
+	return false;
 }
 
-bool perf_event_opens(const char *name)
+const char *perf_name_of(const struct perf_event_attr *attr)
 {
-	struct perf_event_attr attr;
-	int fd;
+	for (size_t i = 0; i < G_N_ELEMENTS(common_events); i++) {
+		if (attr->type == common_events[i].type &&
+		    (uint32_t)attr->config == common_events[i].config)
+			return common_events[i].name;
+	}
+	return NULL;
+}
 
-	if (!perf_event_encode(name, &attr, NULL))
-		return false;
-	attr.disabled = attr.exclude_kernel = attr.exclude_hv = true;
-	attr.sample_period = 1000000;
-	fd = perf_open(&attr, 0, -1, 0);
-	if (fd >= 0)
-		close(fd);
-	return fd >= 0;
+bool perf_name_encode(const char *name, struct perf_event_attr *attr)
+{
+	pfm_perf_encode_arg_t encoding = { .attr = attr, .size = sizeof(encoding) };
+
+	*attr = (struct perf_event_attr){ .size = sizeof(*attr) };
+	return pfm_initialize() == PFM_SUCCESS &&
+	       pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT,
+					 &encoding) == PFM_SUCCESS;
 }
 
 void perf_events_list(void (*visit)(void *context, const char *name, const char *description),
@@ -67,7 +88,8 @@ void perf_events_list(void (*visit)(void *context, const char *name, const char 
 			name = id == PFM_PMU_PERF_EVENT
 				       ? g_ascii_strdown(event.name, -1)
 				       : g_strconcat(pmu.name, "::", event.name, NULL);
-			if (g_str_has_prefix(name, "perf_count_"))
+			if (g_str_has_prefix(name, "perf_count_") ||
+			    (id == PFM_PMU_PERF_EVENT && strcmp(event.desc, "tracepoint") == 0))
 				continue;
 			if (event.equiv &&
 			    pfm_get_event_info(pfm_find_event(event.equiv), PFM_OS_PERF_EVENT_EXT,

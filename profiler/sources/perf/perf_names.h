@@ -1,18 +1,17 @@
-/* Translates perf event names, such as "cycles", through libpfm4. */
+/* The names of perf events: the kernel's generic ones, such as "cycles", and libpfm4's. */
 #pragma once
 
-#include <linux/perf_event.h>
-#include <stdint.h>
-
 #include "profiler/base/error.h"
+#include "profiler/sources/perf/abi.h"
 
 /* The kernel lengthens a shorter period of cpu-clock or task-clock without a word. */
 #define SHORTEST_CLOCK_PERIOD_NS 10000
 
-/* Sets the fields that the name implies, such as type and config, and zeroes the rest. */
-bool perf_event_encode(const char *name, struct perf_event_attr *attr, GError **error);
-/* Whether this user can sample the event on a process of their own. */
-bool perf_event_opens(const char *name);
+/* These two set the fields that the name implies. The first is fast, and knows the common names. */
+bool perf_name_lookup(const char *name, struct perf_event_attr *attr);
+bool perf_name_encode(const char *name, struct perf_event_attr *attr);
+/* The name of a common event, or NULL. */
+const char *perf_name_of(const struct perf_event_attr *attr);
 void perf_events_list(void (*visit)(void *context, const char *name, const char *description),
 		      void *context);
 

@@ -76,25 +76,30 @@ static unsigned count_bits(uint64_t bits)
 	return (unsigned)__builtin_popcountll(bits);
 }
 
-static void skip_read_format(struct fields *fields, uint64_t format)
+static void take_counters(struct fields *fields, uint64_t format, struct record_extras *extras)
 {
-	uint64_t count = format & PERF_FORMAT_GROUP ? take_u64(fields) : 1;
+	bool is_group = format & PERF_FORMAT_GROUP;
+	uint64_t count = is_group ? take_u64(fields) : 1;
 
 	skip(fields,
 	     count_bits(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)),
 	     WORD);
-	skip(fields, count, WORD * (1 + count_bits(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST))));
+	for (; is_group && (format & PERF_FORMAT_ID) && count &&
+	       extras->counter_count < MAX_GROUP_SIZE;
+	     count--) {
+		take(fields, &extras->counters[extras->counter_count++], 2 * WORD);
+		skip(fields, count_bits(format & FORMAT_LOST), WORD);
+	}
+	skip(fields, count, WORD * (1 + count_bits(format & (PERF_FORMAT_ID | FORMAT_LOST))));
 }
 
 static void skip_branches(struct fields *fields, uint64_t branch_type)
 {
-	/* PERF_SAMPLE_BRANCH_COUNTERS, which older kernel headers lack. */
-	const uint64_t has_counters = UINT64_C(1) << 19;
 	uint64_t count = take_u64(fields);
 
 	skip(fields, (branch_type & PERF_SAMPLE_BRANCH_HW_INDEX) != 0, WORD);
 	skip(fields, count,
-	     sizeof(struct perf_branch_entry) + (branch_type & has_counters ? WORD : 0));
+	     sizeof(struct perf_branch_entry) + (branch_type & BRANCH_COUNTERS ? WORD : 0));
 }
 
 static void take_registers(struct fields *fields, uint64_t mask, struct sample_event *sample)
@@ -128,7 +133,8 @@ static void take_registers(struct fields *fields, uint64_t mask, struct sample_e
  * Removes the PERF_CONTEXT_* markers from a callchain, leaving the kernel's frames and then the
  * user's. All but the first of each are return addresses: subtracting 1 puts them inside the call.
  */
-static void compact_callchain(uint64_t *chain, size_t length, struct sample_event *sample)
+static void compact_callchain(uint64_t *chain, size_t length, struct sample_event *sample,
+			      struct record_extras *extras)
 {
 	uint64_t context = PERF_CONTEXT_KERNEL;
 	bool is_first = true;
@@ -136,6 +142,11 @@ static void compact_callchain(uint64_t *chain, size_t length, struct sample_even
 	for (size_t i = 0; i < length; i++) {
 		uint64_t address = chain[i];
 
+		if (address == CONTEXT_USER_DEFERRED && i + 1 < length) {
+			extras->is_deferred = true;
+			extras->cookie = chain[i + 1];
+			return;
+		}
 		if (address >= (uint64_t)PERF_CONTEXT_MAX) {
 			context = address;
 			is_first = true;
@@ -160,7 +171,8 @@ static size_t take_chain(struct fields *fields, uint64_t *chain)
 	return length;
 }
 
-static struct event *parse_sample(struct fields *fields, const struct perf_event_attr *attr)
+static struct event *parse_sample(struct fields *fields, const struct perf_event_attr *attr,
+				  struct record_extras *extras)
 {
 	uint64_t type = attr->sample_type, ip = 0, period, chain[MAX_CHAIN];
 	bool in_kernel = (fields->record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) ==
@@ -191,10 +203,10 @@ static struct event *parse_sample(struct fields *fields, const struct perf_event
 					   : attr->sample_period;
 	sample->event_count = perf_event_is_clock(attr) ? 0 : MAX(period, 1);
 	if (type & PERF_SAMPLE_READ)
-		skip_read_format(fields, attr->read_format);
+		take_counters(fields, attr->read_format, extras);
 	if (type & PERF_SAMPLE_CALLCHAIN)
-		compact_callchain(chain, take_chain(fields, chain), sample);
-	if (ip && !sample->kernel_count && !sample->user_count) {
+		compact_callchain(chain, take_chain(fields, chain), sample, extras);
+	if (ip && !sample->kernel_count && !sample->user_count && !extras->is_deferred) {
 		chain[0] = ip;
 		*(in_kernel ? &sample->kernel_count : &sample->user_count) = 1;
 	}
@@ -215,6 +227,7 @@ static struct event *parse_sample(struct fields *fields, const struct perf_event
 	}
 	if (fields->overrun)
 		return NULL;
+	extras->is_deferred &= sample->user_state == USER_STATE_NONE && !sample->stack_size;
 
 	chain_size = (sample->kernel_count + sample->user_count) * WORD;
 	head.size = (uint32_t)(sizeof(head) + chain_size + sample->stack_size);
@@ -240,7 +253,7 @@ static void take_identity(struct fields *fields, struct file_identity *identity)
 {
 	uint32_t major;
 
-	if (fields->record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+	if (fields->record->header.misc & MISC_MMAP_BUILD_ID) {
 		take(fields, &identity->build_id_size, 1);
 		skip(fields, 3, 1);
 		take(fields, identity->build_id, MAX_BUILD_ID_SIZE);
@@ -343,15 +356,42 @@ static struct event *parse_side_band(struct fields *fields, const struct perf_ev
 	return event;
 }
 
+static struct event *parse_deferred_chain(struct fields *fields, const struct perf_event_attr *attr,
+					  struct record_extras *extras)
+{
+	uint64_t cookie = take_u64(fields), chain[MAX_CHAIN];
+	size_t length = take_chain(fields, chain);
+	struct event *event = event_new(EVENT_SAMPLE, length * WORD);
+
+	for (size_t i = 0; i < length; i++)
+		event->data[i] = chain[i] - (i > 0);
+	event->sample.user_count = (uint32_t)length;
+	event->sample.user_state = length ? USER_STATE_CHAIN : USER_STATE_NONE;
+	if (trailer_words(attr, PERF_SAMPLE_TID)) {
+		event->pid = take_u32(fields);
+		event->tid = take_u32(fields);
+	}
+	extras->is_deferred = true;
+	extras->cookie = cookie;
+	if (fields->overrun)
+		g_clear_pointer(&event, g_free);
+	return event;
+}
+
 struct event *perf_record_parse(const struct raw_record *record, const struct perf_event_attr *attr,
-				bool *is_damaged)
+				struct record_extras *extras)
 {
 	struct fields fields = fields_of(record);
 	struct event *event = NULL;
 
+	extras->is_deferred = false;
+	extras->counter_count = 0;
 	switch (record->header.type) {
 	case PERF_RECORD_SAMPLE:
-		event = parse_sample(&fields, attr);
+		event = parse_sample(&fields, attr, extras);
+		break;
+	case RECORD_CALLCHAIN_DEFERRED:
+		event = parse_deferred_chain(&fields, attr, extras);
 		break;
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
@@ -367,7 +407,7 @@ struct event *perf_record_parse(const struct raw_record *record, const struct pe
 	default:
 		break;
 	}
-	*is_damaged = fields.overrun;
+	extras->is_damaged = fields.overrun;
 	return event;
 }
 

@@ -32,7 +32,7 @@ int ring_open(struct ring *ring, int cpu, size_t size, size_t wake_at)
 	void *mapped;
 	int error;
 
-	*ring = (struct ring){ .fd = perf_open(&attr, 0, cpu, 0), .size = size };
+	*ring = (struct ring){ .fd = perf_open(&attr, 0, cpu, 0), .cpu = cpu, .size = size };
 	if (ring->fd < 0)
 		return errno;
 	mapped = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
@@ -69,16 +69,19 @@ void ring_read(struct ring *ring, const struct perf_event_attr *attr,
 	uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 	struct raw_record record = { .read = read_wrapped, .source = ring };
 
-	ring->was_crowded |= head - ring->tail + UINT16_MAX > ring->size / 2;
+	if (head - ring->tail + UINT16_MAX > ring->size / 2)
+		ring->was_crowded = true;
+	ring->bytes += head - ring->tail;
 	while (ring->tail != head) {
 		struct event *event;
-		bool is_damaged;
+		struct record_extras extras;
 
 		read_wrapped(&record, 0, &record.header, sizeof(record.header));
-		ring->lost += perf_record_lost(&record);
-		ring->throttles += record.header.type == PERF_RECORD_THROTTLE;
-		ring->bytes += record.header.size;
-		event = perf_record_parse(&record, attr, &is_damaged);
+		if (record.header.type == PERF_RECORD_LOST)
+			ring->lost += perf_record_lost(&record);
+		if (record.header.type == PERF_RECORD_THROTTLE)
+			ring->throttles++;
+		event = perf_record_parse(&record, attr, &extras);
 		ring->tail += record.header.size;
 		__atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 		if (event)

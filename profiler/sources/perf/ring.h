@@ -5,18 +5,20 @@
 
 struct ring {
 	int fd;
+	int cpu;
 	struct perf_event_mmap_page *control;
 	const uint8_t *data;
 	size_t size;
 	/* Where the record being read begins. */
 	uint64_t tail;
-	/* The counts from its PERF_RECORD_LOST and PERF_RECORD_THROTTLE records. */
-	uint64_t lost;
-	uint64_t throttles;
+	/* Any thread may read the rest. The counts from its PERF_RECORD_LOST and _THROTTLE records.
+	 */
+	_Atomic uint64_t lost;
+	_Atomic uint64_t throttles;
 	/* It has been about half full, so it may have overflowed with no PERF_RECORD_LOST yet. */
-	bool was_crowded;
+	_Atomic bool was_crowded;
 	/* The total size of the records read. */
-	uint64_t bytes;
+	_Atomic uint64_t bytes;
 };
 
 /* Its descriptor becomes readable with `wake_at` bytes waiting. Returns 0 or an errno value. */

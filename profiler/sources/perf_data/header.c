@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "profiler/base/error.h"
+#include "profiler/sources/perf/perf_names.h"
 #include "profiler/sources/perf/perf_record.h"
 #include "report/model/pair_table.h"
 
@@ -70,7 +71,7 @@ void perf_header_clear(struct perf_header *header)
 	for (guint i = 0; i < header->events->len; i++)
 		g_free(recorded_event(header, i)->name);
 	g_array_unref(header->events);
-	g_hash_table_unref(header->event_ids);
+	pair_table_free(header->event_ids);
 	g_hash_table_unref(header->build_ids);
 	g_free(header->arch);
 	g_free(header->command);
@@ -85,7 +86,9 @@ bool perf_header_add_event(struct perf_header *header, const void *attr, size_t 
 	if (header->events->len == MAX_EVENTS)
 		return false;
 	memcpy(&event.attr, attr, MIN(attr_size, sizeof(event.attr)));
-	event.name = g_strdup_printf("event-%u", header->events->len + 1);
+	/* The true names are at the file's end, which is missing if perf was killed. */
+	event.name = g_strdup(perf_name_of(&event.attr))
+			     ?: g_strdup_printf("event-%u", header->events->len + 1);
 	for (size_t at = 0; at + sizeof(id) <= ids_size; at += sizeof(id)) {
 		memcpy(&id, (const char *)ids + at, sizeof(id));
 		pair_table_add(header->event_ids, id, header->events->len);
@@ -232,11 +235,6 @@ bool perf_header_choose(struct perf_header *header, const char *wanted, const ch
 	g_autoptr(GString) names = g_string_new(NULL);
 	const struct recorded_event *first = NULL;
 
-	if (header->is_directory)
-		return fail(error,
-			    "%s is part of a directory from `perf record --threads`. Record "
-			    "without that",
-			    path);
 	if (header->arch && strcmp(header->arch, SAMPLED_ARCH) != 0)
 		return fail(error, "%s was recorded on %s. Read it on a machine of that kind", path,
 			    header->arch);

@@ -17,13 +17,14 @@ struct recorded_event {
 struct perf_header {
 	GArray *events;
 	/* From the id in a record to its event's index in `events`. */
-	GHashTable *event_ids;
+	struct pair_table *event_ids;
 	/* From a path to its file_identity. */
 	GHashTable *build_ids;
 	char *arch;
 	char *command;
 	struct kernel_reference kernel;
-	/* The file is part of a directory from `perf record --threads`, which is not supported. */
+	/* The samples are in data.0, data.1 and so on beside it, as from `perf record --threads`.
+	 */
 	bool is_directory;
 };
 

@@ -1,32 +1,24 @@
 #include "profiler/sources/perf_data/perf_data.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zstd.h>
 
 #include "profiler/base/error.h"
+#include "profiler/base/files.h"
 #include "profiler/sources/perf/perf_names.h"
+#include "profiler/sources/perf_data/deferred.h"
 #include "profiler/sources/perf_data/header.h"
-#include "profiler/sources/perf_data/input.h"
+#include "profiler/sources/perf_data/records.h"
 #include "report/model/pair_table.h"
 
 #define MAGIC "PERFILE2"
 #define SWAPPED_MAGIC "2ELIFREP"
 #define MAX_SECTION_SIZE (64 << 20)
+#define MAX_PARTS 4096
+#define RECORDS_IN_A_TURN 8
 #define HEADER_SIZE sizeof(struct perf_event_header)
-
-/* The record types that the perf tool adds to the kernel's (enum perf_user_event_type). */
-enum {
-	RECORD_ATTR = 64,
-	RECORD_TRACING_DATA = 66,
-	RECORD_BUILD_ID = 67,
-	RECORD_FINISHED_ROUND = 68,
-	RECORD_AUXTRACE = 71,
-	RECORD_FEATURE = 80,
-	RECORD_COMPRESSED = 81,
-	RECORD_COMPRESSED_ALIGNED = 83,
-};
 
 struct section {
 	uint64_t offset;
@@ -54,13 +46,24 @@ struct perf_data {
 	GError *error;
 	uint64_t lost;
 	uint64_t damaged;
-	/* One zstd stream spans all compressed records, so an inner record may straddle two. */
-	ZSTD_DStream *decompressor;
-	size_t decompressed_size;
-	uint8_t decompressed[4 * (UINT16_MAX + 1)];
-	uint8_t body[UINT16_MAX + 1];
-	struct perf_input input;
+	struct deferred_chains deferred;
+	/* From the id of a group member's counter, mixed with a tid if threads inherit it, to its
+	 * value. */
+	GHashTable *counters;
+	/* Of struct record_stream: `first`, and then the other files of a folder. */
+	GPtrArray *parts;
+	/* The one that is being read. */
+	struct record_stream *part;
+	struct record_stream first;
 };
+
+bool perf_data_is_streamed(const char *start)
+{
+	uint64_t size;
+
+	memcpy(&size, start + offsetof(struct file_header, size), sizeof(size));
+	return size == offsetof(struct file_header, attr_size);
+}
 
 bool perf_data_has_magic(const char *start)
 {
@@ -75,7 +78,7 @@ static char *read_section(const struct perf_data *data, struct section section)
 	if (section.size > MIN(MAX_SECTION_SIZE, (uint64_t)data->status.st_size))
 		return NULL;
 	bytes = g_malloc(section.size + 1);
-	if (pread(fileno(data->input.stream), bytes, section.size, (off_t)section.offset) !=
+	if (pread(fileno(data->first.input.stream), bytes, section.size, (off_t)section.offset) !=
 	    (ssize_t)section.size)
 		return NULL;
 	return g_steal_pointer(&bytes);
@@ -124,7 +127,7 @@ static void read_features(struct perf_data *data, const struct file_header *head
 static bool read_headers(struct perf_data *data, GError **error)
 {
 	const size_t pipe_header_size = offsetof(struct file_header, attr_size);
-	struct perf_input *input = &data->input;
+	struct perf_input *input = &data->first.input;
 	struct file_header header;
 
 	input->can_seek =
@@ -138,12 +141,8 @@ static bool read_headers(struct perf_data *data, GError **error)
 			    data->path);
 	if (header.size == pipe_header_size)
 		return true;
-	if (!input->can_seek)
-		return fail(error,
-			    "%s is in perf's format for files, which cannot be read from a pipe. "
-			    "Name the file, or use `perf record -o -`",
-			    data->path);
-	if (fread(&header.attr_size, sizeof(header) - pipe_header_size, 1, input->stream) != 1 ||
+	if (!input->can_seek ||
+	    fread(&header.attr_size, sizeof(header) - pipe_header_size, 1, input->stream) != 1 ||
 	    !read_attrs(data, &header) || header.records.offset > input->end)
 		return fail(error, "%s has a header that is damaged or cut short", data->path);
 	input->position = header.records.offset;
@@ -157,22 +156,63 @@ static bool read_headers(struct perf_data *data, GError **error)
 	return true;
 }
 
+/* A perf that was killed has not noted that it wrote a folder, but the names show it. */
+static bool open_other_parts(struct perf_data *data, GError **error)
+{
+	bool may_have_parts = data->header.is_directory || g_str_has_suffix(data->path, "/data");
+
+	while (may_have_parts) {
+		g_autofree char *path = g_strdup_printf("%s.%u", data->path, data->parts->len - 1);
+		int fd = open_regular_file(path);
+		struct record_stream *part;
+
+		if (fd < 0 && errno == ENOENT &&
+		    (data->parts->len > 1 || !data->header.is_directory))
+			break;
+		if (fd < 0)
+			return fail(error,
+				    "cannot read %s, where `perf record --threads` put samples: %s",
+				    path, g_strerror(errno));
+		part = g_new0(struct record_stream, 1);
+		part->input.stream = fdopen(fd, "r");
+		part->input.can_seek = true;
+		part->input.end = (uint64_t)MAX(lseek(fd, 0, SEEK_END), 0);
+		g_ptr_array_add(data->parts, part);
+		if (data->parts->len > MAX_PARTS + 1)
+			return fail(error, "%s has more than %d files of samples", data->path,
+				    MAX_PARTS);
+	}
+	return true;
+}
+
 struct perf_data *perf_data_open(FILE *in, const char *path, const char *event, GError **error)
 {
 	struct perf_data *data = g_new0(struct perf_data, 1);
 
 	data->path = path;
 	data->wanted_event = event;
-	data->input.stream = in;
+	data->first.input.stream = in;
+	data->counters = g_hash_table_new(pair_hash, NULL);
+	data->parts = g_ptr_array_new();
+	g_ptr_array_add(data->parts, &data->first);
 	perf_header_init(&data->header);
-	if (!read_headers(data, error))
+	if (!read_headers(data, error) || !open_other_parts(data, error))
 		g_clear_pointer(&data, perf_data_free);
 	return data;
 }
 
 void perf_data_free(struct perf_data *data)
 {
-	ZSTD_freeDStream(data->decompressor);
+	for (guint i = 1; i < data->parts->len; i++) {
+		struct record_stream *part = data->parts->pdata[i];
+
+		record_stream_clear(part);
+		fclose(part->input.stream);
+		g_free(part);
+	}
+	record_stream_clear(&data->first);
+	g_ptr_array_unref(data->parts);
+	g_hash_table_unref(data->counters);
 	perf_header_clear(&data->header);
 	g_free(data);
 }
@@ -180,11 +220,6 @@ void perf_data_free(struct perf_data *data)
 const struct kernel_reference *perf_data_kernel(const struct perf_data *data)
 {
 	return &data->header.kernel;
-}
-
-time_t perf_data_time(const struct perf_data *data)
-{
-	return data->input.can_seek ? data->status.st_mtime : 0;
 }
 
 /* In a pipe, the events are known only once their records have gone by. */
@@ -225,34 +260,77 @@ static bool complete_mapping(struct perf_data *data, struct event *event)
 	return event->pid != UINT32_MAX;
 }
 
+/*
+ * Only a group's leader takes samples. For each other member, a sample stands for what that has
+ * counted since the one before. Returns that for the chosen event, or 0.
+ */
+static uint64_t count_members(struct perf_data *data, const struct event *sample,
+			      const struct record_extras *extras)
+{
+	uint64_t chosen_count = 0;
+	uint32_t index;
+
+	for (size_t i = 1; i < extras->counter_count; i++) {
+		uint64_t id = extras->counters[i].id, value = extras->counters[i].value, before;
+		struct recorded_event *member;
+
+		if (!pair_table_find(data->header.event_ids, id, &index))
+			continue;
+		member = recorded_event(&data->header, index);
+		id ^= member->attr.inherit ? (uint64_t)sample->tid << 40 : 0;
+		before =
+			GPOINTER_TO_SIZE(g_hash_table_lookup(data->counters, GSIZE_TO_POINTER(id)));
+		g_hash_table_insert(data->counters, GSIZE_TO_POINTER(id), GSIZE_TO_POINTER(value));
+		member->samples += value > before;
+		if (member->is_chosen)
+			chosen_count = value - MIN(before, value);
+	}
+	return chosen_count;
+}
+
+/* Takes the sample. */
+static void handle_sample(struct perf_data *data, const struct recorded_event *source,
+			  struct event *sample, const struct record_extras *extras)
+{
+	uint64_t member_count = count_members(data, sample, extras);
+
+	if (!source->is_chosen)
+		sample->sample.event_count = member_count;
+	if (!source->is_chosen && !member_count)
+		g_free(sample);
+	else if (extras->is_deferred)
+		deferred_add_sample(&data->deferred, sample, extras->cookie, data->sink);
+	else
+		data->sink->add(data->sink->context, sample);
+}
+
 static void handle_kernel_record(struct perf_data *data, const struct raw_record *record)
 {
-	bool is_sample = record->header.type == PERF_RECORD_SAMPLE, is_damaged;
+	bool is_sample = record->header.type == PERF_RECORD_SAMPLE;
 	struct recorded_event *source;
+	struct record_extras extras;
 	struct event *event;
 
 	if ((is_sample && !choose_event(data)) || !data->header.events->len)
 		return;
 	source = event_of(data, record);
 	source->samples += is_sample;
-	if (is_sample && !source->is_chosen)
+	if (is_sample && !source->is_chosen && !(source->attr.read_format & PERF_FORMAT_GROUP))
 		return;
 	data->lost += perf_record_lost(record);
-	event = perf_record_parse(record, &source->attr, &is_damaged);
-	data->damaged += is_damaged;
-	if (event && (event->kind != EVENT_MAPPING || complete_mapping(data, event)))
+	event = perf_record_parse(record, &source->attr, &extras);
+	data->damaged += extras.is_damaged;
+	if (!event)
+		return;
+	data->part->time = MAX(data->part->time, event->time);
+	if (is_sample)
+		handle_sample(data, source, event, &extras);
+	else if (extras.is_deferred)
+		deferred_add_chain(&data->deferred, event, extras.cookie, data->sink);
+	else if (event->kind != EVENT_MAPPING || complete_mapping(data, event))
 		data->sink->add(data->sink->context, event);
 	else
 		g_free(event);
-}
-
-/* The integer of `size` bytes at the start of the record's body. Missing bytes count as zeros. */
-static uint64_t leading_number(const struct raw_record *record, size_t size)
-{
-	uint64_t number = 0;
-
-	record->read(record, HEADER_SIZE, &number, MIN(size, record->header.size - HEADER_SIZE));
-	return number;
 }
 
 static void handle_record(struct perf_data *data, const struct raw_record *record)
@@ -263,7 +341,8 @@ static void handle_record(struct perf_data *data, const struct raw_record *recor
 
 	if (type < RECORD_ATTR)
 		handle_kernel_record(data, record);
-	if (type == RECORD_FINISHED_ROUND)
+	/* In a folder, one file's round says nothing of the others. */
+	if (type == RECORD_FINISHED_ROUND && data->parts->len == 1)
 		data->sink->end_round(data->sink->context);
 	if ((type != RECORD_ATTR && type != RECORD_BUILD_ID && type != RECORD_FEATURE) ||
 	    size < HEADER_SIZE + sizeof(uint64_t))
@@ -276,65 +355,28 @@ static void handle_record(struct perf_data *data, const struct raw_record *recor
 		/*
 		 * A perf_event_attr, whose second 32-bit field is its size, then the event's ids.
 		 */
-		attr_size = MIN(leading_number(record, 8) >> 32, size - HEADER_SIZE);
+		attr_size = MIN(record_leading_number(record, 8) >> 32, size - HEADER_SIZE);
 		data->damaged += !perf_header_add_event(&data->header, bytes + HEADER_SIZE,
 							attr_size, bytes + HEADER_SIZE + attr_size,
 							size - HEADER_SIZE - attr_size);
 	} else if (!data->has_chosen) {
-		perf_header_add_feature(&data->header, leading_number(record, 8),
+		perf_header_add_feature(&data->header, record_leading_number(record, 8),
 					bytes + HEADER_SIZE + 8, size - HEADER_SIZE - 8);
 	}
 }
 
-/* Handles the complete records that have been decompressed, and keeps a partial one for later. */
-static bool handle_decompressed(struct perf_data *data)
-{
-	size_t at = 0;
-
-	while (data->decompressed_size - at >= HEADER_SIZE) {
-		struct raw_record record = record_in_memory(data->decompressed + at);
-
-		if (record.header.size < HEADER_SIZE)
-			return false;
-		if (record.header.size > data->decompressed_size - at)
-			break;
-		handle_record(data, &record);
-		at += record.header.size;
-	}
-	data->decompressed_size -= at;
-	memmove(data->decompressed, data->decompressed + at, data->decompressed_size);
-	return true;
-}
-
-static bool decompress_record(struct perf_data *data, const struct raw_record *record)
-{
-	ZSTD_inBuffer in = { data->body, record->header.size - HEADER_SIZE, 0 };
-	ZSTD_outBuffer out;
-
-	record->read(record, HEADER_SIZE, data->body, in.size);
-	if (record->header.type == RECORD_COMPRESSED_ALIGNED) {
-		in.pos = MIN(sizeof(uint64_t), in.size);
-		in.size = in.pos + MIN(leading_number(record, 8), in.size - in.pos);
-	}
-	if (!data->decompressor)
-		data->decompressor = ZSTD_createDStream();
-	do {
-		out = (ZSTD_outBuffer){ data->decompressed, sizeof(data->decompressed),
-					data->decompressed_size };
-		if (ZSTD_isError(ZSTD_decompressStream(data->decompressor, &out, &in)))
-			return false;
-		data->decompressed_size = out.pos;
-		if (!handle_decompressed(data))
-			return false;
-	} while (in.pos < in.size || out.pos == out.size);
-	return true;
-}
-
 static void print_warnings(const struct perf_data *data)
 {
-	if (data->input.is_cut_short)
-		say("%s is damaged or cut short at byte %" PRIu64 ". What came before was read",
-		    data->path, data->input.position);
+	for (guint i = 0; i < data->parts->len; i++) {
+		const struct perf_input *input =
+			&((struct record_stream *)data->parts->pdata[i])->input;
+		g_autofree char *suffix = i ? g_strdup_printf(".%u", i - 1) : NULL;
+
+		if (input->is_cut_short)
+			say("%s%s is damaged or cut short at byte %" PRIu64
+			    ". What came before was read",
+			    data->path, suffix ?: "", input->position);
+	}
 	if (data->damaged)
 		say("%s: %" PRIu64 " damaged records were skipped", data->path, data->damaged);
 	for (guint i = 0; i < data->header.events->len; i++) {
@@ -351,28 +393,46 @@ static void print_warnings(const struct perf_data *data)
 			    event->attr.sample_type & PERF_SAMPLE_CALLCHAIN
 				    ? "what frame pointers gave"
 				    : "one frame deep");
+		if (event->is_chosen && (event->attr.sample_type & PERF_SAMPLE_BRANCH_STACK))
+			say("%s has branch records (LBR), which are not used", data->path);
 	}
 }
 
-bool perf_data_read(struct perf_data *data, const struct event_sink *sink, GError **error)
+/* The part that is furthest behind in time, or NULL at the end. Sums the bytes of all. */
+static struct record_stream *next_part(const struct perf_data *data, uint64_t *position,
+				       uint64_t *size)
+{
+	struct record_stream *earliest = NULL;
+
+	*position = *size = 0;
+	for (guint i = 0; i < data->parts->len; i++) {
+		struct record_stream *part = data->parts->pdata[i];
+
+		*position += part->input.position;
+		*size += part->input.end;
+		if (!part->has_ended && (!earliest || part->time < earliest->time))
+			earliest = part;
+	}
+	return earliest;
+}
+
+bool perf_data_read(struct perf_data *data, const struct event_sink *sink,
+		    void (*show_progress)(void *context, uint64_t position, uint64_t size),
+		    void *context, GError **error)
 {
 	const struct raw_record *record;
-	uint64_t payload = 0;
+	uint64_t position, size;
 
 	data->sink = sink;
-	while (!data->error && !data->input.is_cut_short &&
-	       (record = perf_input_next(&data->input, payload))) {
-		uint32_t type = record->header.type;
-
-		payload = 0;
-		/* These two are followed by data that their header's size does not count. */
-		if (type == RECORD_TRACING_DATA || type == RECORD_AUXTRACE)
-			payload = leading_number(record, type == RECORD_AUXTRACE ? 8 : 4);
-		else if (type == RECORD_COMPRESSED || type == RECORD_COMPRESSED_ALIGNED)
-			data->input.is_cut_short |= !decompress_record(data, record);
-		else
+	while (!data->error && (data->part = next_part(data, &position, &size))) {
+		if (show_progress)
+			show_progress(context, position, size);
+		for (int i = 0; i < RECORDS_IN_A_TURN && !data->error &&
+				(record = record_stream_next(data->part));
+		     i++)
 			handle_record(data, record);
 	}
+	deferred_flush(&data->deferred, sink);
 	if (!choose_event(data)) {
 		g_propagate_error(error, g_steal_pointer(&data->error));
 		return false;
@@ -389,8 +449,7 @@ void perf_data_describe(const struct perf_data *data, struct profile *profile)
 		if (event->is_chosen) {
 			profile->event = profile_string(profile, event->name);
 			profile->period_ns = perf_period_ns(&event->attr);
-			profile->unit =
-				perf_event_is_clock(&event->attr) ? UNIT_SAMPLES : UNIT_EVENTS;
+			profile->unit = profile->period_ns ? UNIT_SAMPLES : UNIT_EVENTS;
 		}
 	}
 	profile->title = profile_string(profile, data->header.command);

@@ -11,14 +11,18 @@ struct perf_data;
 
 /* Whether a file's first 8 bytes are perf's, in either byte order. */
 bool perf_data_has_magic(const char *start);
-/* Reads the headers. `event` chooses among several, and may be NULL. `path` is for messages. */
+/* Whether it has the format of `perf record -o -`, which needs no seeking. `start` has 16 bytes. */
+bool perf_data_is_streamed(const char *start);
+/* Reads the headers. `event` chooses among several, and may be NULL. `path` is for messages,
+ * and for finding the other files of a folder. */
 struct perf_data *perf_data_open(FILE *in, const char *path, const char *event, GError **error);
 void perf_data_free(struct perf_data *data);
 /* Filled in by the time that the first sample is passed on. */
 const struct kernel_reference *perf_data_kernel(const struct perf_data *data);
-/* The file's mtime, or 0 for a pipe. */
-time_t perf_data_time(const struct perf_data *data);
-/* Streams every record. Where the file is cut short, it says so and keeps what came before. */
-bool perf_data_read(struct perf_data *data, const struct event_sink *sink, GError **error);
+/* Streams every record. Where the file is cut short, it says so and keeps what came before.
+ * Now and then it tells `show_progress`, which may be NULL, how far it is, in bytes. */
+bool perf_data_read(struct perf_data *data, const struct event_sink *sink,
+		    void (*show_progress)(void *context, uint64_t position, uint64_t size),
+		    void *context, GError **error);
 /* After perf_data_read: sets the profile's event, period, title and count of lost samples. */
 void perf_data_describe(const struct perf_data *data, struct profile *profile);

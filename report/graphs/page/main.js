@@ -37,7 +37,9 @@ class Page {
     this.unvisited = [];
     document.title = element('title').textContent = element('title').title =
         profile.info.title || 'unspool';
-    element('description').textContent = profile.info.description;
+    element('description').textContent = profile.info.descriptionBefore ?
+        `Before: ${profile.info.descriptionBefore}. After: ${profile.info.description}` :
+        profile.info.description;
     this.listThreads();
     this.listen();
     this.filter();

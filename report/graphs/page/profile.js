@@ -7,6 +7,7 @@
  * @typedef {object} Packed
  * @property {string} title
  * @property {string} description
+ * @property {string} [descriptionBefore]
  * @property {string} unit
  * @property {number} seconds
  * @property {boolean} isChange

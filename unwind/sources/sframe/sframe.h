@@ -1,4 +1,4 @@
-/* Rules from .sframe, versions 1 and 2. It gives the CFA, return address and frame pointer only. */
+/* Rules from .sframe, versions 1 to 3. It gives the CFA, return address and frame pointer only. */
 #pragma once
 
 #include "unwind/object/object.h"
@@ -13,6 +13,9 @@ struct sframe_function {
 	uint8_t row_start_size;
 	/* Its rows repeat every so many bytes, as a PLT's do. 0 if they do not. */
 	uint8_t period;
+	/* SFRAME_FDE_TYPE_FLEX: each value may be based on any register, and be dereferenced. */
+	bool is_flexible;
+	bool is_signal_frame;
 };
 
 struct sframe_table {

@@ -1,0 +1,47 @@
+#include "report/model/pair_table.h"
+
+#define FIRST_SIZE 16
+
+struct pair_table *pair_table_new(void)
+{
+	struct pair_table *table = g_new0(struct pair_table, 1);
+
+	pair_table_clear(table);
+	return table;
+}
+
+void pair_table_free(struct pair_table *table)
+{
+	g_free(table->slots);
+	g_free(table);
+}
+
+void pair_table_clear(struct pair_table *table)
+{
+	g_free(table->slots);
+	*table = (struct pair_table){ g_new0(struct pair_slot, FIRST_SIZE), FIRST_SIZE - 1, 0 };
+}
+
+static void grow(struct pair_table *table)
+{
+	g_autofree struct pair_slot *old = table->slots;
+	size_t old_size = table->mask + 1;
+
+	table->slots = g_new0(struct pair_slot, 2 * old_size);
+	table->mask = 2 * old_size - 1;
+	for (size_t i = 0; i < old_size; i++) {
+		if (old[i].stored)
+			*pair_table_slot(table, old[i].key) = old[i];
+	}
+}
+
+uint32_t pair_table_add(struct pair_table *table, uint64_t key, uint32_t id)
+{
+	struct pair_slot *slot = pair_table_slot(table, key);
+
+	table->count += !slot->stored;
+	*slot = (struct pair_slot){ key, id + 1 };
+	if (table->count > table->mask / 2)
+		grow(table);
+	return id;
+}
