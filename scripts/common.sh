@@ -33,14 +33,6 @@ install_packages() {
 		apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-perf_package() {
-	if grep -qi '^id=ubuntu' /etc/os-release; then
-		echo "linux-tools-$(uname -r)"
-	else
-		echo linux-perf
-	fi
-}
-
 install_test_packages() {
 	local more=()
 
@@ -48,7 +40,7 @@ install_test_packages() {
 	command -v node >/dev/null || more+=(nodejs)
 	command -v javac >/dev/null || more+=(default-jdk-headless)
 	compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || more+=(postgresql)
-	perf --version >/dev/null 2>&1 || more+=("$(perf_package)")
+	perf --version >/dev/null 2>&1 || more+=(linux-perf)
 	install_packages "${TEST_PACKAGES[@]}" "${more[@]}" "$@"
 }
 
@@ -73,7 +65,7 @@ build() {
 		make -s -j"$(nproc)" "${build_targets:-all}")
 }
 
-# Debian and Ubuntu forbid ordinary users to profile at all, unless they are told otherwise.
+# Debian forbids ordinary users to profile at all, unless it is told otherwise.
 may_profile() {
 	[ "$(id -u)" = 0 ] || [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -le 2 ]
 }

@@ -114,6 +114,7 @@ static bool read_capture(struct inputs *inputs, FILE *in, const char *path, stru
 {
 	g_autofree char *warning = NULL;
 
+	profile->allows_duplicates = profile->borrows_strings;
 	if (!capture_read(in, path, profile, &warning, error))
 		return false;
 	if (warning)
@@ -182,11 +183,13 @@ static bool choose_value(const struct inputs *inputs, struct profile *profile, c
 	return view_arguments_select(inputs->view, profile, path, error);
 }
 
-static struct profile *read_file(struct inputs *inputs, const char *path, GError **error)
+/* Takes `empty`, and returns it filled, or NULL. */
+static struct profile *read_file(struct inputs *inputs, const char *path, struct profile *empty,
+				 GError **error)
 {
 	g_autofree char *in_folder = g_build_filename(path, "data", NULL);
 	const char *name = strcmp(path, "-") == 0 ? "stdin" : path;
-	g_autoptr(Profile) profile = profile_new();
+	g_autoptr(Profile) profile = empty;
 
 	/* `perf record --threads` writes a folder. */
 	if (g_file_test(in_folder, G_FILE_TEST_IS_REGULAR))
@@ -213,7 +216,7 @@ static struct profile *merge_files(struct inputs *inputs, char **paths, GError *
 
 	merged->keeps_timeline = inputs->needs_timeline;
 	for (; merged && *paths; paths++) {
-		g_autoptr(Profile) one = read_file(inputs, *paths, error);
+		g_autoptr(Profile) one = read_file(inputs, *paths, merger_new_input(merger), error);
 
 		if (one && merger_add(merger, one, *paths, error))
 			has_samples |= one->total_weight != 0;
@@ -231,8 +234,9 @@ struct profile *inputs_read(struct inputs *inputs, char **paths, GError **error)
 	struct profile *profile;
 
 	inputs->progress = read_progress_begin(g_strv_length(paths));
-	profile = !paths[1] && filter_is_empty(&inputs->filter) ? read_file(inputs, paths[0], error)
-								: merge_files(inputs, paths, error);
+	profile = !paths[1] && filter_is_empty(&inputs->filter)
+			  ? read_file(inputs, paths[0], profile_new(), error)
+			  : merge_files(inputs, paths, error);
 	status_line_erase();
 	if (profile && profile->decimals)
 		say("the counts have fractions, so all are multiplied by %.0f",

@@ -113,6 +113,7 @@ struct summary summary_of_recording(const struct recording *recording,
 		.totals = recording->totals,
 		.period_ns = sampler->sampling.counts_running ? profile->period_ns : 0,
 		.cpu = recording->cpu_used,
+		.stolen_ns = recording->stolen_ns,
 		.kernel_is_hidden = sampler->attributes.kernel_is_hidden,
 		.why_not_bpf = sampler->why_not_bpf,
 	};
@@ -149,6 +150,12 @@ static void print_unsampled_time(const struct summary *summary)
 	if (summary->period_ns && used > seen * (1 + NOTABLE_SHARE) + NOTABLE_SECONDS)
 		say("the samples stand for %.2f s of the %.2f s of CPU time that the target used",
 		    seen, used);
+	if (used > 0 && seen > used * (1 + NOTABLE_SHARE) + NOTABLE_SECONDS &&
+	    (double)summary->stolen_ns / 1e9 > (seen - used) / 2)
+		say("the samples stand for %.2f s, and the target was charged %.2f s: the sampling "
+		    "timer "
+		    "ran on while the hypervisor held this machine's CPUs, for %.2f s in all",
+		    seen, used, (double)summary->stolen_ns / 1e9);
 	if (summary->kernel_is_hidden)
 		say("time in the kernel (%.2f s) was not sampled: that takes root, or "
 		    "kernel.perf_event_paranoid=1",
@@ -228,13 +235,15 @@ bool summary_write_json(const struct summary *summary, const char *path, GError 
 			 "profiler_cpu_seconds", own_cpu_seconds(), "profiler_peak_bytes",
 			 own_peak_memory(), "ring_bytes", (json_int_t)summary->totals.ring_bytes);
 	json_object_update_new(
-		root, json_pack("{sI sI sI sI sf sf sf}", "stitched", (json_int_t)counts->stitched,
-				"skipped", (json_int_t)summary->totals.skipped_samples, "throttles",
-				(json_int_t)summary->totals.throttles, "sample_bytes",
-				(json_int_t)summary->totals.sample_bytes, "sampled_cpu_seconds",
-				sampled_seconds(summary, counts->running), "target_cpu_seconds",
-				target_cpu_seconds(summary), "target_system_seconds",
-				(double)summary->cpu.system_ns / 1e9));
+		root,
+		json_pack("{sI sI sI sI sf sf sf sf}", "stitched", (json_int_t)counts->stitched,
+			  "skipped", (json_int_t)summary->totals.skipped_samples, "throttles",
+			  (json_int_t)summary->totals.throttles, "sample_bytes",
+			  (json_int_t)summary->totals.sample_bytes, "sampled_cpu_seconds",
+			  sampled_seconds(summary, counts->running), "target_cpu_seconds",
+			  target_cpu_seconds(summary), "target_system_seconds",
+			  (double)summary->cpu.system_ns / 1e9, "stolen_seconds",
+			  (double)summary->stolen_ns / 1e9));
 	if (output_file_open(&file, path, error)) {
 		json_dumpf(root, file.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
 		fputc('\n', file.stream);

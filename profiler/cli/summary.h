@@ -15,6 +15,7 @@ struct summary {
 	/* The rest is only for live recordings. The time that an on-CPU sample stands for, or 0. */
 	uint64_t period_ns;
 	struct cpu_time cpu;
+	uint64_t stolen_ns;
 	bool kernel_is_hidden;
 	const char *why_not_bpf;
 };

@@ -46,3 +46,18 @@ struct cpu_time cpu_time_of_children(void)
 	getrusage(RUSAGE_CHILDREN, &usage);
 	return (struct cpu_time){ timeval_ns(usage.ru_utime), timeval_ns(usage.ru_stime) };
 }
+
+uint64_t stolen_ns(void)
+{
+	/* In /proc/stat's first line, after user, nice, system, idle, iowait, irq and softirq. */
+	const int steal_field = 8;
+	g_autofree char *text = NULL;
+	uint64_t ticks = 0;
+	char *at;
+
+	if (!g_file_get_contents("/proc/stat", &text, NULL, NULL) || !(at = strchr(text, ' ')))
+		return 0;
+	for (int field = 0; field < steal_field; field++)
+		ticks = strtoull(at, &at, 10);
+	return ticks_to_ns(ticks);
+}

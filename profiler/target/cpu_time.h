@@ -14,3 +14,5 @@ struct cpu_time cpu_time_of_processes(const GArray *pids);
 struct cpu_time cpu_time_of_threads(const GArray *tids);
 /* The CPU time of the children that we have reaped. */
 struct cpu_time cpu_time_of_children(void);
+/* How long a hypervisor has kept this machine's CPUs waiting since boot, in all. */
+uint64_t stolen_ns(void);

@@ -44,8 +44,8 @@ struct capture_reader {
 	bool has_ended;
 };
 
-static bool find_id(const struct capture_reader *reader, enum record_kind kind, uint64_t id,
-		    uint32_t *ret)
+static inline bool find_id(const struct capture_reader *reader, enum record_kind kind, uint64_t id,
+			   uint32_t *ret)
 {
 	const struct id_map *ids = &reader->ids[kind];
 
@@ -55,8 +55,8 @@ static bool find_id(const struct capture_reader *reader, enum record_kind kind, 
 	return *ret != UINT32_MAX;
 }
 
-static void define_id(struct capture_reader *reader, enum record_kind kind, uint64_t id,
-		      uint32_t profile_id)
+static inline void define_id(struct capture_reader *reader, enum record_kind kind, uint64_t id,
+			     uint32_t profile_id)
 {
 	struct id_map *ids = &reader->ids[kind];
 
@@ -80,16 +80,16 @@ static const char *take_text(struct capture_reader *reader)
 }
 
 /* Reads a string id. take_text, in contrast, reads a length and the bytes themselves. */
-static const char *take_string(struct capture_reader *reader, const char *if_lost)
+static inline const char *take_string(struct capture_reader *reader, const char *if_lost)
 {
 	uint32_t index;
 
 	return find_id(reader, RECORD_STRINGS, take_number(&reader->in), &index)
 		       ? reader->strings->pdata[index]
-		       : if_lost;
+		       : profile_string(reader->profile, if_lost);
 }
 
-static uint32_t stack_of(struct capture_reader *reader, uint64_t id)
+static inline uint32_t stack_of(struct capture_reader *reader, uint64_t id)
 {
 	uint32_t stack = EMPTY_STACK;
 
@@ -138,17 +138,18 @@ static void read_names(struct capture_reader *reader, uint64_t unused G_GNUC_UNU
 	reader->previous = take_difference(&reader->in, reader->previous);
 	count = take_number(&reader->in);
 	reader->in.overrun |= count > UINT16_MAX;
-	g_array_set_size(reader->lines, 0);
+	if (!reader->in.overrun && count > reader->lines->len)
+		g_array_set_size(reader->lines, (guint)count);
 	for (uint64_t i = 0; i < count && !reader->in.overrun; i++, reader->definitions++) {
-		struct profile_line line = { .function = take_string(reader, DAMAGED) };
+		struct profile_line *line = &g_array_index(reader->lines, struct profile_line, i);
 
-		line.file = take_string(reader, "");
-		line.number = (uint32_t)take_number(&reader->in);
-		g_array_append_val(reader->lines, line);
+		line->function = take_string(reader, DAMAGED);
+		line->file = take_string(reader, "");
+		line->number = (uint32_t)take_number(&reader->in);
 	}
 	if (!reader->in.overrun && find_id(reader, RECORD_LOCATIONS, reader->previous, &location))
-		profile_name_location(reader->profile, location, (const void *)reader->lines->data,
-				      count);
+		profile_set_lines(reader->profile, location, (const void *)reader->lines->data,
+				  count);
 }
 
 static void read_stack(struct capture_reader *reader, uint64_t id)

@@ -5,15 +5,17 @@
 #include "report/model/pair_table.h"
 #include "report/model/values.h"
 
+#define PREFETCH_DISTANCE 16
+
 enum { MATCHES_FOCUS = 1, MATCHES_IGNORE = 2 };
 
 struct merger {
 	struct profile *into;
 	const struct filter *filter;
 	bool has_input;
-	/* From an item's contents to its id plus one, so that inputs share their equal items. */
-	GHashTable *binary_ids;
-	GHashTable *location_ids;
+	/* From a hash of an item to its id, so that inputs share their equal items. */
+	struct pair_table *binary_ids;
+	struct pair_table *location_ids;
 };
 
 /* Maps ids in the profile being added to ids in the merged one. */
@@ -27,6 +29,11 @@ struct translation {
 	/* The id plus one, or 0 until a sample needs it. */
 	uint32_t *threads;
 	uint32_t values[MAX_VALUE_TYPES];
+};
+
+struct sample_batch {
+	size_t count;
+	struct profile_sample samples[2 * PREFETCH_DISTANCE];
 };
 
 static bool has_ids(const GArray *ids)
@@ -45,66 +52,92 @@ bool filter_is_empty(const struct filter *filter)
 	       !filter->focus && !filter->ignore;
 }
 
-static GHashTable *bytes_table_new(void)
-{
-	return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
-				     NULL);
-}
-
 struct merger *merger_new(struct profile *into, const struct filter *filter)
 {
-	struct merger merger = { into, filter, false, bytes_table_new(), bytes_table_new() };
+	struct merger merger = { into, filter, false, pair_table_new(), pair_table_new() };
 
 	return g_memdup2(&merger, sizeof(merger));
 }
 
+struct profile *merger_new_input(const struct merger *merger)
+{
+	return profile_new_borrowing(merger->into);
+}
+
 void merger_free(struct merger *merger)
 {
-	g_hash_table_unref(merger->binary_ids);
-	g_hash_table_unref(merger->location_ids);
+	pair_table_free(merger->binary_ids);
+	pair_table_free(merger->location_ids);
 	g_free(merger);
 }
 
-/* Frees `key`. Returns its id, which is `next_id` if the key is new. */
-static uint32_t intern_key(GHashTable *table, GString *key, uint32_t next_id)
+static uint64_t mix(uint64_t hash, uint64_t word)
 {
-	g_autoptr(GBytes) bytes = g_string_free_to_bytes(key);
-	uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(table, bytes));
-
-	if (!known)
-		g_hash_table_insert(table, g_bytes_ref(bytes), GUINT_TO_POINTER(next_id + 1));
-	return known ? known - 1 : next_id;
+	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 32;
 }
 
+/* Inputs borrow the merged profile's strings, so equal ones have equal addresses. */
 static uint32_t merge_binary(struct merger *merger, const struct profile_binary *binary)
 {
-	GString *key = g_string_new(NULL);
-	uint32_t next_id = merger->into->binaries->len, id;
+	uint64_t key = mix(mix(0, (uintptr_t)binary->path), (uintptr_t)binary->build_id);
 
-	g_string_printf(key, "%s\n%s\n%x", binary->build_id, binary->path,
-			binary->build_id[0] ? 0 : binary->debug_link_crc);
-	id = intern_key(merger->binary_ids, key, next_id);
-	return id == next_id ? profile_add_binary(merger->into, binary) : id;
+	for (uint32_t id; pair_table_find(merger->binary_ids, key, &id); key++) {
+		const struct profile_binary *known = profile_binary(merger->into, id);
+
+		if (known->path == binary->path && known->build_id == binary->build_id &&
+		    (binary->build_id[0] || known->debug_link_crc == binary->debug_link_crc))
+			return id;
+	}
+	return pair_table_add(merger->binary_ids, key, profile_add_binary(merger->into, binary));
+}
+
+static bool has_lines(const struct profile *profile, const struct profile_location *location,
+		      const struct profile_line *lines, size_t count)
+{
+	for (size_t i = 0; i < count && count == location->line_count; i++) {
+		const struct profile_line *line = profile_line(profile, location->first_line + i);
+
+		if (line->function != lines[i].function || line->file != lines[i].file ||
+		    line->number != lines[i].number)
+			return false;
+	}
+	return count == location->line_count;
+}
+
+static uint64_t location_key(const struct profile *from, const struct profile_location *location,
+			     uint32_t binary)
+{
+	uint64_t key = mix(location->address, binary);
+
+	for (size_t i = 0; i < location->line_count; i++) {
+		const struct profile_line *line = profile_line(from, location->first_line + i);
+
+		key = mix(mix(key, (uintptr_t)line->function),
+			  (uintptr_t)line->file + line->number);
+	}
+	return key;
 }
 
 static uint32_t merge_location(struct merger *merger, const struct profile *from,
-			       const struct profile_location *location, uint32_t binary)
+			       const struct profile_location *location, uint32_t binary,
+			       uint64_t key)
 {
 	const struct profile_line *lines =
 		location->line_count ? profile_line(from, location->first_line) : NULL;
-	const uint64_t place[] = { location->address, pair_key(binary, location->kind) };
-	GString *key = g_string_new_len((const char *)place, sizeof(place));
-	uint32_t next_id = merger->into->locations->len, id;
+	uint32_t id;
 
-	for (size_t i = 0; i < location->line_count; i++)
-		g_string_append_printf(key, "%s\n%s\n%u\n", lines[i].function, lines[i].file,
-				       lines[i].number);
-	id = intern_key(merger->location_ids, key, next_id);
-	if (id == next_id) {
-		profile_add_location(merger->into, location->kind, binary, location->address);
-		profile_name_location(merger->into, id, lines, location->line_count);
+	for (; pair_table_find(merger->location_ids, key, &id); key++) {
+		const struct profile_location *known = profile_location(merger->into, id);
+
+		if (known->address == location->address && known->binary == binary &&
+		    known->kind == location->kind &&
+		    has_lines(merger->into, known, lines, location->line_count))
+			return id;
 	}
-	return id;
+	id = profile_add_location(merger->into, location->kind, binary, location->address);
+	profile_set_lines(merger->into, id, lines, location->line_count);
+	return pair_table_add(merger->location_ids, key, id);
 }
 
 static uint8_t match_name(const struct filter *filter, const char *name)
@@ -114,29 +147,91 @@ static uint8_t match_name(const struct filter *filter, const char *name)
 									       : 0);
 }
 
-static void translate_frames(struct merger *merger, struct translation *translation)
+/* A lookup misses the cache thrice: in the table, at the location, and at its lines. */
+static void prefetch_location(const struct merger *merger, const uint64_t *keys)
+{
+	const struct profile *into = merger->into;
+	uint32_t id;
+
+	pair_table_prefetch(merger->location_ids, keys[3 * PREFETCH_DISTANCE]);
+	if (pair_table_find(merger->location_ids, keys[2 * PREFETCH_DISTANCE], &id))
+		__builtin_prefetch(profile_location(into, id));
+	if (pair_table_find(merger->location_ids, keys[PREFETCH_DISTANCE], &id) &&
+	    profile_location(into, id)->line_count)
+		__builtin_prefetch(profile_line(into, profile_location(into, id)->first_line));
+}
+
+static void translate_locations(struct merger *merger, struct translation *translation)
 {
 	const struct profile *from = translation->from;
 	g_autofree uint32_t *binaries = g_new0(uint32_t, from->binaries->len);
-	g_autofree uint8_t *matches = g_new0(uint8_t, from->locations->len);
+	g_autofree uint64_t *keys = g_new0(uint64_t, from->locations->len + 3 * PREFETCH_DISTANCE);
 
 	for (guint id = 1; id < from->binaries->len; id++)
 		binaries[id] = merge_binary(merger, profile_binary(from, id));
+	for (guint id = 0; id < from->locations->len; id++)
+		keys[id] = location_key(from, profile_location(from, id),
+					binaries[profile_location(from, id)->binary]);
 	for (guint id = 0; id < from->locations->len; id++) {
 		const struct profile_location *location = profile_location(from, id);
 
-		translation->locations[id] =
-			merge_location(merger, from, location, binaries[location->binary]);
+		prefetch_location(merger, keys + id);
+		translation->locations[id] = merge_location(merger, from, location,
+							    binaries[location->binary], keys[id]);
+	}
+}
+
+static void match_stacks(const struct filter *filter, struct translation *translation)
+{
+	const struct profile *from = translation->from;
+	g_autofree uint8_t *matches = g_new0(uint8_t, from->locations->len);
+
+	for (guint id = 0; id < from->locations->len; id++) {
+		const struct profile_location *location = profile_location(from, id);
+
 		for (uint32_t i = 0; i < location->line_count; i++)
-			matches[id] |=
-				match_name(merger->filter,
-					   profile_line(from, location->first_line + i)->function);
+			matches[id] |= match_name(
+				filter, profile_line(from, location->first_line + i)->function);
 	}
 	for (guint id = EMPTY_STACK + 1; id < from->stacks->len; id++) {
 		const struct profile_stack *stack = profile_stack(from, id);
 
 		translation->stack_matches[id] =
 			translation->stack_matches[stack->callers] | matches[stack->location];
+	}
+}
+
+/*
+ * Each stack needs its callers' id, and costs a cache miss or two in a large profile. Stacks of one
+ * depth do not wait for each other, so taking them depth by depth lets those misses overlap.
+ */
+static void translate_all_stacks(struct profile *into, struct translation *translation)
+{
+	const struct profile *from = translation->from;
+	guint count = from->stacks->len;
+	g_autofree uint32_t *depths = g_new0(uint32_t, count),
+			    *starts = g_new0(uint32_t, count + 1),
+			    *order = g_new0(uint32_t, count + PREFETCH_DISTANCE);
+	uint32_t *ids = translation->stacks;
+
+	for (guint id = EMPTY_STACK + 1; id < count; id++) {
+		depths[id] = depths[profile_stack(from, id)->callers] + 1;
+		starts[depths[id] + 1]++;
+	}
+	for (guint depth = 1; depth < count; depth++)
+		starts[depth] += starts[depth - 1];
+	for (guint id = EMPTY_STACK + 1; id < count; id++)
+		order[starts[depths[id]]++] = id;
+	for (guint i = 0; i + 1 < count; i++) {
+		const struct profile_stack *stack = profile_stack(from, order[i]),
+					   *ahead = profile_stack(from,
+								  order[i + PREFETCH_DISTANCE]);
+
+		if (order[i + PREFETCH_DISTANCE])
+			profile_prefetch_frame(into, ids[ahead->callers],
+					       translation->locations[ahead->location]);
+		ids[order[i]] = profile_push_frame(into, ids[stack->callers],
+						   translation->locations[stack->location]);
 	}
 }
 
@@ -170,8 +265,9 @@ static bool id_passes(const GArray *ids, uint32_t id)
 	return !has_ids(ids);
 }
 
-static void add_sample(struct merger *merger, struct translation *translation,
-		       struct profile_sample sample)
+/* Appends it to `kept`, with the merged profile's ids, if it passes the filter. */
+static void translate_sample(struct merger *merger, struct translation *translation,
+			     struct profile_sample sample, struct sample_batch *kept)
 {
 	const struct filter *filter = merger->filter;
 	const struct profile_thread *thread = profile_thread(translation->from, sample.thread);
@@ -194,7 +290,23 @@ static void add_sample(struct merger *merger, struct translation *translation,
 	sample.value = translation->values[sample.value];
 	sample.stack = translate_stack(merger, translation, sample.stack);
 	sample.time += merger->into->duration_ns - filter->from_ns;
-	profile_add_sample(merger->into, &sample);
+	profile_prefetch_sample(merger->into, &sample);
+	kept->samples[kept->count++] = sample;
+}
+
+static void add_samples(struct merger *merger, struct translation *translation)
+{
+	size_t count = profile_sample_count(translation->from);
+
+	for (size_t next = 0; next < count;) {
+		struct sample_batch batch = { 0 };
+
+		while (next < count && batch.count < G_N_ELEMENTS(batch.samples))
+			translate_sample(merger, translation,
+					 profile_sample_at(translation->from, next++), &batch);
+		for (size_t i = 0; i < batch.count; i++)
+			profile_add_sample(merger->into, &batch.samples[i]);
+	}
 }
 
 static bool can_add(const struct merger *merger, struct profile *from, const char *path,
@@ -276,9 +388,13 @@ bool merger_add(struct merger *merger, struct profile *from, const char *path, G
 	if (!can_add(merger, from, path, error) ||
 	    !translate_values(merger, &translation, path, error))
 		return false;
-	translate_frames(merger, &translation);
-	for (size_t i = 0; i < profile_sample_count(from); i++)
-		add_sample(merger, &translation, profile_sample_at(from, i));
+	translate_locations(merger, &translation);
+	/* With a filter, only the stacks that pass are copied, when a sample needs them. */
+	if (filter_is_empty(merger->filter))
+		translate_all_stacks(merger->into, &translation);
+	else
+		match_stacks(merger->filter, &translation);
+	add_samples(merger, &translation);
 	merge_description(merger, from);
 	return true;
 }

@@ -1,6 +1,9 @@
 #include "report/model/pair_table.h"
 
+#include <sys/mman.h>
+
 #define FIRST_SIZE 16
+#define HUGE_PAGE ((uintptr_t)2 << 20)
 
 struct pair_table *pair_table_new(void)
 {
@@ -22,6 +25,15 @@ void pair_table_clear(struct pair_table *table)
 	*table = (struct pair_table){ g_new0(struct pair_slot, FIRST_SIZE), FIRST_SIZE - 1, 0 };
 }
 
+/* A large table is probed at random, and would miss the TLB nearly every time. */
+static void use_huge_pages(void *start, size_t size)
+{
+	size_t skipped = -(uintptr_t)start % HUGE_PAGE;
+
+	if (size >= skipped + HUGE_PAGE)
+		madvise((char *)start + skipped, (size - skipped) & -HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 static void grow(struct pair_table *table)
 {
 	g_autofree struct pair_slot *old = table->slots;
@@ -29,6 +41,7 @@ static void grow(struct pair_table *table)
 
 	table->slots = g_new0(struct pair_slot, 2 * old_size);
 	table->mask = 2 * old_size - 1;
+	use_huge_pages(table->slots, 2 * old_size * sizeof(struct pair_slot));
 	for (size_t i = 0; i < old_size; i++) {
 		if (old[i].stored)
 			*pair_table_slot(table, old[i].key) = old[i];

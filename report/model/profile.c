@@ -3,8 +3,24 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "report/model/pair_table.h"
 #include "report/model/text.h"
+
+/* Past this, duplicates would cost more memory than finding them costs time. */
+#define MAX_DUPLICATE_TOTALS (1 << 20)
+
+/*
+ * Adds an element, and returns its index. GArray's own append costs several times as much. This
+ * reserves room at each power of two, so the array must grow in no other way.
+ */
+static inline uint32_t lengthen(GArray *array)
+{
+	guint length = array->len;
+
+	if (!(length & (length - 1)))
+		g_array_set_size(array, MAX(2 * length, 1));
+	array->len = length + 1;
+	return length;
+}
 
 static guint hash_thread(gconstpointer key)
 {
@@ -19,7 +35,7 @@ static gboolean threads_equal(gconstpointer a, gconstpointer b)
 	return memcmp(a, b, sizeof(struct profile_thread)) == 0;
 }
 
-struct profile *profile_new(void)
+static struct profile *new_with_strings(GStringChunk *strings)
 {
 	struct profile *profile = g_new0(struct profile, 1);
 
@@ -27,18 +43,32 @@ struct profile *profile_new(void)
 	profile->binaries = g_array_new(false, false, sizeof(struct profile_binary));
 	profile->locations = g_array_new(false, false, sizeof(struct profile_location));
 	profile->lines = g_array_new(false, false, sizeof(struct profile_line));
-	profile->stacks = g_array_new(false, true, sizeof(struct profile_stack));
+	profile->stacks = g_array_new(false, false, sizeof(struct profile_stack));
 	profile->threads = g_array_new(false, false, sizeof(struct profile_thread));
 	profile->totals = g_array_new(false, false, sizeof(struct profile_total));
 	profile->timeline = g_array_new(false, false, sizeof(struct profile_sample));
-	profile->strings = g_string_chunk_new(65536);
+	profile->strings = strings;
 	profile->stack_ids = pair_table_new();
 	profile->thread_ids = g_hash_table_new_full(hash_thread, threads_equal, g_free, NULL);
 	profile->total_ids = pair_table_new();
 	profile->remark_ids = pair_table_new();
 	profile->event = profile->title = profile_string(profile, NULL);
 	profile_add_binary(profile, &(struct profile_binary){ 0 });
-	g_array_set_size(profile->stacks, EMPTY_STACK + 1);
+	lengthen(profile->stacks);
+	*profile_stack(profile, EMPTY_STACK) = (struct profile_stack){ 0 };
+	return profile;
+}
+
+struct profile *profile_new(void)
+{
+	return new_with_strings(g_string_chunk_new(65536));
+}
+
+struct profile *profile_new_borrowing(struct profile *lender)
+{
+	struct profile *profile = new_with_strings(lender->strings);
+
+	profile->borrows_strings = true;
 	return profile;
 }
 
@@ -69,7 +99,8 @@ void profile_free(struct profile *profile)
 	g_array_unref(profile->threads);
 	g_array_unref(profile->totals);
 	g_array_unref(profile->timeline);
-	g_string_chunk_free(profile->strings);
+	if (!profile->borrows_strings)
+		g_string_chunk_free(profile->strings);
 	pair_table_free(profile->stack_ids);
 	g_hash_table_unref(profile->thread_ids);
 	pair_table_free(profile->total_ids);
@@ -105,13 +136,15 @@ uint32_t profile_add_binary(struct profile *profile, const struct profile_binary
 uint32_t profile_add_location(struct profile *profile, enum location_kind kind, uint32_t binary,
 			      uint64_t address)
 {
-	struct profile_location location = { .address = address, .binary = binary, .kind = kind };
+	uint32_t id = lengthen(profile->locations);
 
-	return g_array_append_val(profile->locations, location)->len - 1;
+	*profile_location(profile, id) =
+		(struct profile_location){ .address = address, .binary = binary, .kind = kind };
+	return id;
 }
 
-void profile_name_location(struct profile *profile, uint32_t id, const struct profile_line *lines,
-			   size_t count)
+void profile_set_lines(struct profile *profile, uint32_t id, const struct profile_line *lines,
+		       size_t count)
 {
 	struct profile_location *location = profile_location(profile, id);
 
@@ -119,11 +152,21 @@ void profile_name_location(struct profile *profile, uint32_t id, const struct pr
 	location->line_count = (uint16_t)MIN(count, UINT16_MAX);
 	/* If there are too many lines, the outermost ones are kept. */
 	for (size_t i = count - location->line_count; i < count; i++) {
-		struct profile_line line = { profile_string(profile, lines[i].function),
-					     profile_string(profile, lines[i].file),
-					     lines[i].number };
+		uint32_t added = lengthen(profile->lines);
 
-		g_array_append_val(profile->lines, line);
+		*profile_line(profile, added) = lines[i];
+	}
+}
+
+void profile_name_location(struct profile *profile, uint32_t id, const struct profile_line *lines,
+			   size_t count)
+{
+	profile_set_lines(profile, id, lines, count);
+	for (guint i = profile_location(profile, id)->first_line; i < profile->lines->len; i++) {
+		struct profile_line *line = profile_line(profile, i);
+
+		line->function = profile_string(profile, line->function);
+		line->file = profile_string(profile, line->file);
 	}
 }
 
@@ -144,19 +187,32 @@ uint32_t profile_remark(struct profile *profile, const char *text)
 	return pair_table_add(profile->remark_ids, (uintptr_t)line.function, id);
 }
 
+static uint32_t append_stack(struct profile *profile, uint32_t callers, uint32_t location)
+{
+	uint32_t id = lengthen(profile->stacks);
+
+	*profile_stack(profile, id) = (struct profile_stack){ callers, location };
+	return id;
+}
+
 uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t location)
 {
-	struct profile_stack stack = { callers, location };
-	uint32_t first = profile_stack(profile, callers)->first_callee, id;
+	struct profile_stack *parent = profile_stack(profile, callers);
+	uint32_t id;
 
-	if (first && profile_stack(profile, first)->location == location)
-		return first;
-	if (first && pair_table_find(profile->stack_ids, pair_key(callers, location), &id))
+	if (profile->allows_duplicates)
+		return append_stack(profile, callers, location);
+	if (!parent->first_callee) {
+		parent->first_callee = profile->stacks->len;
+		parent->first_callee_location = location;
+		return append_stack(profile, callers, location);
+	}
+	if (parent->first_callee_location == location)
+		return parent->first_callee;
+	if (pair_table_find(profile->stack_ids, pair_key(callers, location), &id))
 		return id;
-	id = g_array_append_val(profile->stacks, stack)->len - 1;
-	if (first)
-		return pair_table_add(profile->stack_ids, pair_key(callers, location), id);
-	return profile_stack(profile, callers)->first_callee = id;
+	return pair_table_add(profile->stack_ids, pair_key(callers, location),
+			      append_stack(profile, callers, location));
 }
 
 uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *given)
@@ -173,13 +229,25 @@ uint32_t profile_add_thread(struct profile *profile, const struct profile_thread
 	return GPOINTER_TO_UINT(id);
 }
 
+static uint64_t total_key(const struct profile_sample *sample)
+{
+	return pair_key(sample->thread * MAX_VALUE_TYPES + sample->value, sample->stack);
+}
+
+void profile_prefetch_sample(const struct profile *profile, const struct profile_sample *sample)
+{
+	pair_table_prefetch(profile->total_ids, total_key(sample));
+}
+
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
 	struct profile_total total = { sample->thread, sample->stack, 0, sample->value };
-	uint64_t key = pair_key(sample->thread * MAX_VALUE_TYPES + sample->value, sample->stack);
+	uint64_t key = total_key(sample);
 	uint32_t id;
 
-	if (!pair_table_find(profile->total_ids, key, &id))
+	if (profile->allows_duplicates && profile->totals->len < MAX_DUPLICATE_TOTALS)
+		id = g_array_append_val(profile->totals, total)->len - 1;
+	else if (!pair_table_find(profile->total_ids, key, &id))
 		id = pair_table_add(profile->total_ids, key,
 				    g_array_append_val(profile->totals, total)->len - 1);
 	profile_total(profile, id)->weight += sample->weight;

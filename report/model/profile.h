@@ -9,6 +9,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "report/model/pair_table.h"
+
 #define PROFILE_ERROR g_quark_from_static_string("unspool-profile")
 
 /* The values of these two enums are stored in .unspool files: do not renumber them. */
@@ -92,6 +94,7 @@ struct profile_stack {
 	 * the later ones cost an entry in `stack_ids`.
 	 */
 	uint32_t first_callee;
+	uint32_t first_callee_location;
 };
 
 #define EMPTY_STACK 0
@@ -163,6 +166,9 @@ struct profile {
 
 	/* These find an existing string, stack, thread, total or remark by its contents. */
 	GStringChunk *strings;
+	bool borrows_strings;
+	/* It is only on its way into a merge, which finds equal stacks and totals anyway. */
+	bool allows_duplicates;
 	struct pair_table *stack_ids;
 	GHashTable *thread_ids;
 	struct pair_table *total_ids;
@@ -182,6 +188,8 @@ struct profile {
 struct profile *profile_new(void);
 /* An empty profile with the same unit, event, title, period and value types. */
 struct profile *profile_new_like(const struct profile *original);
+/* An empty profile whose strings are the lender's, which must outlive it. */
+struct profile *profile_new_borrowing(struct profile *lender);
 void profile_free(struct profile *profile);
 typedef struct profile Profile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
@@ -195,6 +203,9 @@ uint32_t profile_add_location(struct profile *profile, enum location_kind kind, 
 			      uint64_t address);
 void profile_name_location(struct profile *profile, uint32_t location,
 			   const struct profile_line *lines, size_t count);
+/* The same, for lines whose strings are the profile's own already. */
+void profile_set_lines(struct profile *profile, uint32_t location, const struct profile_line *lines,
+		       size_t count);
 
 /* Whether a frame of this name, in a format that has only names, is a pseudo-frame. */
 bool is_remark(const char *name);
@@ -204,7 +215,16 @@ uint32_t profile_remark(struct profile *profile, const char *text);
 uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t location);
 uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *thread);
 
+/* Prepares the CPU's cache for a profile_push_frame. */
+static inline void profile_prefetch_frame(const struct profile *profile, uint32_t callers,
+					  uint32_t location)
+{
+	__builtin_prefetch(profile_stack(profile, callers));
+	pair_table_prefetch(profile->stack_ids, pair_key(callers, location));
+}
+
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+void profile_prefetch_sample(const struct profile *profile, const struct profile_sample *sample);
 /* Iterate over the timeline or, without one, over the totals, as samples at time 0. */
 size_t profile_sample_count(const struct profile *profile);
 struct profile_sample profile_sample_at(const struct profile *profile, size_t index);

@@ -35,6 +35,8 @@ static inline uint64_t take_number(struct number_reader *in)
 {
 	uint64_t number = 0;
 
+	if (in->at < in->end && *in->at < 0x80)
+		return *in->at++;
 	for (unsigned shift = 0; shift < 64 && in->at < in->end; shift += 7) {
 		number |= (uint64_t)(*in->at & 0x7f) << shift;
 		if (*in->at++ < 0x80)

@@ -42,7 +42,7 @@ deep_mode() {
 @test "a fiber inside a large heap does not cost the full limit" {
 	deep_mode fiber 2
 	assert_leaf_stack out.folded 'depths;[^[;]+;in_fiber(;heavy){20};outer;middle'
-	assert_json stats.json '.sample_bytes < 250000 * .samples'
+	assert_json stats.json '.sample_bytes < 100000 * .samples and .lost == 0'
 }
 
 @test "--stack-size limits the copy" {
@@ -54,8 +54,10 @@ deep_mode() {
 
 @test "2000 mostly sleeping threads get their share, with few descriptors" {
 	program lives
-	# A CPU's way out of idle is charged to the thread that wakes, and on a busy host it is long.
-	for _ in $(seq "$(nproc)"); do start chrt --idle 0 sh -c 'while :; do :; done'; done
+	# Before Linux 6.15, the time that a CPU takes to leave idle cannot be sampled: see docs/limits.md.
+	if ! grep -qw __tracepoint_sched_exit_tp /proc/kallsyms; then
+		for _ in $(seq "$(nproc)"); do start chrt --idle 0 sh -c 'while :; do :; done'; done
+	fi
 	start_ready ./lives drowsy 0 2000
 	ulimit -n 1024
 	record -p "$target" -F 4999 -d 3
@@ -67,7 +69,9 @@ deep_mode() {
 	program lives
 	ulimit -n 1024
 	record -- ./lives short 0 3000
-	assert_json stats.json '(.sampled_cpu_seconds / .target_cpu_seconds - 1 | fabs) < 0.15'
+	# The timer runs on while a hypervisor holds the CPU, but the scheduler charges that to nobody.
+	assert_json stats.json '.sampled_cpu_seconds > 0.85 * .target_cpu_seconds
+		and .sampled_cpu_seconds < 1.15 * .target_cpu_seconds + .stolen_seconds'
 }
 
 @test "with few descriptors, hooks tell of new threads and programs" {

@@ -71,6 +71,21 @@ assert_all_pushed() {
 	pprof -top pushed-*.pb.gz | grep -E ' leaf$'
 }
 
+@test "a profile over the server's burst is split, though the answer is only 429" {
+	pyroscope narrow
+	unspool record --push "$server" --every 3 -d 5 -F 4999 --stats stats.json -- \
+		sh -c 'g++ -O1 -fsyntax-only "$0"; sleep 5' "$PROGRAMS/inlined.cpp"
+	grep -q ' 429 ' started.log
+	assert_all_pushed
+}
+
+@test "a proxy's Retry-After is honoured" {
+	pyroscope proxy
+	unspool record --push "$server" --stats stats.json -- ./chains plain 0.1
+	[ "$(grep -c POST started.log)" = 2 ]
+	assert_all_pushed
+}
+
 @test "a server that hangs does not stall sampling" {
 	pyroscope hang
 	run -125 unspool record --every 500ms --push "$server" -o '%s.folded' --stats stats.json -- ./chains plain 1.2

@@ -117,10 +117,10 @@ load helpers
 }
 
 @test "doctor and record name a seccomp filter" {
-	program without_perf
-	run -1 ./without_perf unspool doctor
+	program without_call
+	run -1 ./without_call 298 unspool doctor
 	[[ $output == "no "*seccomp* ]]
-	run -125 ./without_perf unspool record -o out.folded -- true
+	run -125 ./without_call 298 unspool record -o out.folded -- true
 	[[ $output == *seccomp* ]]
 }
 

@@ -108,3 +108,44 @@ assert_chain() {
 	unspool report perf.data -o out.folded
 	[ "$(weight out.folded .)" = "$(perf script -G -F period | awk '{ sum += $1 } END { print sum }')" ]
 }
+
+@test "perf.data: the folder from --threads, compressed or not" {
+	build chains gcc -O2
+	for option in --threads '--threads -z'; do
+		# shellcheck disable=SC2086
+		perf_record "${DWARF[@]}" $option ./chains threads 0.3
+		unspool report --annotate perf.data -o out.folded
+		assert_leaf_stack out.folded "chains;$LIBC_FRAME;$LIBC_FRAME;worker;outer;middle"
+		[ "$(weight out.folded .)" = "$(perf script -G -F tid | wc -l)" ]
+	done
+}
+
+@test "perf.data: a group whose leader alone samples" {
+	program page_faults
+	HOME=$PWD perf record -q -e '{cpu-clock,page-faults}:S' "${DWARF[@]}" ./page_faults
+	run -0 unspool report perf.data -o out.folded
+	[[ $output == *'give -e page-faults'* ]]
+	grep -q ';main;slowly;leaf' out.folded
+	unspool report perf.data -e page-faults -o out.folded
+	[ "$(weight out.folded .)" = "$(perf script -G -F event,period | awk '/page-faults/ { sum += $1 } END { print sum }')" ]
+}
+
+@test "perf.data: a killed perf's events keep their names" {
+	build chains gcc -O2
+	perf_record "${DWARF[@]}" -e page-faults ./chains plain
+	# perf writes the size of the records, and the names after them, only when it ends.
+	head -c 8 /dev/zero | dd of=perf.data bs=1 seek=48 conv=notrunc status=none
+	run -0 unspool report perf.data
+	[[ $output == *'was not finished'*'-e page-faults'*'samples of cpu-clock'* ]]
+}
+
+# Older perfs write neither, so the records are built from the kernel's description of them.
+@test "perf.data: deferred call chains, and branch records" {
+	gcc -O0 -no-pie -pthread "$PROGRAMS/chains.c" -o chains
+	objdump -d chains | /usr/bin/python3 "$PROGRAMS/deferred_chains.py" "$PWD/chains" >perf.data
+	run -0 unspool report perf.data -o out.folded
+	[[ $output == *'branch records'* ]]
+	cat out.folded
+	[ "$(weight out.folded ';outer;middle;leaf;')" = 3 ]
+	[ "$(weight out.folded 'no user stack')" = 1 ]
+}

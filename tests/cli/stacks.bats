@@ -165,3 +165,15 @@ record_mode() {
 	record --unwind cfi -- ./chains plain
 	assert_leaf_stack out.folded ".*;main;outer;middle"
 }
+
+# Debian 12's assembler writes only version 1. tests/data/README.md says how these were made.
+@test "SFrame versions 2 and 3, with a realigned frame" {
+	for version in 2 3; do
+		cp "$BATS_TEST_DIRNAME/../data/sframe-$version" frames
+		unspool inspect frames plain | tee rows
+		grep -q '\.sframe.*cfa=rsp+48 ra=\[cfa-8\] .*rbp=\[cfa-16\]' rows
+	done
+	unspool inspect frames realigned | tee rows
+	grep -q '\.sframe.*cfa=r10+0 ra=\[cfa-8\]' rows
+	grep -q '\.sframe.*cfa=\[rbp-8\] ra=\[cfa-8\] .*rbp=\[rbp+0\]' rows
+}

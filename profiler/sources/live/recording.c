@@ -132,6 +132,7 @@ bool recording_start(struct recording *recording, const struct event_sink *sink,
 	recording->drain = drain_start(recording->sampler);
 	recording->cpu_at_start =
 		recording->options.command ? cpu_time_of_children() : cpu_time_so_far(recording);
+	recording->stolen_at_start = stolen_ns();
 	recording->start_time = monotonic_ns();
 	is_followed = follow_target(recording, existing, error);
 	send_to_sink(existing, sink);
@@ -286,6 +287,8 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 	sample_long_waits(recording, 0, sink);
 	sampler_stop(recording->sampler);
 	recording->stop_time = monotonic_ns();
+	recording->stolen_ns =
+		MAX(stolen_ns(), recording->stolen_at_start) - recording->stolen_at_start;
 	end = cpu_time_so_far(recording);
 	recording->cpu_used =
 		(struct cpu_time){ end.user_ns - MIN(start.user_ns, end.user_ns),

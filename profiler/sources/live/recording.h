@@ -38,9 +38,11 @@ struct recording {
 	uint64_t next_waiter_scan;
 	uint64_t next_cpu_check;
 	struct cpu_time cpu_at_start;
+	uint64_t stolen_at_start;
 	/* Set by recording_stop. */
 	struct sampler_totals totals;
 	struct cpu_time cpu_used;
+	uint64_t stolen_ns;
 };
 
 /*
