@@ -35,8 +35,9 @@ struct script_reader {
 
 bool perf_script_recognise(const char *start)
 {
-	/* A heading with a time, or any line with a frame below it. */
-	return g_regex_match_simple("\\A(?:\\xef\\xbb\\xbf)?(?:#.*\\n|\\s*\\n)*"
+	/* What --header prints, a heading with a time, or any line with a frame below it. */
+	return g_str_has_prefix(start, "# ========") ||
+	       g_regex_match_simple("\\A(?:\\xef\\xbb\\xbf)?(?:#.*\\n|\\s*\\n)*"
 				    "(?:[^;\\n]*\\s-?\\d+\\s+(?:\\[\\d+\\]\\s+)?\\d+\\.\\d+:\\s|"
 				    ".*\\n\\s+[0-9a-f]+ .*\\)\\r?\\n)",
 				    start, G_REGEX_RAW, 0);

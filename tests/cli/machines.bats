@@ -49,7 +49,7 @@ CHAIN="chains;$TO_MAIN;outer;middle"
 	gcc -O2 -g -shared -fPIC -Wl,--build-id=0x2323232323232323 "$PROGRAMS/plugin.c" -o plugin.so
 	/usr/bin/python3 "$PROGRAMS/copy_library.py" plugin.so ./copy 400
 	prlimit --nofile=128 unspool record --lines -o out.folded -- ./many libraries 400 ./copy
-	assert_share ';main [^;]*;run_libraries[^;]*;first \([^;]*plugin.c:[0-9]+\);moment' ';moment' 100 100
+	assert_share ';main;run_libraries;first \([^;]*plugin.c:[0-9]+\);moment' ';moment' 100 100
 }
 
 @test "-e takes perf's syntax" {

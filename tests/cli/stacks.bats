@@ -174,6 +174,6 @@ record_mode() {
 		grep -q '\.sframe.*cfa=rsp+48 ra=\[cfa-8\] .*rbp=\[cfa-16\]' rows
 	done
 	unspool inspect frames realigned | tee rows
-	grep -q '\.sframe.*cfa=r10+0 ra=\[cfa-8\]' rows
-	grep -q '\.sframe.*cfa=\[rbp-8\] ra=\[cfa-8\] .*rbp=\[rbp+0\]' rows
+	grep -q '\.sframe.*cfa=r10 ra=\[cfa-8\]' rows
+	grep -q '\.sframe.*cfa=\[rbp-8\] ra=\[cfa-8\] .*rbp=\[rbp\]' rows
 }

@@ -382,6 +382,24 @@ static void solve(struct solver *solver, const struct code_range *range, unsigne
 	solve_unreached(solver, range, range->start);
 }
 
+/*
+ * The length of a long nop after a jump or return, or 0. XRay overwrites the two with a call at run
+ * time, so the nop gets the same rule.
+ */
+static uint64_t sled_after(struct graph *graph, const struct node *node)
+{
+	const struct instruction_info *info = &node->instruction.info;
+	const struct node *next;
+
+	if (info->flow != FLOW_RETURN && (info->flow != FLOW_JUMP || info->length > 2))
+		return 0;
+	next = graph_node(graph, node->address + info->length);
+	return next && next->is_valid && next->instruction.info.is_padding &&
+			       info->length + next->instruction.info.length == XRAY_SLED_SIZE
+		       ? next->instruction.info.length
+		       : 0;
+}
+
 static void add_rows(struct solver *solver, const struct code_range *range)
 {
 	uint64_t address = range->start;
@@ -392,6 +410,8 @@ static void add_rows(struct solver *solver, const struct code_range *range)
 		uint64_t next = address + (is_settled ? node->instruction.info.length : 1);
 
 		profile_add_row(&solver->profile, address, is_settled ? node->rule : NULL);
+		if (is_settled)
+			next += sled_after(&solver->flow.graph, node);
 		/* An instruction can begin inside another, as when a jump skips a lock prefix. */
 		address++;
 		while (address < next && !graph_is_settled(&solver->flow.graph, address))
