@@ -93,6 +93,8 @@ struct unspool_arch {
 	/* Whether `code`, which ends at address `end`, ends in a call. */
 	bool (*ends_in_call)(const uint8_t *code, size_t size, uint64_t end,
 			     struct instruction_info *ret);
+	/* May be NULL. Whether `code` ends in the return instruction of a retpoline. */
+	bool (*ends_in_thunk)(const uint8_t *code, size_t size);
 	/* May be NULL. If `code` begins a signal trampoline, gives its length and its rule. */
 	size_t (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
 	/*

@@ -23,6 +23,9 @@ struct unspool_image {
 	struct sources sources;
 	struct stubs stubs;
 	struct profile_index profiles;
+	/* Once this is set, any thread may search the header. */
+	atomic_bool has_header;
+	struct cfi_header header;
 };
 
 /* See object_open_bare. NULL if memory ran out. */

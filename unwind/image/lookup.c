@@ -1,5 +1,8 @@
 #include "unwind/image/lookup.h"
 
+#include "unwind/sources/analysis/spot_check.h"
+#include "unwind/sources/cfi/program.h"
+
 #define MAX_RULE_TEXT 1024
 
 /*
@@ -119,12 +122,44 @@ const struct rule *image_rule_at_call(struct unspool_image *image, enum unspool_
 	if (method != UNSPOOL_METHOD_AUTO)
 		return image_rule(image, method, address, use_cache);
 	row = first_row(image, SOURCE_ANALYSIS + 1, address, use_cache);
-	/* Exceptions depend on the CFI at calls, so it is doubted only if it implies a misaligned
-	 * stack. */
-	if (row.rule && row.rule->cfa.kind == PLACE_REGISTER && row.rule->cfa.base == arch->sp &&
-	    arch->stack_alignment && row.rule->cfa.offset % arch->stack_alignment != 0)
+	if (row.rule && !is_sound_at_call(row.rule, arch))
 		apply_audit(image, address, use_cache, &row);
 	return row.rule;
+}
+
+static const struct cfi_header *header_of(struct unspool_image *image)
+{
+	if (!image->has_header) {
+		pthread_mutex_lock(&image->lock);
+		if (!image->has_header)
+			cfi_header_open(&image->header, &image->object);
+		image->has_header = true;
+		pthread_mutex_unlock(&image->lock);
+	}
+	return &image->header;
+}
+
+static bool has_expression(const struct rule *rule)
+{
+	bool has =
+		rule->cfa.kind >= PLACE_EXPRESSION || rule->return_address.kind >= PLACE_EXPRESSION;
+
+	for (size_t i = 0; i < rule->saved_count; i++)
+		has |= rule->saved[i].kind >= PLACE_EXPRESSION;
+	return has;
+}
+
+bool image_rule_from_header(struct unspool_image *image, uint64_t address, bool is_call,
+			    unspool_read_function *read, void *context, struct rule *ret)
+{
+	struct fde fde;
+	struct cfi_spot spot = { &fde, address, ret };
+
+	if (image->object.is_loaded || !cfi_header_find(header_of(image), address, &fde) ||
+	    !cfi_rule_at(&fde, address, ret, &spot.row_end) || has_expression(ret))
+		return false;
+	return rule_is_root(ret) || (is_call ? is_sound_at_call(ret, image->object.arch)
+					     : spot_check(&spot, read, context));
 }
 
 const struct profile *image_analysed_profile(struct unspool_image *image, uint64_t address)

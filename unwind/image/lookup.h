@@ -33,3 +33,11 @@ uint64_t image_prologue_end(struct unspool_image *image, uint64_t start, uint64_
  */
 const struct rule *image_rule_at_call(struct unspool_image *image, enum unspool_method method,
 				      uint64_t address, bool use_cache);
+
+/*
+ * The common case of UNSPOOL_METHOD_AUTO, for a caller that caches each address's rule itself: one
+ * row of .eh_frame, with no profile, lock or allocation. `read` gives the code, by ELF address.
+ * False if the answer needs more than that.
+ */
+bool image_rule_from_header(struct unspool_image *image, uint64_t address, bool is_call,
+			    unspool_read_function *read, void *context, struct rule *ret);

@@ -9,10 +9,10 @@
 
 #include "unwind/base/vector.h"
 
-#define FILE_CHUNK_SIZE 16384
+#define FILE_CHUNK_BITS 14
 #define REWRITTEN INT64_MIN
 /* One page, because the target's next page may be unmapped. */
-#define REMOTE_CHUNK_SIZE 4096
+#define REMOTE_CHUNK_BITS 12
 
 static enum unspool_error reserve(struct mirror *mirror, uint64_t size)
 {
@@ -31,10 +31,11 @@ static enum unspool_error reserve(struct mirror *mirror, uint64_t size)
 	return UNSPOOL_OK;
 }
 
-static enum unspool_error reserve_chunks(struct mirror *mirror, uint64_t size, uint64_t chunk_size)
+static enum unspool_error reserve_chunks(struct mirror *mirror, uint64_t size, unsigned chunk_bits)
 {
-	mirror->chunk_size = chunk_size;
-	mirror->loaded = calloc(size / chunk_size + 1, sizeof(*mirror->loaded));
+	mirror->chunk_bits = chunk_bits;
+	pthread_mutex_init(&mirror->loading, NULL);
+	mirror->loaded = calloc((size >> chunk_bits) + 1, sizeof(*mirror->loaded));
 	return mirror->loaded ? reserve(mirror, size) : UNSPOOL_ERROR_NO_MEMORY;
 }
 
@@ -52,7 +53,7 @@ enum unspool_error mirror_open_fd(struct mirror *mirror, int fd)
 	*mirror = (struct mirror){ .fd = fd };
 	if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
 		return UNSPOOL_ERROR_NOT_A_FILE;
-	error = reserve_chunks(mirror, (uint64_t)status.st_size, FILE_CHUNK_SIZE);
+	error = reserve_chunks(mirror, (uint64_t)status.st_size, FILE_CHUNK_BITS);
 	if (!error && !(mirror->modified = malloc(sizeof(*mirror->modified))))
 		error = UNSPOOL_ERROR_NO_MEMORY;
 	if (!error)
@@ -62,7 +63,7 @@ enum unspool_error mirror_open_fd(struct mirror *mirror, int fd)
 
 enum unspool_error mirror_open_remote(struct mirror *mirror, uint64_t size)
 {
-	return reserve_chunks(mirror, size + -size % REMOTE_CHUNK_SIZE, REMOTE_CHUNK_SIZE);
+	return reserve_chunks(mirror, size + -size % (1 << REMOTE_CHUNK_BITS), REMOTE_CHUNK_BITS);
 }
 
 enum unspool_error mirror_open_memory(struct mirror *mirror, const void *bytes, size_t size)
@@ -103,7 +104,7 @@ static bool has_same_chunks(const struct mirror *mirror, int fd)
 	for (uint64_t at = 0; at < mirror->size; at += sizeof(now)) {
 		size_t size = MIN(sizeof(now), mirror->size - at);
 
-		if (mirror->loaded[at / mirror->chunk_size] &&
+		if (mirror->loaded[at >> mirror->chunk_bits] &&
 		    (pread(fd, now, size, (off_t)at) != (ssize_t)size ||
 		     memcmp(now, mirror->bytes + at, size) != 0))
 			return false;
@@ -149,35 +150,60 @@ static bool holds(const struct mirror *mirror, uint64_t offset, uint64_t size)
 	return offset <= mirror->size && size <= mirror->size - offset;
 }
 
-const uint8_t *mirror_load(struct mirror *mirror, uint64_t offset, uint64_t size)
+static bool is_loaded(const struct mirror *mirror, uint64_t offset, uint64_t size)
 {
-	if (!holds(mirror, offset, size))
-		return NULL;
-	if (!mirror->loaded)
-		return mirror->bytes + offset;
-	for (uint64_t chunk = offset / mirror->chunk_size;
-	     chunk * mirror->chunk_size < offset + size; chunk++) {
-		uint64_t start = chunk * mirror->chunk_size;
+	for (uint64_t chunk = offset >> mirror->chunk_bits;
+	     mirror->loaded && chunk << mirror->chunk_bits < offset + size; chunk++) {
+		if (!mirror->loaded[chunk])
+			return false;
+	}
+	return true;
+}
+
+static bool load_chunks(struct mirror *mirror, uint64_t first, uint64_t last)
+{
+	for (uint64_t chunk = first; chunk <= last; chunk++) {
+		uint64_t start = chunk << mirror->chunk_bits;
 
 		if (mirror->loaded[chunk])
 			continue;
 		if (!read_file(mirror, start, mirror->bytes + start,
-			       MIN(mirror->chunk_size, mirror->size - start)))
-			return NULL;
+			       MIN(UINT64_C(1) << mirror->chunk_bits, mirror->size - start)))
+			return false;
 		mirror->loaded[chunk] = true;
 	}
-	return mirror->bytes + offset;
+	return true;
+}
+
+const uint8_t *mirror_load(struct mirror *mirror, uint64_t offset, uint64_t size)
+{
+	bool has_loaded;
+
+	if (!holds(mirror, offset, size))
+		return NULL;
+	if (!size || is_loaded(mirror, offset, size))
+		return mirror->bytes + offset;
+	pthread_mutex_lock(&mirror->loading);
+	has_loaded = load_chunks(mirror, offset >> mirror->chunk_bits,
+				 (offset + size - 1) >> mirror->chunk_bits);
+	pthread_mutex_unlock(&mirror->loading);
+	return has_loaded ? mirror->bytes + offset : NULL;
 }
 
 bool mirror_copy(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size)
 {
 	if (!holds(mirror, offset, size))
 		return false;
-	for (uint64_t chunk = mirror->loaded ? offset / mirror->chunk_size : 0;
-	     mirror->loaded && chunk * mirror->chunk_size < offset + size; chunk++) {
-		if (!mirror->loaded[chunk])
-			return read_file(mirror, offset, buffer, size);
-	}
+	if (!is_loaded(mirror, offset, size))
+		return read_file(mirror, offset, buffer, size);
 	memcpy(buffer, mirror->bytes + offset, size);
 	return true;
+}
+
+bool mirror_copy_unchecked(const struct mirror *mirror, uint64_t offset, void *buffer, size_t size)
+{
+	if (mirror->fd < 0 || *mirror->modified == REWRITTEN || !holds(mirror, offset, size) ||
+	    is_loaded(mirror, offset, size))
+		return mirror_copy(mirror, offset, buffer, size);
+	return pread(mirror->fd, buffer, size, (off_t)offset) == (ssize_t)size;
 }

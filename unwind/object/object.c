@@ -147,6 +147,17 @@ size_t object_copy(const struct object *object, uint64_t address, void *buffer, 
 	return size;
 }
 
+size_t object_copy_unchecked(const struct object *object, uint64_t address, void *buffer,
+			     size_t size)
+{
+	uint64_t offset;
+
+	if (!file_offset(object, address, &size, &offset) ||
+	    !mirror_copy_unchecked(&object->file, offset, buffer, size))
+		return 0;
+	return size;
+}
+
 struct reader object_reader(struct object *object, uint64_t address, size_t size)
 {
 	const uint8_t *bytes = object_load(object, address, &size);

@@ -101,15 +101,18 @@ void object_detach(struct object *object);
 void object_release_file(struct object *object, int (*reopen)(void *context), void *context);
 void object_close(struct object *object);
 
+/* Any thread may call the next four, unless the object `is_loaded`. */
+
 /* Up to `*size` bytes, which stay until the object is closed. Lowers `*size` to what is there. */
 const uint8_t *object_load(struct object *object, uint64_t address, size_t *size);
 /* A reader over what object_load gives. */
 struct reader object_reader(struct object *object, uint64_t address, size_t size);
-/*
- * As object_load, but keeps nothing. Returns how many bytes it copied. Any thread may call it,
- * unless the object `is_loaded`.
- */
+/* As object_load, but keeps nothing. Returns how many bytes it copied. */
 size_t object_copy(const struct object *object, uint64_t address, void *buffer, size_t size);
+/* See mirror_copy_unchecked. */
+size_t object_copy_unchecked(const struct object *object, uint64_t address, void *buffer,
+			     size_t size);
+
 /* The address that a word of data points to once it is relocated, or 0. */
 uint64_t object_pointer(struct object *object, uint64_t address);
 /* The address of the first word that a relative relocation sets to `target`, or 0. */

@@ -3,9 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FIRST_CACHE_BYTES ((size_t)1 << 16)
+#include "unwind/base/vector.h"
+
+#define FIRST_CACHE_BYTES ((size_t)1 << 15)
 /* A collision costs a mispredicted branch, so the table stays mostly empty. */
 #define ENTRIES_PER_KEY 4
+/* Each page of a table that is outgrown has cost a page fault. */
+#define GROWTH 4
 
 struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch *arch)
 {
@@ -52,28 +56,49 @@ void rule_cache_clear(struct rule_cache *cache)
 	free(cache->entries);
 }
 
+void rule_cache_empty(struct rule_cache *cache)
+{
+	memset(cache->entries, 0, cache->mask + sizeof(struct cache_entry));
+	cache->count = 0;
+}
+
+static struct cache_entry *insert(struct rule_cache *cache, struct cache_entry entry)
+{
+	struct cache_entry *slot = rule_cache_probe(cache, entry.key);
+
+	*slot = entry;
+	cache->count++;
+	return slot;
+}
+
+/* Keys that came first are the busiest, and have their home slots. They keep them. */
+static void move_entries(struct rule_cache *from, struct rule_cache *to)
+{
+	struct cache_entry *end = from->entries + from->mask / sizeof(*end) + 1;
+
+	for (int at_home = 1; at_home >= 0; at_home--) {
+		for (struct cache_entry *entry = from->entries; entry < end; entry++) {
+			if (entry->key && (rule_cache_home(from->entries, from->mask, entry->key) ==
+					   entry) == at_home)
+				insert(to, *entry);
+		}
+	}
+	free(from->entries);
+	*from = *to;
+}
+
 const struct cache_entry *rule_cache_add(struct rule_cache *cache, uint64_t key,
 					 struct packed_rule rule)
 {
-	struct cache_entry *entry;
+	size_t size = cache->mask + sizeof(struct cache_entry);
 	struct rule_cache grown;
-	size_t size = cache->mask + sizeof(*entry);
 
-	/*
-	 * Growing drops the entries instead of rehashing them. The busiest keys come back first,
-	 * and so get their home slots.
-	 */
-	if (cache->count * ENTRIES_PER_KEY * sizeof(*entry) >= size) {
-		if (size < MOST_CACHE_BYTES && allocate(&grown, 2 * size)) {
-			free(cache->entries);
-			*cache = grown;
-		} else {
-			memset(cache->entries, 0, size);
-			cache->count = 0;
-		}
+	if (cache->count * ENTRIES_PER_KEY * sizeof(struct cache_entry) >= size) {
+		if (size < MOST_CACHE_BYTES &&
+		    allocate(&grown, MIN(GROWTH * size, MOST_CACHE_BYTES)))
+			move_entries(cache, &grown);
+		else
+			rule_cache_empty(cache);
 	}
-	entry = rule_cache_probe(cache, key);
-	*entry = (struct cache_entry){ key, rule };
-	cache->count++;
-	return entry;
+	return insert(cache, (struct cache_entry){ key, rule });
 }

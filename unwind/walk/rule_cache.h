@@ -48,6 +48,7 @@ struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch 
 
 bool rule_cache_init(struct rule_cache *cache);
 void rule_cache_clear(struct rule_cache *cache);
+void rule_cache_empty(struct rule_cache *cache);
 /* The key must be new. This may move every entry. */
 const struct cache_entry *rule_cache_add(struct rule_cache *cache, uint64_t key,
 					 struct packed_rule rule);

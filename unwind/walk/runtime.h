@@ -20,6 +20,8 @@ struct site_query {
 	const struct mapping *mapping;
 	uint64_t pc;
 	bool is_return_address;
+	/* NULL, or room for a rule that is not interned. */
+	struct rule *scratch;
 };
 
 /* A prologue that was recognised in JIT code. */

@@ -23,14 +23,23 @@ static void read_surroundings(const struct site_query *query, struct surrounding
 	/* If a segment begins inside its mapping, fewer bytes can be read before the pc. */
 	code->before = MIN(CODE_PEEK, query->pc - mapping->start);
 	for (;; code->before--) {
-		size = space_read_code(query->space, mapping, query->pc - code->before, code->bytes,
-				       code->before + CODE_PEEK);
+		size = code_blocks_read(query->finder->blocks, query->space, mapping,
+					query->pc - code->before, code->bytes,
+					code->before + CODE_PEEK);
 		if (size || !code->before || !mapping->image)
 			break;
 	}
 	if (size < code->before)
 		size = code->before = 0;
 	code->after = size - code->before;
+}
+
+static size_t read_image_code(void *context, uint64_t address, void *buffer, size_t size)
+{
+	const struct site_query *query = context;
+
+	return code_blocks_read(query->finder->blocks, query->space, query->mapping,
+				address + query->mapping->bias, buffer, size);
 }
 
 /* From a table that was added to the space, or else from the mapping's image. */
@@ -43,6 +52,11 @@ static const struct rule *rule_in_image(const struct site_query *query, enum uns
 
 	if (rule || !query->mapping->image)
 		return rule;
+	if (query->scratch && method == UNSPOOL_METHOD_AUTO &&
+	    image_rule_from_header(query->mapping->image, address - query->mapping->bias,
+				   address != query->pc, read_image_code, (void *)query,
+				   query->scratch))
+		return query->scratch;
 	return (address == query->pc ? image_rule : image_rule_at_call)(
 		query->mapping->image, method, address - query->mapping->bias,
 		!query->finder->options.no_profile_cache);
@@ -241,40 +255,97 @@ static uint64_t hash_code(const struct site_query *query, const struct surroundi
 	       hash_bytes(evidence.bytes, evidence.before + evidence.after);
 }
 
+static struct cached_site *slot_for(struct site_finder *finder, const struct unspool_space *space,
+				    uint64_t pc, bool is_return_address, uint64_t *key_ret)
+{
+	/* Cursors with several methods share a finder. */
+	*key_ret =
+		site_key(space, pc, is_return_address) + ((uint64_t)finder->options.method << 60);
+	return &finder->cache[*key_ret * HASH_MULTIPLIER >> (64 - SITE_CACHE_BITS)];
+}
+
+/* Finds the query's mapping. False, with the site, if there is no code to examine. */
+static bool begin_query(struct site_query *query, struct site *ret)
+{
+	const struct unspool_space *space = query->space;
+	uint64_t pc = query->pc;
+
+	*ret = (struct site){ .kind = SITE_SPECIAL };
+	if (space->options.is_special_frame &&
+	    space->options.is_special_frame(space->options.context, pc))
+		return false;
+	ret->kind = SITE_UNMAPPED;
+	/* A call may be the last instruction of a mapping, and a trampoline the first. */
+	query->mapping = space_find(space, pc - query->is_return_address) ?: space_find(space, pc);
+	return query->mapping;
+}
+
+/* Examines the site, unless it is in the cache and its code is still the same. */
+static struct site find_and_cache(struct site_query *query)
+{
+	struct site_finder *finder = query->finder;
+	struct surroundings code = { .before = 0 };
+	uint64_t key;
+	struct cached_site *cached =
+		slot_for(finder, query->space, query->pc, query->is_return_address, &key);
+	struct site site;
+
+	if (!query->mapping->image) {
+		read_surroundings(query, &code);
+		if (cached->key == key && !finder->options.no_profile_cache &&
+		    cached->code_hash == hash_code(query, &code, &cached->site)) {
+			cached->checked_in = finder->call;
+			finder->hits++;
+			return cached->site;
+		}
+	}
+	site = examine(query, &code);
+	if (site.rule && site.rule == query->scratch &&
+	    !(site.rule = rule_set_intern(&finder->rules, site.rule)))
+		site.leave = NULL;
+	*cached = (struct cached_site){ key, site.is_generated ? hash_code(query, &code, &site) : 0,
+					finder->call, site };
+	return site;
+}
+
 struct site site_find(struct site_finder *finder, const struct unspool_space *space, uint64_t pc,
 		      bool is_return_address)
 {
-	/* Cursors with several methods share a finder. */
-	uint64_t key =
-		site_key(space, pc, is_return_address) + ((uint64_t)finder->options.method << 60);
-	struct cached_site *cached =
-		&finder->cache[key * HASH_MULTIPLIER >> (64 - SITE_CACHE_BITS)];
-	bool is_cached = cached->key == key && !finder->options.no_profile_cache;
-	struct site_query query = { finder, space, NULL, pc, is_return_address };
-	struct surroundings code = { .before = 0 };
+	uint64_t key;
+	const struct cached_site *cached = slot_for(finder, space, pc, is_return_address, &key);
+	struct rule scratch;
+	struct site_query query = {
+		finder, space, NULL, pc, is_return_address, finder->blocks ? &scratch : NULL
+	};
+	struct site site;
 
-	if (!is_cached && space->options.is_special_frame &&
-	    space->options.is_special_frame(space->options.context, pc))
-		return (struct site){ .kind = SITE_SPECIAL };
-	if (!is_cached || cached->site.is_generated) {
-		/* A call may be the last instruction of a mapping, and a trampoline the first. */
-		query.mapping = space_find(space, pc - is_return_address) ?: space_find(space, pc);
-		if (!query.mapping)
-			return (struct site){ .kind = SITE_UNMAPPED };
-		if (!query.mapping->image)
-			read_surroundings(&query, &code);
-		if (!is_cached || query.mapping->image ||
-		    cached->code_hash != hash_code(&query, &code, &cached->site)) {
-			struct site site = examine(&query, &code);
-
-			*cached = (struct cached_site){
-				key, site.is_generated ? hash_code(&query, &code, &site) : 0, site
-			};
-			return site;
-		}
+	if (cached->key == key && !finder->options.no_profile_cache &&
+	    (!cached->site.is_generated || (finder->call && cached->checked_in == finder->call))) {
+		finder->hits++;
+		return cached->site;
 	}
-	finder->hits++;
-	return cached->site;
+	return begin_query(&query, &site) ? find_and_cache(&query) : site;
+}
+
+struct site site_find_in_image(struct site_finder *finder, const struct unspool_space *space,
+			       uint64_t pc, bool is_return_address, struct rule *scratch)
+{
+	struct site_query query = { finder, space, NULL, pc, is_return_address, scratch };
+	struct surroundings code = { .before = 0 };
+	struct site site;
+
+	if (!begin_query(&query, &site))
+		return site;
+	return query.mapping->image ? examine(&query, &code)
+				    : (struct site){ .is_generated = true };
+}
+
+bool site_finder_verify(struct site_finder *finder)
+{
+	if (!finder->blocks || code_blocks_verify(finder->blocks))
+		return true;
+	memset(finder->cache, 0, sizeof(finder->cache));
+	return false;
 }
 
 void site_finder_clear(struct site_finder *finder)
@@ -283,4 +354,5 @@ void site_finder_clear(struct site_finder *finder)
 		finder->decoder_arch->decoder_destroy(finder->decoder);
 	rule_set_clear(&finder->rules);
 	free(finder->window);
+	free(finder->blocks);
 }

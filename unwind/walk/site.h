@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "unwind/space/space.h"
+#include "unwind/walk/code_blocks.h"
 
 enum site_kind {
 	/* An interrupted instruction, or the one after a call. */
@@ -55,6 +55,8 @@ struct cached_site {
 	uint64_t key;
 	/* For JIT code: a hash of the bytes around the pc and the evidence, to notice a rewrite. */
 	uint64_t code_hash;
+	/* The finder's `call` when that hash last matched. */
+	uint64_t checked_in;
 	struct site site;
 };
 
@@ -67,6 +69,10 @@ struct site_finder {
 	void *decoder;
 	/* A buffer for searching JIT code, allocated on first use. */
 	uint8_t *window;
+	/* A walker's. With them, most rules come straight from .eh_frame, and not from profiles. */
+	struct code_blocks *blocks;
+	/* Counts a walker's calls. JIT code is taken to stay the same during one. 0 for cursors. */
+	uint64_t call;
 	uint64_t hits;
 	uint64_t misses;
 	struct cached_site cache[1 << SITE_CACHE_BITS];
@@ -74,6 +80,14 @@ struct site_finder {
 
 struct site site_find(struct site_finder *finder, const struct unspool_space *space, uint64_t pc,
 		      bool is_return_address);
+/*
+ * For a caller with a cache of its own. The site's rule may be `scratch`. In generated code, it
+ * sets only `is_generated`.
+ */
+struct site site_find_in_image(struct site_finder *finder, const struct unspool_space *space,
+			       uint64_t pc, bool is_return_address, struct rule *scratch);
+/* See code_blocks_verify. If it fails, the cache is emptied. */
+bool site_finder_verify(struct site_finder *finder);
 void site_finder_clear(struct site_finder *finder);
 
 /* A cache key. The version's sign keeps return addresses apart from interrupted instructions. */

@@ -12,6 +12,9 @@
 #define LANE_COUNT 28
 /* How many snapshots ahead of the next one to start are prefetched. */
 #define STARTS_AHEAD 16
+/* In bytes, for a snapshot that is walked alone. */
+#define STACK_AHEAD 1024
+#define CACHE_LINE 64
 #define WORD 8
 #define FIRST_CAPACITY 16
 
@@ -252,13 +255,16 @@ static __attribute__((noinline)) const struct cache_entry *
 cache_rule(struct unspool_walker *walker, const struct unspool_space *space, uint64_t pc,
 	   bool is_return)
 {
-	struct site site = site_find(&walker->finder, space, pc, is_return);
+	struct rule scratch;
+	struct site site = site_find_in_image(&walker->finder, space, pc, is_return, &scratch);
+	bool is_plain = site.kind == SITE_ORDINARY && !site.leave;
 
-	if (site.kind != SITE_ORDINARY || site.is_generated)
+	/* A new mapping can fill a gap with no change of the space's version. */
+	if (site.kind == SITE_UNMAPPED || site.kind == SITE_SPECIAL)
 		return NULL;
 	return rule_cache_add(is_return ? &walker->caller_rules : &walker->leaf_rules,
 			      site_key(space, pc, is_return),
-			      rule_pack(site.leave ? NULL : site.rule, space->arch));
+			      rule_pack(is_plain ? site.rule : NULL, space->arch));
 }
 
 /* The step that the tight loop could not take. */
@@ -370,10 +376,56 @@ run_lanes(const struct rule_cache *cache, struct lane *first, struct lane *end, 
 	}
 }
 
+/* Prefetches the lane's copy from `*fetched` up to that many bytes above its stack pointer. */
+static inline __attribute__((always_inline)) void prefetch_stack(const struct lane *lane,
+								 uint64_t *fetched)
+{
+	uint64_t end = MIN(lane->sp + STACK_AHEAD, lane->range_end);
+
+	for (*fetched = MAX(*fetched, lane->sp - WORD); *fetched < end; *fetched += CACHE_LINE)
+		__builtin_prefetch(copy_of(lane, *fetched));
+}
+
+/* As run_lanes for one lane, which is kept in registers. */
+static inline void run_alone(const struct rule_cache *cache, struct lane *lane, uint64_t *fetched)
+{
+	struct lane own = *lane;
+
+	while (own.out != own.out_end) {
+		uint64_t pc = load_word(copy_of(&own, own.sp - WORD));
+		const struct cache_entry *entry = rule_cache_probe(cache, pc + own.version);
+
+		if (!entry->key || !step(&own, &entry->rule))
+			break;
+		*own.out++ = pc - 1;
+		prefetch_stack(&own, fetched);
+	}
+	*lane = own;
+}
+
+/* With no other snapshot to work on, the stack is fetched ahead of the walk, needed or not. */
+static void walk_alone(struct unspool_walker *walker)
+{
+	const struct unspool_snapshot *snapshot = walker->snapshots;
+	struct lane *lane = walker->lanes;
+	uint64_t fetched = 0;
+
+	prefetch_start(walker, 0);
+	if (snapshot->range_count && enter_range(lane, snapshot->ranges, snapshot->ranges->address))
+		prefetch_stack(lane, &fetched);
+	for (bool goes_on = start(walker, lane, 0); goes_on; goes_on = step_slowly(walker, lane))
+		run_alone(&walker->caller_rules, lane, &fetched);
+}
+
 static void walk_batch(struct unspool_walker *walker)
 {
 	struct lane *first = walker->lanes, *end = first, *lane = first;
 
+	if (walker->count == 1) {
+		walk_alone(walker);
+		return;
+	}
+	walker->started = 0;
 	for (size_t index = 0; index < STARTS_AHEAD; index++)
 		prefetch_start(walker, index);
 	while (end < first + LANE_COUNT && refill(walker, end))
@@ -413,15 +465,28 @@ enum unspool_error unspool_walk(struct unspool_walker *walker,
 	walker->snapshots = snapshots;
 	walker->stacks = stacks;
 	walker->count = count;
-	walker->started = 0;
 	walker->out_of_memory = false;
+	walker->finder.call++;
 	walk_batch(walker);
+	/* A file was rewritten, so any new rule may have come from the wrong bytes. */
+	if (!site_finder_verify(&walker->finder)) {
+		rule_cache_empty(&walker->caller_rules);
+		rule_cache_empty(&walker->leaf_rules);
+		walker->finder.blocks->is_wary = true;
+		walk_batch(walker);
+		walker->finder.blocks->is_wary = false;
+	}
 	return walker->out_of_memory ? UNSPOOL_ERROR_NO_MEMORY : UNSPOOL_OK;
 }
 
 void unspool_check_chain(struct unspool_walker *walker, const struct unspool_space *space,
 			 struct unspool_stack *stack)
 {
+	struct code_blocks *blocks = walker->finder.blocks;
+
+	walker->finder.call++;
+	if (blocks)
+		blocks->is_wary = true;
 	stack->stop = stack->frame_count ? UNSPOOL_STOP_NO_RULE : UNSPOOL_STOP_NO_USER_STACK;
 	for (uint32_t i = 0; i < stack->frame_count; i++) {
 		struct site site =
@@ -435,6 +500,8 @@ void unspool_check_chain(struct unspool_walker *walker, const struct unspool_spa
 			stack->stop = UNSPOOL_STOP_WHOLE;
 		}
 	}
+	if (blocks)
+		blocks->is_wary = false;
 }
 
 enum unspool_error unspool_walker_create(const struct unspool_walker_options *options,
@@ -449,7 +516,9 @@ enum unspool_error unspool_walker_create(const struct unspool_walker_options *op
 	given.no_rule_cache |= given.no_profile_cache;
 	walker = calloc(1, sizeof(*walker));
 	if (!walker || !rule_cache_init(&walker->caller_rules) ||
-	    !rule_cache_init(&walker->leaf_rules)) {
+	    !rule_cache_init(&walker->leaf_rules) ||
+	    (!given.no_profile_cache &&
+	     !(walker->finder.blocks = calloc(1, sizeof(struct code_blocks))))) {
 		unspool_walker_destroy(walker);
 		return UNSPOOL_ERROR_NO_MEMORY;
 	}

@@ -79,3 +79,10 @@ bool x86_match_thunk(const uint8_t *code, size_t size, struct instruction_info *
 						  .is_thunk = true };
 	return length;
 }
+
+bool x86_ends_in_thunk(const uint8_t *code, size_t size)
+{
+	const size_t length = RETPOLINE_STORE_LENGTH + 1;
+
+	return size >= length && x86_retpoline_store(code + size - length, length) != NO_REGISTER;
+}

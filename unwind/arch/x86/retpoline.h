@@ -25,3 +25,5 @@ size_t x86_return_thunk_end(const uint8_t *code, size_t size);
  */
 bool x86_match_thunk(const uint8_t *code, size_t size, struct instruction_info *ret,
 		     uint8_t *target_ret);
+
+bool x86_ends_in_thunk(const uint8_t *code, size_t size);

@@ -342,11 +342,79 @@ void x86_classify(const struct x86_encoding *encoding, const uint8_t *code, uint
 	}
 }
 
-bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct instruction_info *ret)
+/* In `plain_forms`, beside the size of the immediate. */
+#define PLAIN 0x80
+#define PLAIN_MODRM 0xc0
+#define TWO_BYTE 256
+
+/* The commonest moves and arithmetic. Each group of eight from 0x00 to 0x3f is one ALU operation.
+ */
+#define ALU(first) \
+	[(first)...(first) + 3] = PLAIN_MODRM, [(first) + 4] = PLAIN | 1, [(first) + 5] = PLAIN | 4
+static const uint8_t plain_forms[2 * TWO_BYTE] = {
+	[0x01 ... 0x03] = PLAIN_MODRM,
+	ALU(0x08),
+	ALU(0x20),
+	ALU(0x28),
+	ALU(0x30),
+	ALU(0x38),
+	[0x63] = PLAIN_MODRM,
+	[0x80] = PLAIN_MODRM | 1,
+	[0x81] = PLAIN_MODRM | 4,
+	[0x83] = PLAIN_MODRM | 1,
+	[0x84 ... 0x85] = PLAIN_MODRM,
+	[0x88 ... 0x8b] = PLAIN_MODRM,
+	[0x8d] = PLAIN_MODRM,
+	[0x98 ... 0x99] = PLAIN,
+	[0xa8] = PLAIN | 1,
+	[0xb8 ... 0xbf] = PLAIN | 4,
+	[0xc0 ... 0xc1] = PLAIN_MODRM | 1,
+	[0xc6] = PLAIN_MODRM | 1,
+	[0xc7] = PLAIN_MODRM | 4,
+	[0xd0 ... 0xd3] = PLAIN_MODRM,
+	[TWO_BYTE + 0x10 ... TWO_BYTE + 0x17] = PLAIN_MODRM,
+	[TWO_BYTE + 0x28 ... TWO_BYTE + 0x2f] = PLAIN_MODRM,
+	[TWO_BYTE + 0x40 ... TWO_BYTE + 0x6f] = PLAIN_MODRM,
+	[TWO_BYTE + 0x90 ... TWO_BYTE + 0x9f] = PLAIN_MODRM,
+	[TWO_BYTE + 0xaf] = PLAIN_MODRM,
+	[TWO_BYTE + 0xb6 ... TWO_BYTE + 0xb7] = PLAIN_MODRM,
+	[TWO_BYTE + 0xbe ... TWO_BYTE + 0xbf] = PLAIN_MODRM,
+};
+
+/*
+ * The length of an instruction that has no bearing on the frame or the flow, or else 0. Two thirds
+ * of compiled code are such, and are measured here without a branch to mispredict.
+ */
+static unsigned plain_length(const uint8_t *code)
 {
+	unsigned has_rex = (code[0] & 0xf0) == 0x40, is_escaped = code[has_rex] == 0x0f;
+	const uint8_t *opcode = code + has_rex + is_escaped;
+	unsigned form = plain_forms[is_escaped * TWO_BYTE + opcode[0]], modrm = opcode[1];
+	unsigned has_modrm = form >> 6 & 1, mode = modrm >> 6;
+	unsigned has_sib = (mode != 3) & ((modrm & 7) == 4);
+	unsigned displacement =
+		(mode == 1) | ((mode == 2) | ((mode == 0) & ((opcode[1 + has_sib] & 7) == 5))) << 2;
+	/* It may write %rsp, be xbegin, or have an immediate of 8 bytes. */
+	bool is_special = (has_modrm & (((modrm & 0x38) == 0x20) | ((modrm & 0xc7) == 0xc4))) |
+			  ((opcode[0] == 0xc7) & (modrm == 0xf8)) |
+			  (!has_modrm & (opcode[0] >= 0xb8) & ((code[0] & 0xf8) == 0x48));
+
+	return form && !is_special ? has_rex + is_escaped + 1 + (form & 7) +
+					     has_modrm * (1 + has_sib + displacement)
+				   : 0;
+}
+
+__attribute__((flatten)) bool x86_scan(const uint8_t *code, size_t size, uint64_t address,
+				       struct instruction_info *ret)
+{
+	unsigned length = size >= MAX_INSTRUCTION_LENGTH ? plain_length(code) : 0;
 	struct x86_encoding encoding;
 	uint8_t target;
 
+	if (length) {
+		*ret = (struct instruction_info){ .length = (uint8_t)length };
+		return true;
+	}
 	if (!x86_parse(code, size, 8, &encoding))
 		return false;
 	x86_classify(&encoding, code, address, ret);
@@ -361,8 +429,8 @@ bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct instruc
 	return true;
 }
 
-bool x86_ends_in_call(uint8_t word, const uint8_t *code, size_t size, uint64_t end,
-		      struct instruction_info *ret)
+__attribute__((flatten)) bool x86_ends_in_call(uint8_t word, const uint8_t *code, size_t size,
+					       uint64_t end, struct instruction_info *ret)
 {
 	/*
 	 * x86 cannot be decoded backwards, so each length that a call can have is tried, commonest

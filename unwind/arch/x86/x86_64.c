@@ -1,7 +1,7 @@
 /* The x86-64 descriptor. */
 #include <elf.h>
 
-#include "unwind/arch/x86/x86.h"
+#include "unwind/arch/x86/retpoline.h"
 #include "unwind/base/reader.h"
 #include "unwind/rules/rule.h"
 
@@ -84,6 +84,7 @@ const struct unspool_arch arch_x86_64 = {
 	.decoder_destroy = x86_decoder_destroy,
 	.decode = x86_decode,
 	.ends_in_call = ends_in_call,
+	.ends_in_thunk = x86_ends_in_thunk,
 	.signal_trampoline = signal_trampoline,
 	.frame_pointer_prologue = frame_pointer_prologue,
 };

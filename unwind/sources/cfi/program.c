@@ -10,11 +10,18 @@
 struct columns {
 	struct place cfa;
 	struct place return_address;
-	struct place registers[MAX_SAVED];
-	/* Registers that are not in this mask keep their values. */
+	/* Registers that are not in this mask keep their values, and their places are not set. */
 	uint64_t saved;
 	bool has_return_address;
+	struct place registers[MAX_SAVED];
 };
+
+static void copy_columns(struct columns *to, const struct columns *from)
+{
+	memcpy(to, from, offsetof(struct columns, registers));
+	for (uint64_t left = from->saved; left; left &= left - 1)
+		to->registers[__builtin_ctzll(left)] = from->registers[__builtin_ctzll(left)];
+}
 
 struct machine {
 	const struct fde *fde;
@@ -28,7 +35,10 @@ struct machine {
 	size_t remembered_count;
 	/* Some row so far saved the exception registers. */
 	bool saves_exception_registers;
-	/* The outputs: either `profile` and `rules`, or `arguments`. The others are NULL. */
+	/* It stops at the row that holds this address, and sets `row_end`. */
+	uint64_t wanted;
+	uint64_t row_end;
+	/* The outputs, which may be NULL: `profile` and `rules`, or `arguments`. */
 	struct profile_builder *profile;
 	struct rule_set *rules;
 	struct argument_rows *arguments;
@@ -45,7 +55,6 @@ static bool is_below_stack_pointer(const struct machine *machine, const struct p
 static bool make_rule(struct machine *machine, struct rule *rule)
 {
 	const struct columns *now = &machine->now;
-	const struct unspool_arch *arch = machine->arch;
 
 	rule_init(rule, machine->fde->program.table->source);
 	if (!now->has_return_address)
@@ -56,9 +65,6 @@ static bool make_rule(struct machine *machine, struct rule *rule)
 		return true;
 	rule->cfa = now->cfa;
 	rule->return_address = now->return_address;
-	machine->saves_exception_registers |=
-		arch->exception_registers &&
-		(now->saved & arch->exception_registers) == arch->exception_registers;
 	if (machine->fde->is_signal_frame)
 		rule->flags = RULE_SIGNAL_FRAME;
 	else if (machine->saves_exception_registers)
@@ -80,8 +86,12 @@ static bool make_rule(struct machine *machine, struct rule *rule)
 static void end_row(struct machine *machine)
 {
 	struct rule rule;
+	uint64_t exception_registers = machine->arch->exception_registers;
 	bool has_rule;
 
+	machine->saves_exception_registers |=
+		exception_registers &&
+		(machine->now.saved & exception_registers) == exception_registers;
 	if (!machine->profile || machine->address >= machine->fde->end)
 		return;
 	has_rule = !machine->program.bytes.failed && make_rule(machine, &rule);
@@ -96,6 +106,10 @@ static void move_to(struct machine *machine, uint64_t address)
 		return;
 	}
 	end_row(machine);
+	if (address > machine->wanted) {
+		machine->row_end = address;
+		machine->program.bytes.at = machine->program.bytes.end;
+	}
 	machine->address = address;
 }
 
@@ -266,6 +280,36 @@ static void note_argument_size(struct machine *machine, uint64_t size)
 		machine->program.bytes.failed = true;
 }
 
+/*
+ * Most of a long program is epilogues, each between DW_CFA_remember_state and DW_CFA_restore_state.
+ * One that ends before the wanted row has no effect on it but to advance.
+ */
+static bool skip_epilogue(struct machine *machine)
+{
+	struct reader *bytes = &machine->program.bytes;
+	const uint8_t *at = bytes->at;
+	uint64_t units = 0, address;
+
+	if (machine->wanted == UINT64_MAX)
+		return false;
+	for (; bytes->end - at > 1 && *at != DW_CFA_restore_state; at++) {
+		if (*at == DW_CFA_def_cfa_offset && at[1] < 0x80)
+			at++;
+		else if ((*at & 0xc0) == DW_CFA_advance_loc)
+			units += *at & 0x3f;
+		else if ((*at & 0xc0) != DW_CFA_restore)
+			return false;
+	}
+	address = machine->address + units * machine->fde->code_alignment;
+	if (at == bytes->end || *at != DW_CFA_restore_state || address < machine->address ||
+	    address > machine->wanted)
+		return false;
+	end_row(machine);
+	machine->address = address;
+	bytes->at = at + 1;
+	return true;
+}
+
 static void run_instruction(struct machine *machine, struct cfa_operands *cfa_operands)
 {
 	struct reader *bytes = &machine->program.bytes;
@@ -299,14 +343,16 @@ static void run_instruction(struct machine *machine, struct cfa_operands *cfa_op
 	case DW_CFA_remember_state:
 		if (machine->remembered_count == MAX_REMEMBERED)
 			bytes->failed = true;
-		else
-			machine->remembered[machine->remembered_count++] = machine->now;
+		else if (!skip_epilogue(machine))
+			copy_columns(&machine->remembered[machine->remembered_count++],
+				     &machine->now);
 		break;
 	case DW_CFA_restore_state:
 		if (machine->remembered_count == 0)
 			bytes->failed = true;
 		else
-			machine->now = machine->remembered[--machine->remembered_count];
+			copy_columns(&machine->now,
+				     &machine->remembered[--machine->remembered_count]);
 		break;
 	case DW_CFA_def_cfa:
 	case DW_CFA_def_cfa_sf:
@@ -324,44 +370,67 @@ static void run_instruction(struct machine *machine, struct cfa_operands *cfa_op
 	}
 }
 
-static void run(const struct fde *fde, struct profile_builder *profile, struct rule_set *rules,
-		struct argument_rows *arguments)
+/* Member by member, to spare clearing the columns and the remembered states. */
+static void machine_init(struct machine *machine, const struct fde *fde)
+{
+	machine->fde = fde;
+	machine->arch = fde->program.table->object->arch;
+	machine->address = fde->start;
+	memset(&machine->now, 0, offsetof(struct columns, registers));
+	copy_columns(&machine->initial, &machine->now);
+	machine->remembered_count = 0;
+	machine->saves_exception_registers = false;
+	machine->wanted = UINT64_MAX;
+	machine->row_end = fde->end;
+	machine->profile = NULL;
+	machine->arguments = NULL;
+	keep_column(machine, fde->return_column);
+}
+
+__attribute__((flatten)) static void run(struct machine *machine)
 {
 	struct cfa_operands cfa_operands = { .base = NO_REGISTER };
-	struct machine machine;
+	const struct reader *bytes = &machine->program.bytes;
 
-	/* Member by member, to spare clearing the remembered states. */
-	machine.fde = fde;
-	machine.arch = fde->program.table->object->arch;
-	machine.address = fde->start;
-	machine.now = machine.initial = (struct columns){ 0 };
-	machine.remembered_count = 0;
-	machine.saves_exception_registers = false;
-	machine.profile = profile;
-	machine.rules = rules;
-	machine.arguments = arguments;
-	keep_column(&machine, fde->return_column);
-
-	machine.program = fde->initial_program;
-	while (reader_left(&machine.program.bytes) && !machine.program.bytes.failed)
-		run_instruction(&machine, &cfa_operands);
-	machine.initial = machine.now;
-	if (!machine.program.bytes.failed)
-		machine.program = fde->program;
-	while (reader_left(&machine.program.bytes) && !machine.program.bytes.failed)
-		run_instruction(&machine, &cfa_operands);
-	end_row(&machine);
+	machine->program = machine->fde->initial_program;
+	while (reader_left(bytes) && !bytes->failed)
+		run_instruction(machine, &cfa_operands);
+	copy_columns(&machine->initial, &machine->now);
+	if (!bytes->failed && machine->address <= machine->wanted)
+		machine->program = machine->fde->program;
+	while (reader_left(bytes) && !bytes->failed)
+		run_instruction(machine, &cfa_operands);
+	end_row(machine);
 }
 
 struct profile *cfi_build_profile(const struct fde *fde, struct rule_set *rules)
 {
 	struct profile_builder builder = { 0 };
+	struct machine machine;
 
-	run(fde, &builder, rules, NULL);
+	machine_init(&machine, fde);
+	machine.profile = &builder;
+	machine.rules = rules;
+	run(&machine);
 	return profile_finish(&builder, fde->start, fde->end);
+}
+
+bool cfi_rule_at(const struct fde *fde, uint64_t address, struct rule *ret, uint64_t *end_ret)
+{
+	struct machine machine;
+
+	machine_init(&machine, fde);
+	machine.wanted = address;
+	run(&machine);
+	*end_ret = MIN(machine.row_end, fde->end);
+	return !machine.program.bytes.failed && make_rule(&machine, ret);
 }
 
 void cfi_read_argument_rows(const struct fde *fde, struct argument_rows *ret)
 {
-	run(fde, NULL, NULL, ret);
+	struct machine machine;
+
+	machine_init(&machine, fde);
+	machine.arguments = ret;
+	run(&machine);
 }

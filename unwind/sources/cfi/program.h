@@ -6,6 +6,11 @@
 
 /* From a damaged instruction on, the rows have no rule. NULL if memory ran out. */
 struct profile *cfi_build_profile(const struct fde *fde, struct rule_set *rules);
+/*
+ * One row alone, and where it ends. This allocates nothing, and costs a fraction of the whole
+ * profile. False if the row has no rule.
+ */
+bool cfi_rule_at(const struct fde *fde, uint64_t address, struct rule *ret, uint64_t *end_ret);
 
 /*
  * From DW_CFA_GNU_args_size: from `start` on, `size` bytes of arguments are pushed, which a landing

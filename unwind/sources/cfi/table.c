@@ -261,35 +261,52 @@ static void index_by_scanning(struct cfi_table *table)
 	vector_sort(&table->index, compare_keys);
 }
 
-/* Uses the sorted table in .eh_frame_hdr, which spares reading all of .eh_frame. */
-static bool index_from_header(struct cfi_table *table)
+/*
+ * Reads .eh_frame_hdr up to its entries, and sets where .eh_frame is. Returns how many entries it
+ * claims, or 0.
+ */
+static size_t read_header(struct cfi_table *table, struct cfi_reader *entries_ret,
+			  uint8_t *encoding_ret)
 {
-	uint64_t header_address = table->object->sections.eh_frame_hdr;
-	struct cfi_reader header = cfi_reader_at(table, header_address, LONGEST_HEADER);
+	const struct section_addresses *sections = &table->object->sections;
+	struct cfi_reader header = cfi_reader_at(table, sections->eh_frame_hdr, LONGEST_HEADER);
 	uint8_t version = reader_byte(&header.bytes);
 	uint8_t address_encoding = reader_byte(&header.bytes);
 	uint8_t count_encoding = reader_byte(&header.bytes);
-	uint8_t entry_encoding = reader_byte(&header.bytes);
-	uint64_t address, count, previous = 0;
 	const struct segment *segment;
+	uint64_t address, count;
 
-	header.data_base = header_address;
+	*encoding_ret = reader_byte(&header.bytes);
+	table->address = sections->eh_frame;
+	table->size = sections->eh_frame_size;
+	header.data_base = sections->eh_frame_hdr;
 	address = cfi_read_pointer(&header, address_encoding);
 	segment = object_segment(table->object, address);
-	if (version != 1 || header.bytes.failed || !segment)
-		return false;
+	if (!sections->eh_frame_hdr || version != 1 || header.bytes.failed || !segment)
+		return 0;
 	if (address != table->address) {
 		table->address = address;
 		table->size = segment->address + segment->file_size - address;
 	}
 	count = cfi_read_pointer(&header, count_encoding);
-	if (header.bytes.failed || count == 0 || count > table->size / 8 ||
-	    !vector_reserve(&table->index, count))
-		return false;
+	if (header.bytes.failed || count > table->size / 8)
+		return 0;
+	*entries_ret = cfi_reader_at(table, reader_address(&header),
+				     count * ((*encoding_ret & 7) == DW_EH_PE_udata4 ? 8 : 20));
+	entries_ret->data_base = sections->eh_frame_hdr;
+	return count;
+}
 
-	header = cfi_reader_at(table, reader_address(&header),
-			       count * ((entry_encoding & 7) == DW_EH_PE_udata4 ? 8 : 20));
-	header.data_base = header_address;
+/* Uses the sorted table in .eh_frame_hdr, which spares reading all of .eh_frame. */
+static bool index_from_header(struct cfi_table *table)
+{
+	struct cfi_reader header;
+	uint8_t entry_encoding;
+	size_t count = read_header(table, &header, &entry_encoding);
+	uint64_t previous = 0;
+
+	if (!count || !vector_reserve(&table->index, count))
+		return false;
 	for (size_t i = 0; i < count; i++) {
 		struct cfi_index_entry *entry = &table->index.items[i];
 
@@ -331,9 +348,7 @@ static void build_index(struct cfi_table *table)
 
 	table->indexed = true;
 	if (table->source == SOURCE_EH_FRAME) {
-		table->address = object->sections.eh_frame;
-		table->size = object->sections.eh_frame_size;
-		if (!object->sections.eh_frame_hdr || !index_from_header(table))
+		if (!index_from_header(table))
 			index_by_scanning(table);
 	} else if ((mirror_is_current(&object->file) && load_debug_frame(table, object->elf)) ||
 		   load_debug_frame(table, object_debug_elf(object))) {
@@ -369,4 +384,44 @@ bool cfi_find(struct cfi_table *table, uint64_t address, struct fde *ret)
 void cfi_table_clear(struct cfi_table *table)
 {
 	free(table->index.items);
+}
+
+void cfi_header_open(struct cfi_header *header, struct object *object)
+{
+	struct cfi_reader entries;
+	uint8_t encoding;
+	size_t count;
+
+	*header = (struct cfi_header){ { object, SOURCE_EH_FRAME } };
+	count = read_header(&header->table, &entries, &encoding);
+	if (count && encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
+	    object->arch->big_endian == HOST_BIG_ENDIAN &&
+	    (header->entries = reader_take(&entries.bytes, count * 8)))
+		header->count = count;
+}
+
+static int64_t header_word(const uint8_t *bytes)
+{
+	return (int32_t)load_unsigned(bytes, 4, HOST_BIG_ENDIAN);
+}
+
+__attribute__((flatten)) bool cfi_header_find(const struct cfi_header *header, uint64_t address,
+					      struct fde *ret)
+{
+	const struct cfi_table *table = &header->table;
+	uint64_t base = table->object->sections.eh_frame_hdr;
+	const uint8_t *found = header->entries;
+	struct entry entry;
+
+	/* Without a branch, which would be mispredicted half of the time. */
+	for (size_t left = header->count, half; (half = left / 2); left -= half) {
+		__builtin_prefetch(found + 8 * (half / 2));
+		__builtin_prefetch(found + 8 * (half + half / 2));
+		found += header_word(found + 8 * half) <= (int64_t)(address - base) ? 8 * half : 0;
+	}
+	return header->count &&
+	       read_entry(table, base + (uint64_t)header_word(found + 4) - table->address,
+			  &entry) &&
+	       read_fde(table, &entry, ret) && ret->start == base + (uint64_t)header_word(found) &&
+	       address - ret->start < ret->end - ret->start;
 }

@@ -67,3 +67,20 @@ bool cfi_find(struct cfi_table *table, uint64_t address, struct fde *ret);
 /* The same, and narrows the span to the FDE, or else to the gap between two. */
 bool cfi_find_span(struct cfi_table *table, uint64_t address, struct span *span, struct fde *ret);
 void cfi_table_clear(struct cfi_table *table);
+
+/*
+ * The sorted table of .eh_frame_hdr, in the encoding that every linker writes. It is searched in
+ * place, so any thread may do so, and nothing is allocated.
+ */
+struct cfi_header {
+	/* Without an index. */
+	struct cfi_table table;
+	/* Pairs of 32-bit offsets from the header: a function's start, and its FDE. */
+	const uint8_t *entries;
+	/* 0 if the object has no such table. */
+	size_t count;
+};
+
+void cfi_header_open(struct cfi_header *header, struct object *object);
+/* False says nothing: the table may be out of order. cfi_find has the last word. */
+bool cfi_header_find(const struct cfi_header *header, uint64_t address, struct fde *ret);
