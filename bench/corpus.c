@@ -75,6 +75,8 @@ void corpus_init(struct corpus *corpus, bool is_live)
 		.binaries = binaries_new(is_live, NULL),
 		.worlds_by_pid = g_hash_table_new(NULL, NULL),
 	};
+	/* The peers borrow each binary's descriptor. */
+	corpus->binaries->most_open = SIZE_MAX;
 	order_init(&corpus->order, handle_ordered_event, corpus);
 }
 

@@ -1,14 +1,15 @@
 #include "config.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <jansson.h>
 #include <signal.h>
 
-#include "bench/measure.h"
+#include "bench/results.h"
 #include "profiler/base/error.h"
 #include "profiler/cli/options.h"
 #include "profiler/sources/perf_data/perf_data.h"
+
+#define MAX_UNWINDERS 8
+#define DEFAULT_ROUNDS 5
 
 static bool read_file(struct corpus *corpus, const char *path, GError **error)
 {
@@ -53,72 +54,61 @@ static bool capture(struct corpus *corpus, struct target_arguments *target, char
 	return has_started;
 }
 
-static double ns_per_frame(const struct result *result, enum memory memory)
-{
-	return (double)result->total_ns[memory] / (double)MAX(result->frames, 1);
-}
+struct arguments {
+	gboolean as_json;
+	gboolean lists_differences;
+	char *rounds;
+	char *baseline;
+	char *only;
+};
 
-static double samples_per_second(const struct result *result, enum memory memory, double samples)
-{
-	return samples * 1e9 / (double)MAX(result->total_ns[memory], 1);
-}
-
-static void print_json(const struct corpus *corpus, const struct result *results, size_t count)
-{
-	double samples = corpus->samples->len;
-	json_t *rows = json_array();
-	json_auto_t *root =
-		json_pack("{sI so}", "samples", (json_int_t)corpus->samples->len, "results", rows);
-
-	for (const struct result *result = results; result < results + count; result++) {
-		for (enum memory memory = 0; memory < MEMORY_KINDS; memory++)
-			json_array_append_new(
-				rows,
-				json_pack("{ss ss sf sI sf sI sI sf sf sI}", "unwinder",
-					  result->unwinder->name, "memory",
-					  memory == MEMORY_HOT ? "hot" : "cold", "ns_per_frame",
-					  ns_per_frame(result, memory), "frames",
-					  (json_int_t)result->frames, "agree",
-					  (double)result->equal / samples, "shorter",
-					  (json_int_t)result->shorter, "different",
-					  (json_int_t)result->different, "samples_per_second",
-					  samples_per_second(result, memory, samples),
-					  "first_pass_seconds", (double)result->first_pass_ns / 1e9,
-					  "memory_bytes", (json_int_t)result->memory_bytes));
-	}
-	json_dumpf(root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(7));
-	putchar('\n');
-}
-
-static void print_table(const struct corpus *corpus, const struct result *results, size_t count)
-{
-	double samples = corpus->samples->len;
-
-	printf("%.0f samples, with %.1f frames and %.0f bytes each\n\n", samples,
-	       (double)results->frames / samples, (double)corpus->bytes / samples);
-	printf("%17s%20s%22s\n", "", "ns a frame", "samples a second");
-	printf("%-17s%10s%10s%11s%11s%12s%10s%9s\n", "Unwinder", "hot", "cold", "hot", "cold",
-	       "First pass", "Memory", "Agree");
-	for (const struct result *result = results; result < results + count; result++)
-		printf("%-17s%10.2f%10.2f%11.0f%11.0f%9.1f ms%6.1f MiB%8.2f%%\n",
-		       result->unwinder->name, ns_per_frame(result, MEMORY_HOT),
-		       ns_per_frame(result, MEMORY_COLD),
-		       samples_per_second(result, MEMORY_HOT, samples),
-		       samples_per_second(result, MEMORY_COLD, samples),
-		       (double)result->first_pass_ns / 1e6,
-		       (double)result->memory_bytes / (1 << 20),
-		       100 * (double)result->equal / samples);
-}
-
-static void run(const struct corpus *corpus, bool as_json, bool lists_differences)
-{
-	struct result results[] = {
-		{ &unwinder_unspool },	 { &unwinder_uncached },      { &unwinder_prologue },
+/* unspool comes first, as the others' stacks are compared with its. */
+static const struct unwinder *const unwinders[MAX_UNWINDERS + 1] = {
+	&unwinder_unspool,   &unwinder_baseline,	   &unwinder_uncached, &unwinder_prologue,
 #ifdef HAVE_LIBUNWIND
-		{ &unwinder_libunwind },
+	&unwinder_libunwind, &unwinder_libunwind_unmasked,
 #endif
-		{ &unwinder_libdw },	 { &unwinder_frame_pointer },
-	};
+	&unwinder_libdw,     &unwinder_frame_pointer,
+};
+
+static bool check_names(const char *list, GError **error)
+{
+	g_auto(GStrv) names = g_strsplit(list ? list : "", ",", -1);
+	g_autoptr(GPtrArray) known = g_ptr_array_new();
+	g_autofree char *choices = NULL;
+
+	for (const struct unwinder *const *each = unwinders; *each; each++)
+		g_ptr_array_add(known, (char *)(*each)->name);
+	g_ptr_array_add(known, NULL);
+	choices = g_strjoinv(", ", (char **)known->pdata);
+	for (char **name = names; *name; name++) {
+		if (!g_strv_contains((const char **)known->pdata, *name))
+			return fail_usage(error, "there is no unwinder %s. Choose from %s", *name,
+					  choices);
+	}
+	return true;
+}
+
+/* Returns how many there are. */
+static size_t choose_unwinders(const struct arguments *arguments, struct result *results)
+{
+	g_auto(GStrv) wanted = arguments->only ? g_strsplit(arguments->only, ",", -1) : NULL;
+	size_t count = 0;
+
+	for (const struct unwinder *const *each = unwinders; *each; each++) {
+		bool is_wanted =
+			!count || !wanted || g_strv_contains((const char **)wanted, (*each)->name);
+
+		if (*each == &unwinder_baseline ? arguments->baseline != NULL : is_wanted)
+			results[count++] = (struct result){ *each };
+	}
+	return count;
+}
+
+static void run(const struct corpus *corpus, const struct arguments *arguments, size_t rounds)
+{
+	struct result results[MAX_UNWINDERS];
+	size_t count = choose_unwinders(arguments, results);
 
 #ifndef HAVE_LIBUNWIND
 	say("libunwind was left out of this build. Install it (Debian: libunwind-dev), and build "
@@ -126,8 +116,9 @@ static void run(const struct corpus *corpus, bool as_json, bool lists_difference
 #endif
 	if (corpus->is_full)
 		say("using only the first %zu MiB of snapshots", MAX_CORPUS_BYTES >> 20);
-	measure(corpus, results, G_N_ELEMENTS(results), lists_differences ? stderr : NULL);
-	(as_json ? print_json : print_table)(corpus, results, G_N_ELEMENTS(results));
+	measure(corpus, results, count, rounds, arguments->lists_differences ? stderr : NULL);
+	(arguments->as_json ? results_print_json : results_print_table)(corpus, results, count,
+									rounds);
 }
 
 int main(int argc, char **argv)
@@ -139,11 +130,19 @@ int main(int argc, char **argv)
 		.examples =
 			"  unspool-bench -- g++ -O2 -c big.cpp\n  unspool-bench --json perf.data\n",
 	};
-	gboolean as_json = false, lists_differences = false;
+	struct arguments arguments = { 0 };
+	uint64_t rounds = DEFAULT_ROUNDS;
 	const GOptionEntry entries[] = {
-		FLAG_OPTION("json", 0, &as_json, "Print JSON"),
-		FLAG_OPTION("differences", 0, &lists_differences,
+		FLAG_OPTION("json", 0, &arguments.as_json, "Print JSON"),
+		FLAG_OPTION("differences", 0, &arguments.lists_differences,
 			    "List the stacks that differ from unspool's, on stderr"),
+		TEXT_OPTION(
+			"rounds", 0, &arguments.rounds, "N",
+			"Time each unwinder N times (default: " G_STRINGIFY(DEFAULT_ROUNDS) ")"),
+		TEXT_OPTION("baseline", 0, &arguments.baseline, "LIBRARY",
+			    "Also time this other build of libunspool.so"),
+		TEXT_OPTION("unwinders", 0, &arguments.only, "NAME[,NAME...]",
+			    "Time only these, beside unspool"),
 	};
 	struct target_arguments target = { 0 };
 	g_autoptr(GError) error = NULL;
@@ -155,7 +154,12 @@ int main(int argc, char **argv)
 	command_line_add(&line, entries, G_N_ELEMENTS(entries));
 	target_arguments_add(&target, &line);
 	operands = command_line_parse(&line, argv + (argc > 0), &error);
-	is_live = g_strv_contains((const char **)argv, "--") || target.pid_lists;
+	is_live = g_strv_contains((const char **)argv, "--") || target.pid_lists ||
+		  target.tid_lists || target.all_cpus || target.cgroup;
+	if (operands && (!parse_number("--rounds", arguments.rounds, 1, 1000, &rounds, &error) ||
+			 !check_names(arguments.only, &error) ||
+			 (arguments.baseline && !baseline_load(arguments.baseline, &error))))
+		g_clear_pointer(&operands, g_strfreev);
 	corpus_init(&corpus, is_live);
 	if (operands && is_live)
 		capture(&corpus, &target, operands, &error);
@@ -168,7 +172,10 @@ int main(int argc, char **argv)
 		fail(&error, "there are no stack snapshots to unwind. Record for longer, and with "
 			     "perf, use --call-graph dwarf");
 	if (!error)
-		run(&corpus, as_json, lists_differences);
+		run(&corpus, &arguments, rounds);
+	g_free(arguments.rounds);
+	g_free(arguments.baseline);
+	g_free(arguments.only);
 	corpus_clear(&corpus);
 	target_arguments_clear(&target);
 	return error ? exit_with(error, EXIT_FAILURE) : EXIT_SUCCESS;

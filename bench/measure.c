@@ -2,15 +2,13 @@
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <math.h>
 #include <unistd.h>
 
 #include "profiler/base/files.h"
 #include "profiler/events/snapshots.h"
 #include "profiler/sources/live/recording.h"
 
-#define ROUNDS 60
-/* The time budget of a round. A slow unwinder skips rounds until its average is within it. */
-#define ROUND_NS UINT64_C(100000000)
 #define CACHE_LINE 64
 
 /* Takes the samples from `first` on, as the pipeline would group them. False at the end. */
@@ -55,11 +53,15 @@ static void flush_from_cpu_cache(const struct batch *batch)
 	__sync_synchronize();
 }
 
-static uint64_t timed_walk(struct result *result, struct batch *batch)
+static uint64_t timed_walk(struct result *result, struct batch *batch, enum pass pass)
 {
+	const struct unwinder *unwinder = result->unwinder;
 	uint64_t start = monotonic_ns();
 
-	result->unwinder->walk(result->state, batch);
+	if (pass == PASS_SINGLE_HOT || pass == PASS_SINGLE_COLD)
+		unwinder->walk_singly(result->state, batch);
+	else
+		unwinder->walk(result->state, batch);
 	return monotonic_ns() - start;
 }
 
@@ -84,17 +86,38 @@ static uint64_t private_bytes(void)
 	return (resident - strtoull(rest, NULL, 10)) * (uint64_t)getpagesize();
 }
 
-static void make_first_pass(const struct corpus *corpus, struct result *result, struct batch *batch)
+/* Returns the time spent walking. */
+static uint64_t make_pass(const struct corpus *corpus, struct result *result, enum pass pass,
+			  struct batch *batch)
 {
-	uint64_t bytes_before = private_bytes(), start = monotonic_ns();
+	uint64_t spent = 0;
 
-	result->state = result->unwinder->create(corpus);
-	result->first_pass_ns = monotonic_ns() - start;
 	for (size_t first = 0; fill_batch(corpus, first, batch); first += batch->count) {
 		prepare(result, batch);
-		result->first_pass_ns += timed_walk(result, batch);
+		/* An extra walk brings the snapshots into the CPU's cache. */
+		if (pass == PASS_HOT || pass == PASS_SINGLE_HOT)
+			timed_walk(result, batch, pass);
+		else
+			flush_from_cpu_cache(batch);
+		spent += timed_walk(result, batch, pass);
 	}
-	result->memory_bytes = MAX(private_bytes(), bytes_before) - bytes_before;
+	return spent;
+}
+
+static uint64_t make_first_pass(const struct corpus *corpus, struct result *result,
+				struct batch *batch)
+{
+	uint64_t bytes_before, spent;
+
+	g_clear_pointer(&result->state, result->unwinder->destroy);
+	bytes_before = private_bytes();
+	spent = -monotonic_ns();
+	result->state = result->unwinder->create(corpus);
+	spent += monotonic_ns();
+	spent += make_pass(corpus, result, PASS_FIRST, batch);
+	result->memory_bytes =
+		result->memory_bytes ?: MAX(private_bytes(), bytes_before) - bytes_before;
+	return spent;
 }
 
 static void compare(struct result *result, const struct unspool_stack *ours,
@@ -132,7 +155,7 @@ static void compare_all(const struct corpus *corpus, struct result *results, siz
 	for (size_t first = 0; fill_batch(corpus, first, batch); first += batch->count) {
 		for (struct result *result = results; result < results + count; result++) {
 			prepare(result, batch);
-			timed_walk(result, batch);
+			timed_walk(result, batch, PASS_HOT);
 			if (result == results)
 				memcpy(reference, batch->stacks, sizeof(reference));
 			for (size_t i = 0; i < batch->count; i++)
@@ -142,60 +165,58 @@ static void compare_all(const struct corpus *corpus, struct result *results, siz
 	}
 }
 
-/* Times every batch once, and keeps each one's best time. Returns the time spent walking. */
-static uint64_t make_pass(const struct corpus *corpus, struct result *result, enum memory memory,
-			  struct batch *batch)
+static int compare_times(const void *a, const void *b)
 {
-	GArray *best = result->best_ns[memory];
-	uint64_t spent = 0;
-
-	result->total_ns[memory] = 0;
-	for (size_t first = 0, index = 0; fill_batch(corpus, first, batch);
-	     first += batch->count, index++) {
-		uint64_t time;
-
-		prepare(result, batch);
-		/* An extra walk brings the snapshots into the CPU's cache. */
-		if (memory == MEMORY_HOT)
-			spent += timed_walk(result, batch);
-		else
-			flush_from_cpu_cache(batch);
-		time = timed_walk(result, batch);
-		if (index == best->len)
-			g_array_append_val(best, time);
-		g_array_index(best, uint64_t, index) =
-			MIN(g_array_index(best, uint64_t, index), time);
-		result->total_ns[memory] += g_array_index(best, uint64_t, index);
-		spent += time;
-	}
-	return spent;
+	return (*(const uint64_t *)a > *(const uint64_t *)b) -
+	       (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-void measure(const struct corpus *corpus, struct result *results, size_t count, FILE *differences)
+static double quantile(const uint64_t *sorted, size_t count, double share)
+{
+	double place = share * (double)(count - 1), above = place - floor(place);
+
+	return (double)sorted[(size_t)place] * (1 - above) +
+	       (double)sorted[(size_t)ceil(place)] * above;
+}
+
+/* `times` has the rounds of each pass, one pass after another. */
+static void time_round(const struct corpus *corpus, struct result *result, struct batch *batch,
+		       uint64_t *times, size_t rounds)
+{
+	times[PASS_FIRST * rounds] = make_first_pass(corpus, result, batch);
+	for (enum pass pass = 0; pass < PASS_FIRST; pass++) {
+		/* An unwinder with no batches has been timed one snapshot at a time already. */
+		times[pass * rounds] = pass >= PASS_SINGLE_HOT && !result->unwinder->walk_singly
+					       ? times[(pass - PASS_SINGLE_HOT) * rounds]
+					       : make_pass(corpus, result, pass, batch);
+	}
+}
+
+void measure(const struct corpus *corpus, struct result *results, size_t count, size_t rounds,
+	     FILE *differences)
 {
 	g_autofree struct batch *batch = g_new0(struct batch, 1);
 	g_autofree uint64_t *frames = g_new(uint64_t, WALK_BATCH * MAX_PEER_FRAMES);
-	g_autofree uint64_t *spent = g_new0(uint64_t, count);
+	g_autofree uint64_t *times = g_new0(uint64_t, count * PASS_KINDS * rounds);
 
 	/* Touch the pages now, so that they are not charged to an unwinder's time or memory. */
 	batch->frames = memset(frames, 1, WALK_BATCH * MAX_PEER_FRAMES * sizeof(*frames));
-	for (size_t i = 0; i < count; i++) {
-		make_first_pass(corpus, &results[i], batch);
-		for (enum memory memory = 0; memory < MEMORY_KINDS; memory++)
-			results[i].best_ns[memory] = g_array_new(false, false, sizeof(uint64_t));
+	/* The unwinders take turns, so that noise from other load affects them all alike. */
+	for (size_t round = 0; round < rounds; round++) {
+		for (size_t i = 0; i < count; i++)
+			time_round(corpus, &results[i], batch,
+				   &times[i * PASS_KINDS * rounds + round], rounds);
 	}
 	compare_all(corpus, results, count, batch, differences);
-	/* The unwinders take turns, so that noise from other load affects them all alike. */
-	for (unsigned round = 0; round < ROUNDS; round++) {
-		for (size_t i = 0; i < count; i++) {
-			if (spent[i] <= round * ROUND_NS)
-				spent[i] += make_pass(corpus, &results[i], MEMORY_HOT, batch) +
-					    make_pass(corpus, &results[i], MEMORY_COLD, batch);
-		}
-	}
 	for (size_t i = 0; i < count; i++) {
 		results[i].unwinder->destroy(results[i].state);
-		for (enum memory memory = 0; memory < MEMORY_KINDS; memory++)
-			g_array_unref(results[i].best_ns[memory]);
+		for (enum pass pass = 0; pass < PASS_KINDS; pass++) {
+			uint64_t *own = &times[(i * PASS_KINDS + pass) * rounds];
+
+			qsort(own, rounds, sizeof(*own), compare_times);
+			results[i].times[pass] = (struct quartiles){ quantile(own, rounds, 0.25),
+								     quantile(own, rounds, 0.5),
+								     quantile(own, rounds, 0.75) };
+		}
 	}
 }

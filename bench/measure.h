@@ -5,14 +5,23 @@
 
 #include "bench/unwinder.h"
 
-/* Whether the snapshots are in the CPU's cache when a walk is timed. */
-enum memory { MEMORY_HOT, MEMORY_COLD, MEMORY_KINDS };
+/*
+ * The ways in which a pass over the corpus is timed. Hot snapshots are in the CPU's cache, and cold
+ * ones have been flushed from it. The first pass starts with empty caches, and includes opening the
+ * binaries.
+ */
+enum pass { PASS_HOT, PASS_COLD, PASS_SINGLE_HOT, PASS_SINGLE_COLD, PASS_FIRST, PASS_KINDS };
+
+/* Of the rounds' times for the whole corpus, in nanoseconds. */
+struct quartiles {
+	double low;
+	double median;
+	double high;
+};
 
 struct result {
 	const struct unwinder *unwinder;
 	void *state;
-	/* The first pass starts with empty caches, and includes opening the binaries. */
-	uint64_t first_pass_ns;
 	/* The growth in private memory during the first pass. */
 	uint64_t memory_bytes;
 	uint64_t frames;
@@ -20,14 +29,12 @@ struct result {
 	uint64_t equal;
 	uint64_t shorter;
 	uint64_t different;
-	/* For each batch, its best time. */
-	GArray *best_ns[MEMORY_KINDS];
-	/* The sum of those best times. */
-	uint64_t total_ns[MEMORY_KINDS];
+	struct quartiles times[PASS_KINDS];
 };
 
 /*
  * The caller sets each result's `unwinder`. Stacks that differ from the first unwinder's are listed
  * on `differences`, unless that is NULL.
  */
-void measure(const struct corpus *corpus, struct result *results, size_t count, FILE *differences);
+void measure(const struct corpus *corpus, struct result *results, size_t count, size_t rounds,
+	     FILE *differences);

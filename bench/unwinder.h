@@ -28,7 +28,15 @@ struct unwinder {
 	void (*prepare)(void *state, struct batch *batch);
 	/* Fills in `stacks` as libunspool does: the pc, then each return address less one. */
 	void (*walk)(void *state, struct batch *batch);
+	/* The same, with a call for each snapshot, and no stacks kept. NULL if `walk` works so
+	 * anyway. */
+	void (*walk_singly)(void *state, struct batch *batch);
 };
 
-extern const struct unwinder unwinder_unspool, unwinder_uncached, unwinder_prologue;
-extern const struct unwinder unwinder_libunwind, unwinder_libdw, unwinder_frame_pointer;
+extern const struct unwinder unwinder_unspool, unwinder_uncached, unwinder_prologue,
+	unwinder_baseline;
+extern const struct unwinder unwinder_libunwind, unwinder_libunwind_unmasked, unwinder_libdw,
+	unwinder_frame_pointer;
+
+/* Loads another build of libunspool, for unwinder_baseline. */
+bool baseline_load(const char *path, GError **error);

@@ -3,7 +3,9 @@
 
 #ifdef HAVE_LIBUNWIND
 
+#include <errno.h>
 #include <libunwind.h>
+#include <signal.h>
 #include <string.h>
 
 #include "bench/unwinders/modules.h"
@@ -18,6 +20,21 @@
 /* Exported, but in no header. */
 int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t space, unw_word_t pc, unw_dyn_info_t *table,
 				       unw_proc_info_t *ret, int needs_details, void *context);
+
+static bool skips_signal_masks;
+
+/*
+ * libunwind blocks signals around each use of its cache, which takes two system calls a frame. This
+ * stands in for the C library's function, so that those can be left out.
+ */
+__attribute__((visibility("default"))) int sigprocmask(int how, const sigset_t *set, sigset_t *old)
+{
+	int cause = skips_signal_masks ? 0 : pthread_sigmask(how, set, old);
+
+	if (cause)
+		errno = cause;
+	return cause ? -1 : 0;
+}
 
 struct session {
 	unw_addr_space_t space;
@@ -161,6 +178,16 @@ static void walk(void *context, struct batch *batch)
 	}
 }
 
+static void walk_unmasked(void *context, struct batch *batch)
+{
+	skips_signal_masks = true;
+	walk(context, batch);
+	skips_signal_masks = false;
+}
+
+const struct unwinder unwinder_libunwind_unmasked = { "libunwind-no-sigprocmask", create,
+						      (GDestroyNotify)g_ptr_array_unref, NULL,
+						      walk_unmasked };
 const struct unwinder unwinder_libunwind = { "libunwind", create, (GDestroyNotify)g_ptr_array_unref,
 					     NULL, walk };
 

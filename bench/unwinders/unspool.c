@@ -2,12 +2,27 @@
  * libunspool, called as the profiler's pipeline calls it. Each variant opens its own images, so
  * that none gains from another's cached rules.
  */
-#include <unistd.h>
+#include <dlfcn.h>
 
 #include "bench/unwinder.h"
-#include "profiler/sources/perf/perf_record.h"
+#include "profiler/base/error.h"
+
+#define FOR_EACH_FUNCTION(each)                                                                  \
+	each(image_open_fd) each(image_unref) each(arch_find) each(space_create) each(space_map) \
+		each(space_destroy) each(walker_create) each(walker_destroy) each(walk)
+#define DECLARE_POINTER(name) __typeof__(unspool_##name) *(name);
+#define OWN_POINTER(name) unspool_##name,
+#define LOAD_POINTER(name) is_complete &= (baseline.name = dlsym(handle, "unspool_" #name)) != NULL;
+
+struct library {
+	FOR_EACH_FUNCTION(DECLARE_POINTER)
+};
+
+static const struct library own = { FOR_EACH_FUNCTION(OWN_POINTER) };
+static struct library baseline;
 
 struct state {
+	const struct library *library;
 	struct unspool_walker *walker;
 	/* From a binary to its image. */
 	GHashTable *images;
@@ -19,7 +34,7 @@ static struct unspool_image *image_of(struct state *state, struct binary *binary
 	struct unspool_image *image = g_hash_table_lookup(state->images, binary);
 
 	if (!image && binary->image &&
-	    unspool_image_open_fd(dup(unspool_image_fd(binary->image)), NULL, &image) == UNSPOOL_OK)
+	    state->library->image_open_fd(binary_reopen(binary), NULL, &image) == UNSPOOL_OK)
 		g_hash_table_insert(state->images, binary, image);
 	return image;
 }
@@ -28,28 +43,30 @@ static struct unspool_space *make_space(struct state *state, const struct world 
 {
 	struct unspool_space *space;
 
-	if (unspool_space_create(unspool_arch_find(SAMPLED_ARCH), NULL, &space))
+	if (state->library->space_create(state->library->arch_find(SAMPLED_ARCH), NULL, &space))
 		g_error("out of memory");
 	for (guint i = 0; i < world->mappings->len; i++) {
 		const struct mapping_event *given = world_mapping(world, i);
 		struct unspool_mapping mapping = { sizeof(mapping), given->start, given->end,
 						   given->offset, image_of(state, given->binary) };
 
-		unspool_space_map(space, &mapping);
+		state->library->space_map(space, &mapping);
 	}
 	return space;
 }
 
-static void *create(const struct corpus *corpus, struct unspool_walker_options options)
+static void *create(const struct corpus *corpus, const struct library *library,
+		    struct unspool_walker_options options)
 {
 	struct state *state = g_new(struct state, 1);
 
 	options.size = sizeof(options);
-	if (unspool_walker_create(&options, &state->walker))
+	state->library = library;
+	if (library->walker_create(&options, &state->walker))
 		g_error("out of memory");
 	state->images =
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)unspool_image_unref);
-	state->spaces = g_ptr_array_new_with_free_func((GDestroyNotify)unspool_space_destroy);
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)library->image_unref);
+	state->spaces = g_ptr_array_new_with_free_func((GDestroyNotify)library->space_destroy);
 	for (guint i = 0; i < corpus->worlds->len; i++)
 		g_ptr_array_add(state->spaces, make_space(state, corpus->worlds->pdata[i]));
 	return state;
@@ -57,24 +74,44 @@ static void *create(const struct corpus *corpus, struct unspool_walker_options o
 
 static void *create_auto(const struct corpus *corpus)
 {
-	return create(corpus, (struct unspool_walker_options){ .method = UNSPOOL_METHOD_AUTO });
+	return create(corpus, &own,
+		      (struct unspool_walker_options){ .method = UNSPOOL_METHOD_AUTO });
 }
 
 static void *create_uncached(const struct corpus *corpus)
 {
-	return create(corpus, (struct unspool_walker_options){ .no_profile_cache = true });
+	return create(corpus, &own, (struct unspool_walker_options){ .no_profile_cache = true });
 }
 
 static void *create_prologue(const struct corpus *corpus)
 {
-	return create(corpus, (struct unspool_walker_options){ .method = UNSPOOL_METHOD_PROLOGUE });
+	return create(corpus, &own,
+		      (struct unspool_walker_options){ .method = UNSPOOL_METHOD_PROLOGUE });
+}
+
+static void *create_baseline(const struct corpus *corpus)
+{
+	return create(corpus, &baseline,
+		      (struct unspool_walker_options){ .method = UNSPOOL_METHOD_AUTO });
+}
+
+bool baseline_load(const char *path, GError **error)
+{
+	g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+	void *handle = dlopen(absolute, RTLD_NOW);
+	bool is_complete = true;
+
+	if (!handle)
+		return fail(error, "cannot load the baseline: %s", dlerror());
+	FOR_EACH_FUNCTION(LOAD_POINTER)
+	return is_complete || fail(error, "%s is not a build of libunspool", path);
 }
 
 static void destroy(void *context)
 {
 	struct state *state = context;
 
-	unspool_walker_destroy(state->walker);
+	state->library->walker_destroy(state->walker);
 	g_ptr_array_unref(state->spaces);
 	g_hash_table_unref(state->images);
 	g_free(state);
@@ -92,12 +129,26 @@ static void walk(void *context, struct batch *batch)
 {
 	const struct state *state = context;
 
-	if (unspool_walk(state->walker, batch->snapshots, batch->count, batch->stacks))
+	if (state->library->walk(state->walker, batch->snapshots, batch->count, batch->stacks))
 		g_error("out of memory");
 }
 
-const struct unwinder unwinder_unspool = { "unspool", create_auto, destroy, prepare, walk };
+static void walk_singly(void *context, struct batch *batch)
+{
+	const struct state *state = context;
+
+	for (size_t i = 0; i < batch->count; i++) {
+		if (state->library->walk(state->walker, &batch->snapshots[i], 1, &batch->stacks[i]))
+			g_error("out of memory");
+	}
+}
+
+const struct unwinder unwinder_unspool = { "unspool", create_auto, destroy,
+					   prepare,   walk,	   walk_singly };
+const struct unwinder unwinder_baseline = { "baseline", create_baseline, destroy, prepare,
+					    walk,	walk_singly };
+const struct unwinder unwinder_prologue = {
+	"unspool-prologue", create_prologue, destroy, prepare, walk, walk_singly
+};
 const struct unwinder unwinder_uncached = { "unspool-uncached", create_uncached, destroy, prepare,
-					    walk };
-const struct unwinder unwinder_prologue = { "unspool-prologue", create_prologue, destroy, prepare,
 					    walk };
