@@ -78,6 +78,7 @@ made_up_pmu() {
 }
 
 encodings() {
+	# shellcheck disable=SC2016
 	unshare --mount sh -c 'mount --bind pmus /sys/bus/event_source/devices && encode-event "$0"' "$1" | paste -sd' '
 }
 

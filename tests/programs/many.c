@@ -58,6 +58,16 @@ FRAME void run_libraries(const char *prefix, long count)
 	}
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
+FRAME void descend(long depth)
+{
+	if (depth > 1)
+		descend(depth - 1);
+	while (depth == 1 && cpu_seconds() < 1)
+		moment();
+	sink++;
+}
+
 int main(int argc, char **argv)
 {
 	long count = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
@@ -67,6 +77,10 @@ int main(int argc, char **argv)
 
 	if (strcmp(argv[1], "libraries") == 0) {
 		run_libraries(argv[3], count);
+		return 0;
+	}
+	if (strcmp(argv[1], "frames") == 0) {
+		descend(count);
 		return 0;
 	}
 	code = map_code(is_map ? 1 : count);

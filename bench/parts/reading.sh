@@ -1,0 +1,99 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # bench/run and its parts share variables.
+# Reading perf.data and core files, naming, and the page.
+# shellcheck disable=SC2317 # take_turns calls the run_ functions.
+
+part_report() {
+	local seconds spent
+
+	[ -f cc1plus.data ] || record_compile
+	run_unspool() { cost_once unspool report --no-inline cc1plus.data -o -; }
+	run_baseline() { cost_once "$baseline/unspool" report --no-inline cc1plus.data -o -; }
+	run_perf() { cost_once perf script --no-inline -i cc1plus.data; }
+	take_turns 15 unspool baseline perf
+	versus "C++ compile, against perf script" "$(<unspool.median)" "$(<perf.median)"
+	versus_baseline "C++ compile"
+	for seconds in 2 20; do
+		perf record -q -N -e cpu-clock -m 8M -F 4999 --call-graph dwarf,16384 -o scale.data -- \
+			/usr/bin/python3 "$ROOT/bench/programs/workload.py" "$seconds"
+		spent=$(cost 9 unspool report --no-inline scale.data -o out.folded --stats stats.json)
+		echo "$(jq .samples stats.json) samples: $spent (s, MiB)"
+	done
+	rm scale.data
+}
+
+# Many processes' samples, unwound on one CPU and on two. The times are wall time.
+part_cores() {
+	local samples
+
+	# shellcheck disable=SC2016
+	perf record -q -N -e cpu-clock -m 16M -F 9999 --call-graph dwarf,8192 -o processes.data -- sh -c \
+		'seq 40 | xargs -P 4 -n 1 sh -c "exec /usr/bin/python3 \"$0\" 1"' "$ROOT/bench/programs/workload.py"
+	run_one() { wall_once taskset -c 0 unspool report --no-inline processes.data -o one.folded; }
+	run_two() { wall_once taskset -c 0,1 unspool report --no-inline processes.data -o two.folded; }
+	take_turns 15 one two
+	cmp one.folded two.folded
+	samples=$(awk '{ sum += $NF } END { print sum }' one.folded)
+	versus "$samples samples, two CPUs against one" "$(<two.median)" "$(<one.median)"
+	rm processes.data
+}
+
+part_names() {
+	local source=$ROOT/tests/programs/inlined.cpp
+
+	if [ ! -x inlined ]; then
+		seq 64 | xargs -P "$(nproc)" -I {} g++ -O2 -g -DWITH_REGEX -DUNIT={} -c "$source" -o unit{}.o
+		g++ -O2 -g "$source" unit*.o -o inlined
+		rm unit*.o
+	fi
+	size -A inlined | awk '/^\.debug/ { sum += $2 } END { printf "%.0f MB of debug information\n", sum / 1e6 }'
+	perf_record -F 999 -o inlined.data -- ./inlined 3
+	unspool report inlined.data -o inlined.pb.gz 2>/dev/null
+	python3 "$ROOT/tests/oracles/compare_inlines.py" inlined.pb.gz inlined
+	echo "unspool report: $(cost 3 unspool report inlined.data -o out.folded) (s, MiB)"
+	SECONDS=0
+	timeout 400 perf script --inline -i inlined.data >/dev/null 2>&1 || echo "perf was stopped."
+	echo "perf script --inline: $SECONDS s"
+}
+
+part_page() {
+	awk -f "$ROOT/tests/programs/many_stacks.awk" | unspool report - -o many.html
+	python3 -B "$ROOT/tests/browser/check_page.py" load_time many.html |
+		awk '{ print $2 " distinct stacks: the page is drawn after " $1 " ms" }'
+}
+
+# The fastest of five runs of wall_once.
+elapsed() {
+	local _
+	for _ in 1 2 3 4 5; do
+		wall_once "$@"
+	done | sort -n | head -n 1
+}
+
+part_stack() {
+	local ours
+
+	start_redis
+	gcore -o core "$redis" >/dev/null 2>&1
+	ours=$(elapsed unspool stack "$redis")
+	versus "live, gdb" "$ours" "$(elapsed gdb -nx -batch -p "$redis" -ex 'thread apply all bt')"
+	versus "live, eu-stack" "$ours" "$(elapsed eu-stack -i -s -p "$redis")"
+	ours=$(elapsed unspool stack --core "core.$redis")
+	versus "core, gdb" "$ours" "$(elapsed gdb -nx -batch /usr/bin/redis-server "core.$redis" -ex 'thread apply all bt')"
+	versus "core, eu-stack" "$ours" "$(elapsed eu-stack -i -s --core "core.$redis")"
+	rm "core.$redis"
+	stop_all
+}
+
+# Only path_a leads to leaf_a, and only path_b to leaf_b, so any other pair is a wrong join.
+part_stitch() {
+	local mode
+
+	gcc -O2 "$ROOT/tests/programs/depths.c" -o depths
+	for mode in path paths late-paths hidden-paths; do
+		unspool record --capture perf --stitch -o - -- ./depths "$mode" 4 2>/dev/null | awk -v mode="$mode" '
+			/;leaf_[ab]/ { cut += $NF }
+			/stitched.*;leaf_[ab]/ { joined += $NF }
+			/path_a.*stitched.*leaf_b|path_b.*stitched.*leaf_a/ { wrong += $NF }
+			END { printf "| %s | %d | %d | %d |\n", mode, cut, joined, wrong }'
+	done
+}
