@@ -63,14 +63,14 @@ static void handle_ordered_event(void *context, struct event *event)
 		g_ptr_array_add(corpus->samples, g_steal_pointer(&event));
 		g_ptr_array_add(corpus->sample_worlds, world);
 	}
-	g_free(event);
+	event_free(event);
 }
 
 void corpus_init(struct corpus *corpus, bool is_live)
 {
 	*corpus = (struct corpus){
 		.worlds = g_ptr_array_new_with_free_func(world_free),
-		.samples = g_ptr_array_new_with_free_func(g_free),
+		.samples = g_ptr_array_new_with_free_func(event_free),
 		.sample_worlds = g_ptr_array_new(),
 		.binaries = binaries_new(is_live, NULL),
 		.worlds_by_pid = g_hash_table_new(NULL, NULL),

@@ -12,7 +12,7 @@
 #define CACHE_LINE 64
 
 /* Takes the samples from `first` on, as the pipeline would group them. False at the end. */
-static bool fill_batch(const struct corpus *corpus, size_t first, struct batch *batch)
+static bool fill_batch(const struct corpus *corpus, size_t first, struct timed_batch *batch)
 {
 	size_t bytes = 0;
 
@@ -30,7 +30,7 @@ static bool fill_batch(const struct corpus *corpus, size_t first, struct batch *
 	return batch->count;
 }
 
-static void flush_from_cpu_cache(const struct batch *batch)
+static void flush_from_cpu_cache(const struct timed_batch *batch)
 {
 	for (size_t i = 0; i < batch->count; i++) {
 		const char *bytes = (const char *)batch->events[i];
@@ -53,7 +53,7 @@ static void flush_from_cpu_cache(const struct batch *batch)
 	__sync_synchronize();
 }
 
-static uint64_t timed_walk(struct result *result, struct batch *batch, enum pass pass)
+static uint64_t timed_walk(struct result *result, struct timed_batch *batch, enum pass pass)
 {
 	const struct unwinder *unwinder = result->unwinder;
 	uint64_t start = monotonic_ns();
@@ -65,7 +65,7 @@ static uint64_t timed_walk(struct result *result, struct batch *batch, enum pass
 	return monotonic_ns() - start;
 }
 
-static void prepare(struct result *result, struct batch *batch)
+static void prepare(struct result *result, struct timed_batch *batch)
 {
 	if (result->unwinder->prepare)
 		result->unwinder->prepare(result->state, batch);
@@ -88,7 +88,7 @@ static uint64_t private_bytes(void)
 
 /* Returns the time spent walking. */
 static uint64_t make_pass(const struct corpus *corpus, struct result *result, enum pass pass,
-			  struct batch *batch)
+			  struct timed_batch *batch)
 {
 	uint64_t spent = 0;
 
@@ -105,7 +105,7 @@ static uint64_t make_pass(const struct corpus *corpus, struct result *result, en
 }
 
 static uint64_t make_first_pass(const struct corpus *corpus, struct result *result,
-				struct batch *batch)
+				struct timed_batch *batch)
 {
 	uint64_t bytes_before, spent;
 
@@ -148,7 +148,7 @@ static void compare(struct result *result, const struct unspool_stack *ours,
 }
 
 static void compare_all(const struct corpus *corpus, struct result *results, size_t count,
-			struct batch *batch, FILE *differences)
+			struct timed_batch *batch, FILE *differences)
 {
 	struct unspool_stack reference[WALK_BATCH];
 
@@ -180,8 +180,8 @@ static double quantile(const uint64_t *sorted, size_t count, double share)
 }
 
 /* `times` has the rounds of each pass, one pass after another. */
-static void time_round(const struct corpus *corpus, struct result *result, struct batch *batch,
-		       uint64_t *times, size_t rounds)
+static void time_round(const struct corpus *corpus, struct result *result,
+		       struct timed_batch *batch, uint64_t *times, size_t rounds)
 {
 	times[PASS_FIRST * rounds] = make_first_pass(corpus, result, batch);
 	for (enum pass pass = 0; pass < PASS_FIRST; pass++) {
@@ -195,7 +195,7 @@ static void time_round(const struct corpus *corpus, struct result *result, struc
 void measure(const struct corpus *corpus, struct result *results, size_t count, size_t rounds,
 	     FILE *differences)
 {
-	g_autofree struct batch *batch = g_new0(struct batch, 1);
+	g_autofree struct timed_batch *batch = g_new0(struct timed_batch, 1);
 	g_autofree uint64_t *frames = g_new(uint64_t, WALK_BATCH * MAX_PEER_FRAMES);
 	g_autofree uint64_t *times = g_new0(uint64_t, count * PASS_KINDS * rounds);
 

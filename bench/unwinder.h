@@ -2,9 +2,9 @@
 #pragma once
 
 #include "bench/corpus.h"
-#include "profiler/pipeline/pipeline.h"
+#include "profiler/pipeline/batch.h"
 
-struct batch {
+struct timed_batch {
 	size_t count;
 	struct event **events;
 	struct world **worlds;
@@ -25,12 +25,12 @@ struct unwinder {
 	void *(*create)(const struct corpus *corpus);
 	void (*destroy)(void *state);
 	/* Runs before each walk, and is not timed. It may be NULL. */
-	void (*prepare)(void *state, struct batch *batch);
+	void (*prepare)(void *state, struct timed_batch *batch);
 	/* Fills in `stacks` as libunspool does: the pc, then each return address less one. */
-	void (*walk)(void *state, struct batch *batch);
+	void (*walk)(void *state, struct timed_batch *batch);
 	/* The same, with a call for each snapshot, and no stacks kept. NULL if `walk` works so
 	 * anyway. */
-	void (*walk_singly)(void *state, struct batch *batch);
+	void (*walk_singly)(void *state, struct timed_batch *batch);
 };
 
 extern const struct unwinder unwinder_unspool, unwinder_uncached, unwinder_prologue,

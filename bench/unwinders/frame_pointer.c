@@ -40,7 +40,8 @@ static inline bool move_to_frame(struct lane *lane, uint64_t fp, uint64_t lowest
 	return true;
 }
 
-static inline bool start_next_snapshot(struct lane *lane, struct batch *batch, size_t *started)
+static inline bool start_next_snapshot(struct lane *lane, struct timed_batch *batch,
+				       size_t *started)
 {
 	while (*started < batch->count) {
 		size_t index = (*started)++;
@@ -64,7 +65,7 @@ static inline bool start_next_snapshot(struct lane *lane, struct batch *batch, s
 	return false;
 }
 
-static void walk(void *state G_GNUC_UNUSED, struct batch *batch)
+static void walk(void *state G_GNUC_UNUSED, struct timed_batch *batch)
 {
 	struct lane lanes[LANE_COUNT], *end = lanes;
 	size_t started = 0;

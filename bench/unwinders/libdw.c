@@ -100,7 +100,7 @@ static int take_frame(Dwfl_Frame *frame, void *context)
 	return DWARF_CB_OK;
 }
 
-static void walk(void *context, struct batch *batch)
+static void walk(void *context, struct timed_batch *batch)
 {
 	GPtrArray *sessions = context;
 

@@ -163,7 +163,7 @@ static uint32_t walk_one(struct session *session, uint64_t *frames)
 	return count;
 }
 
-static void walk(void *context, struct batch *batch)
+static void walk(void *context, struct timed_batch *batch)
 {
 	GPtrArray *sessions = context;
 
@@ -178,7 +178,7 @@ static void walk(void *context, struct batch *batch)
 	}
 }
 
-static void walk_unmasked(void *context, struct batch *batch)
+static void walk_unmasked(void *context, struct timed_batch *batch)
 {
 	skips_signal_masks = true;
 	walk(context, batch);

@@ -117,7 +117,7 @@ static void destroy(void *context)
 	g_free(state);
 }
 
-static void prepare(void *context, struct batch *batch)
+static void prepare(void *context, struct timed_batch *batch)
 {
 	const struct state *state = context;
 
@@ -125,7 +125,7 @@ static void prepare(void *context, struct batch *batch)
 		batch->snapshots[i].space = state->spaces->pdata[batch->worlds[i]->index];
 }
 
-static void walk(void *context, struct batch *batch)
+static void walk(void *context, struct timed_batch *batch)
 {
 	const struct state *state = context;
 
@@ -133,7 +133,7 @@ static void walk(void *context, struct batch *batch)
 		g_error("out of memory");
 }
 
-static void walk_singly(void *context, struct batch *batch)
+static void walk_singly(void *context, struct timed_batch *batch)
 {
 	const struct state *state = context;
 

@@ -60,9 +60,9 @@ static long copy_page(__u32 index __attribute__((unused)), struct copier **conte
 	copier->piece.address = copier->at;
 	copier->at += size;
 	if (bpf_probe_read_user(copier->piece.bytes, size, (void *)copier->piece.address) == 0)
-		copier->is_lost = bpf_ringbuf_output(
-			&ring, &copier->piece,
-			__builtin_offsetof(struct piece_message, bytes) + size, BPF_RB_NO_WAKEUP);
+		copier->is_lost =
+			send(&copier->piece, __builtin_offsetof(struct piece_message, bytes) + size,
+			     false);
 	return 0;
 }
 

@@ -8,6 +8,8 @@
 #define MAX_KERNEL_FRAMES 127
 /* PID_MAX_LIMIT, the kernel's upper bound on process and thread ids. */
 #define MAX_IDS (4 << 20)
+/* Writers to a ring buffer take its lock, so only this many CPUs share one. */
+#define CPUS_PER_RING 4
 #define KERNEL_NAME_SIZE 512
 #define MAX_PATH_SIZE 1024
 #define MAX_PATH_PART 256
@@ -56,7 +58,8 @@ struct settings {
 	__u64 wake_at;
 	__u32 stack_size;
 	__u32 filter;
-	__u64 counts_waiting;
+	__u32 counts_waiting;
+	__u32 ring_count;
 };
 
 /* Global variables that both the programs and the loader access while sampling runs. */

@@ -37,7 +37,41 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} ring SEC(".maps");
+} first_ring SEC(".maps");
+
+/* The rings after the first, which the loader creates. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_RINGBUF);
+			__uint(max_entries, PIECE_SIZE);
+		});
+} more_rings SEC(".maps");
+
+static __always_inline long send_to(void *ring, void *message, __u64 size, bool may_wake)
+{
+	bool wakes = may_wake && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > settings.wake_at;
+
+	return bpf_ringbuf_output(ring, message, size,
+				  wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* Writes to this CPU's ring. Returns 0, or an error if that is full. */
+static __always_inline long send(void *message, __u64 size, bool may_wake)
+{
+	__u32 index;
+	void *ring = NULL;
+
+	if (settings.ring_count > 1) {
+		index = bpf_get_smp_processor_id() / CPUS_PER_RING % settings.ring_count - 1;
+		ring = bpf_map_lookup_elem(&more_rings, &index);
+	}
+	return ring ? send_to(ring, message, size, may_wake)
+		    : send_to(&first_ring, message, size, may_wake);
+}
 
 /* The task's thread id in the profiler's pid namespace. 0 for a task outside it. */
 static __u32 id_of(struct task_struct *task)

@@ -1,6 +1,5 @@
 /*
- * The events that every source (perf rings, BPF, perf.data, /proc) hands to the pipeline. Each is
- * one allocation: free it with g_free.
+ * The events that every source (perf rings, BPF, perf.data, /proc) hands to the pipeline.
  */
 #pragma once
 
@@ -86,6 +85,10 @@ struct sample_event {
 	/* The first range of copied memory. With perf it is the only one. */
 	uint32_t stack_size;
 	uint64_t stack_address;
+	/* If not 0, `data` lacks that range's bytes. They are at this offset in the file
+	 * `stack_fd`. */
+	uint64_t stack_position;
+	int stack_fd;
 	uint64_t wait_ns;
 	/* How many events it stands for, or 0 if the event is a clock. */
 	uint64_t event_count;
@@ -127,6 +130,8 @@ struct event {
 	enum event_kind kind;
 	/* In bytes, including `data`. */
 	uint32_t size;
+	/* The allocation that it shares with its neighbours. */
+	void *block;
 	union {
 		struct sample_event sample;
 		struct mapping_event mapping;
@@ -142,15 +147,13 @@ struct event {
 };
 
 /* The fixed part is zeroed. `data` is not initialised. */
-static inline struct event *event_new(enum event_kind kind, size_t data_size)
-{
-	struct event *event = g_malloc(sizeof(*event) + data_size);
-
-	memset(event, 0, sizeof(*event));
-	event->kind = kind;
-	event->size = (uint32_t)(sizeof(*event) + data_size);
-	return event;
-}
+struct event *event_new(enum event_kind kind, size_t data_size);
+/* The fixed part is a copy of `head`. */
+struct event *event_new_like(const struct event *head, size_t data_size);
+/* Any thread may free an event. It takes a void pointer to serve as a GDestroyNotify. */
+void event_free(void *event);
+typedef struct event Event;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Event, event_free)
 
 static inline struct event *event_new_with_text(enum event_kind kind, const char *text,
 						size_t length)
@@ -188,4 +191,6 @@ struct event_sink {
 	bool (*wants_short_rounds)(void *context);
 	/* The bytes of the events that it has not handled yet. */
 	size_t (*held_bytes)(void *context);
+	/* It takes samples whose stack is still in a file, which then has to stay open. */
+	bool reads_stacks;
 };

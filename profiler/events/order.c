@@ -10,7 +10,7 @@ void order_init(struct order *order, void (*release)(void *context, struct event
 
 void order_clear(struct order *order)
 {
-	g_ptr_array_set_free_func(order->waiting, g_free);
+	g_ptr_array_set_free_func(order->waiting, event_free);
 	g_ptr_array_unref(order->waiting);
 }
 

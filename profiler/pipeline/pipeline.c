@@ -5,10 +5,9 @@
 #include "profiler/events/order.h"
 #include "profiler/events/snapshots.h"
 #include "profiler/pipeline/interner.h"
-#include "profiler/pipeline/rewalk.h"
 #include "profiler/pipeline/stitch.h"
 #include "profiler/pipeline/tally.h"
-#include "profiler/processes/processes.h"
+#include "profiler/pipeline/walkers.h"
 #include "profiler/target/describe.h"
 
 /* How often the time of threads that are still blocked is added to the profile. */
@@ -40,8 +39,7 @@ struct pipeline {
 	struct order order;
 	struct binaries *binaries;
 	struct processes *processes;
-	struct unspool_walker *walker;
-	struct rewalker *rewalker;
+	struct walkers *walkers;
 	struct namer *namer;
 	struct interner *interner;
 	struct runtimes *runtimes;
@@ -60,36 +58,7 @@ struct pipeline {
 	GArray *stitched_frames;
 	/* For each stop reason, the stack of just its "[incomplete: ...]" frame. 0 until needed. */
 	uint32_t stop_roots[STOP_COUNT];
-
-	/* The samples to unwind next. Any event that could change a mapping flushes them first. */
-	size_t batch_count;
-	size_t batch_bytes;
-	struct event *events[WALK_BATCH];
-	struct thread *threads[WALK_BATCH];
-	size_t range_count;
-	struct unspool_range ranges[2 * WALK_BATCH + MAX_EVENT_RANGES];
-	struct unspool_snapshot snapshots[WALK_BATCH];
-	struct unspool_stack stacks[WALK_BATCH];
 };
-
-/* Replaces the walk's result for a sample that has no usable snapshot. */
-static void correct_walk(struct pipeline *pipeline, const struct event *event,
-			 const struct unspool_space *space, struct unspool_stack *stack)
-{
-	const struct sample_event *sample = &event->sample;
-
-	if (sample->user_state == USER_STATE_CHAIN) {
-		*stack = (struct unspool_stack){ event->data + sample->kernel_count,
-						 sample->user_count, UNSPOOL_STOP_NO_RULE };
-		unspool_check_chain(pipeline->walker, space, stack);
-	} else if (sample->user_state == USER_STATE_FOREIGN) {
-		*stack = (struct unspool_stack){ &sample->pc, 1, UNSPOOL_STOP_NO_RULE };
-	} else if (sample->kernel_count && !sample->stack_size && stack->frame_count == 1 &&
-		   stack->stop == UNSPOOL_STOP_NO_MAPPING) {
-		/* During an exec, the user registers are still those of the old program. */
-		*stack = (struct unspool_stack){ NULL, 0, UNSPOOL_STOP_NO_USER_STACK };
-	}
-}
 
 /* The stack to put a walk's frames under: empty if it is whole, or else "[incomplete: REASON]". */
 static uint32_t root_for_stop(struct pipeline *pipeline, enum unspool_stop stop)
@@ -126,7 +95,8 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 	struct process *process = thread->process;
 	uint32_t callers;
 
-	correct_walk(pipeline, event, process->space, stack);
+	if (stack->stop == UNSPOOL_STOP_WHOLE)
+		thread->outer_sp = stack->outer_sp;
 	/* An exiting thread has lost its memory, so use the stack from the start of its exit. */
 	if (thread->last_stack &&
 	    (stack->stop == UNSPOOL_STOP_NO_USER_STACK || !event->sample.stack_size)) {
@@ -174,66 +144,53 @@ static void add_sample(struct pipeline *pipeline, const struct event *event, str
 	pipeline->counts.by_stop[stack->stop]++;
 }
 
-/* The samples in code that has changed are walked one by one, each with the code of its own time.
- */
-static void walk_batch(struct pipeline *pipeline)
+static void add_batch(void *context, struct batch *batch)
 {
-	struct code_view *view = &pipeline->processes->code_view;
-	size_t count = pipeline->batch_count;
-	bool is_doubtful[WALK_BATCH];
-	enum unspool_error error;
+	struct pipeline *pipeline = context;
 
-	if (!count)
-		return;
-	view->oldest_wanted = view->first = pipeline->events[0]->time;
-	view->last = pipeline->events[count - 1]->time;
-	for (size_t i = 0; i < count; i++)
-		pipeline->threads[i]->process->code.saw_change = false;
-	error = unspool_walk(pipeline->walker, pipeline->snapshots, count, pipeline->stacks);
-	if (error)
-		g_error("%s", unspool_error_text(error));
-	for (size_t i = 0; i < count; i++)
-		is_doubtful[i] = pipeline->threads[i]->process->code.saw_change;
-	for (size_t i = 0; i < count; i++) {
-		if (is_doubtful[i] && rewalk(pipeline->rewalker, pipeline->threads[i]->process,
-					     &pipeline->snapshots[i], pipeline->events[i]->time,
-					     &pipeline->stacks[i]))
-			pipeline->hurry_until = pipeline->time + HURRY_AFTER_REWRITE_NS;
-		add_sample(pipeline, pipeline->events[i], pipeline->threads[i],
-			   &pipeline->snapshots[i], &pipeline->stacks[i]);
-		g_free(pipeline->events[i]);
+	if (batch->met_rewrite)
+		pipeline->hurry_until = pipeline->time + HURRY_AFTER_REWRITE_NS;
+	for (size_t i = 0; i < batch->count; i++) {
+		add_sample(pipeline, batch->events[i], batch->threads[i], &batch->snapshots[i],
+			   &batch->stacks[i]);
+		batch->threads[i]->process->samples_in_batches--;
 	}
-	pipeline->batch_count = pipeline->batch_bytes = pipeline->range_count = 0;
+}
+
+static void flush_batches(struct pipeline *pipeline)
+{
+	walkers_flush(pipeline->walkers, pipeline->processes->code_fresh_since);
 }
 
 static void queue_sample(struct pipeline *pipeline, struct event *event)
 {
 	struct thread *thread;
-	size_t at;
 
 	/*
-	 * Creating a thread can free an older one with the same tid, which the batch may point to.
+	 * Creating a thread can free an older one with the same tid, which a batch may point to.
 	 */
 	if (!processes_knows(pipeline->processes, event))
-		walk_batch(pipeline);
+		flush_batches(pipeline);
 	thread = processes_thread(pipeline->processes, event);
 	if (pipeline->options.is_live && thread_is_sampled_twice(thread, &event->sample)) {
-		g_free(event);
+		event_free(event);
 		return;
 	}
 	if (thread->process->is_narrow && (event->sample.user_state == USER_STATE_FOREIGN ||
 					   event->sample.user_state == USER_STATE_SNAPSHOT))
 		sample_narrow(&event->sample);
-	at = pipeline->batch_count++;
-	pipeline->events[at] = event;
-	pipeline->threads[at] = thread;
-	pipeline->snapshots[at] = event_snapshot(event, thread->process->space,
-						 &pipeline->ranges[pipeline->range_count]);
-	pipeline->range_count += pipeline->snapshots[at].range_count;
-	pipeline->batch_bytes += event->size;
-	if (pipeline->batch_count == WALK_BATCH || pipeline->batch_bytes > MAX_BATCH_BYTES ||
-	    pipeline->range_count > 2 * WALK_BATCH)
-		walk_batch(pipeline);
+	thread->process->samples_in_batches++;
+	if (batch_add(walkers_open_batch(pipeline->walkers), event, thread))
+		walkers_submit(pipeline->walkers, pipeline->processes->code_fresh_since);
+}
+
+/* Whether an event could change or free something that the samples in batches refer to. */
+static bool affects_batches(struct pipeline *pipeline, const struct event *event)
+{
+	if (event->kind == EVENT_MAPPING || event->kind == EVENT_NAME)
+		return !processes_knows(pipeline->processes, event) ||
+		       processes_thread(pipeline->processes, event)->process->samples_in_batches;
+	return event->kind != EVENT_TICK;
 }
 
 static void request_resync_of_all(struct pipeline *pipeline)
@@ -255,8 +212,8 @@ static void handle_in_order(void *context, struct event *event)
 		queue_sample(pipeline, event);
 		return;
 	}
-	if (event->kind != EVENT_TICK)
-		walk_batch(pipeline);
+	if (affects_batches(pipeline, event))
+		flush_batches(pipeline);
 	if (event->kind == EVENT_RESUME || event->kind == EVENT_EXIT)
 		tally_end_wait(&pipeline->tally, processes_thread(pipeline->processes, event),
 			       event->time);
@@ -264,25 +221,20 @@ static void handle_in_order(void *context, struct event *event)
 		request_resync_of_all(pipeline);
 	runtimes_apply(pipeline->runtimes, event);
 	processes_apply(pipeline->processes, event);
-	g_free(event);
+	event_free(event);
 }
 
 struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_options *options)
 {
-	struct unspool_walker_options walker_options = { .size = sizeof(walker_options),
-							 .method = options->method };
 	struct pipeline *pipeline = g_new0(struct pipeline, 1);
-	enum unspool_error error = unspool_walker_create(&walker_options, &pipeline->walker);
 
-	if (error)
-		g_error("%s", unspool_error_text(error));
 	pipeline->profile = profile;
 	pipeline->options = *options;
 	order_init(&pipeline->order, handle_in_order, pipeline);
 	pipeline->binaries = binaries_new(options->is_live, options->naming.debug_directories);
 	pipeline->binaries->recorded_at = options->recorded_at;
 	pipeline->processes = processes_new(options->is_live);
-	pipeline->rewalker = rewalker_new(options->method);
+	pipeline->walkers = walkers_new(options->method, add_batch, pipeline);
 	pipeline->namer = namer_new(&pipeline->options.naming);
 	pipeline->runtimes = runtimes_new(options->is_live);
 	pipeline->interner =
@@ -301,8 +253,7 @@ static void free_copier(gpointer copier)
 
 void pipeline_free(struct pipeline *pipeline)
 {
-	for (size_t i = 0; i < pipeline->batch_count; i++)
-		g_free(pipeline->events[i]);
+	walkers_free(pipeline->walkers);
 	g_queue_clear_full(&pipeline->closed, free_copier);
 	interner_free(pipeline->interner);
 	runtimes_free(pipeline->runtimes);
@@ -310,8 +261,6 @@ void pipeline_free(struct pipeline *pipeline)
 	g_array_unref(pipeline->stitched_frames);
 	namer_free(pipeline->namer);
 	order_clear(&pipeline->order);
-	unspool_walker_destroy(pipeline->walker);
-	rewalker_free(pipeline->rewalker);
 	processes_free(pipeline->processes);
 	binaries_free(pipeline->binaries);
 	g_free(pipeline);
@@ -381,10 +330,10 @@ static void end_live_round(struct pipeline *pipeline)
 {
 	uint64_t now = monotonic_ns();
 
-	pipeline->processes->code_view.fresh_since = now - JIT_CODE_TTL_NS;
+	pipeline->processes->code_fresh_since = now - JIT_CODE_TTL_NS;
 	runtimes_update(pipeline->runtimes, pipeline->profile, pipeline->processes->by_pid);
 	order_end_round(&pipeline->order);
-	walk_batch(pipeline);
+	flush_batches(pipeline);
 	processes_reap(pipeline->processes, pipeline->time);
 	if (pipeline->profile->unit == UNIT_MICROSECONDS &&
 	    pipeline->time - pipeline->waits_counted_at > WAIT_TALLY_INTERVAL_NS) {
@@ -416,13 +365,14 @@ static size_t held_bytes(void *context)
 {
 	const struct pipeline *pipeline = context;
 
-	return pipeline->order.waiting_bytes + pipeline->batch_bytes;
+	return pipeline->order.waiting_bytes + walkers_held_bytes(pipeline->walkers);
 }
 
 struct event_sink pipeline_sink(struct pipeline *pipeline)
 {
-	return (struct event_sink){ add_event, end_round, pipeline, wants_short_rounds,
-				    held_bytes };
+	return (struct event_sink){ add_event,	end_round,
+				    pipeline,	wants_short_rounds,
+				    held_bytes, .reads_stacks = !pipeline->options.stitches };
 }
 
 bool pipeline_wait_for_names(struct pipeline *pipeline, uint64_t longest_ns)
@@ -447,7 +397,7 @@ void pipeline_move(struct pipeline *pipeline, struct profile *next)
 {
 	struct stack_copier *copier = g_new(struct stack_copier, 1);
 
-	walk_batch(pipeline);
+	flush_batches(pipeline);
 	pipeline_wait_for_names(pipeline, 0);
 	stack_copier_init(copier, pipeline->profile, next);
 	tally_move(&pipeline->tally, pipeline->processes, pipeline->time, copier);
@@ -463,7 +413,7 @@ void pipeline_move(struct pipeline *pipeline, struct profile *next)
 void pipeline_finish(struct pipeline *pipeline, uint64_t end_time)
 {
 	order_release_all(&pipeline->order);
-	walk_batch(pipeline);
+	flush_batches(pipeline);
 	tally_all_waits(&pipeline->tally, pipeline->processes, end_time);
 	if (end_time > pipeline->tally.start_time)
 		pipeline->profile->duration_ns =

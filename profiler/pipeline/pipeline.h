@@ -10,10 +10,6 @@
 #include "report/model/profile.h"
 
 #define STOP_COUNT (UNSPOOL_STOP_NO_USER_STACK + 1)
-/* The most snapshots that are walked together. */
-#define WALK_BATCH 256
-/* Past this, a batch's stacks would fall out of the CPU's cache while they wait. */
-#define MAX_BATCH_BYTES ((size_t)2 << 20)
 
 struct pipeline_options {
 	enum unspool_method method;

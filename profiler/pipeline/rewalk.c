@@ -24,18 +24,17 @@ void rewalker_free(struct rewalker *rewalker)
 	g_free(rewalker);
 }
 
-static struct unspool_stack walk_with(struct unspool_walker *walker, struct process *process,
+static struct unspool_stack walk_with(struct unspool_walker *walker,
 				      const struct unspool_snapshot *snapshot, uint64_t time,
 				      bool is_before)
 {
-	struct code_view *view = &process->owner->code_view;
 	struct unspool_stack stack;
 
-	view->first = view->last = time;
-	view->is_before = is_before;
+	code_view.first = code_view.last = time;
+	code_view.is_before = is_before;
 	if (unspool_walk(walker, snapshot, 1, &stack))
 		g_error("out of memory");
-	view->is_before = false;
+	code_view.is_before = false;
 	return stack;
 }
 
@@ -45,17 +44,17 @@ static bool misfits(const struct unspool_stack *stack)
 	return stack->stop == UNSPOOL_STOP_BAD_FRAME || stack->stop == UNSPOOL_STOP_NO_RULE;
 }
 
-bool rewalk(struct rewalker *rewalker, struct process *process,
-	    const struct unspool_snapshot *snapshot, uint64_t time, struct unspool_stack *ret)
+bool rewalk(struct rewalker *rewalker, const struct unspool_snapshot *snapshot, uint64_t time,
+	    struct unspool_stack *ret)
 {
 	struct unspool_stack before;
 	uint32_t common = 0;
 
-	process->code.saw_change = false;
-	*ret = walk_with(rewalker->after, process, snapshot, time, false);
-	if (!process->code.saw_change)
+	code_view.saw_change = false;
+	*ret = walk_with(rewalker->after, snapshot, time, false);
+	if (!code_view.saw_change)
 		return false;
-	before = walk_with(rewalker->before, process, snapshot, time, true);
+	before = walk_with(rewalker->before, snapshot, time, true);
 	while (common < MIN(before.frame_count, ret->frame_count) &&
 	       before.frames[common] == ret->frames[common])
 		common++;

@@ -13,5 +13,5 @@ void rewalker_free(struct rewalker *rewalker);
  * The frames last until the next call. Returns whether the two conflicted, so that the stack is cut
  * short.
  */
-bool rewalk(struct rewalker *rewalker, struct process *process,
-	    const struct unspool_snapshot *snapshot, uint64_t time, struct unspool_stack *ret);
+bool rewalk(struct rewalker *rewalker, const struct unspool_snapshot *snapshot, uint64_t time,
+	    struct unspool_stack *ret);

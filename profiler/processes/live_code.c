@@ -22,6 +22,8 @@ struct page {
 	struct version *versions[MAX_VERSIONS];
 };
 
+_Thread_local struct code_view code_view = { .first = UINT64_MAX, .last = UINT64_MAX };
+
 static void page_free(gpointer pointer)
 {
 	struct page *page = pointer;
@@ -88,11 +90,12 @@ static bool copy_out(const struct page *page, const struct code_view *view, size
 	return differs;
 }
 
-size_t live_code_read(struct live_code *code, int tid, const struct code_view *view,
-		      uint64_t address, void *buffer, size_t size)
+size_t live_code_read(struct live_code *code, int tid, uint64_t address, void *buffer, size_t size)
 {
+	struct code_view *view = &code_view;
 	size_t done = 0;
 
+	g_mutex_lock(&code->lock);
 	if (!code->pages)
 		code->pages = g_hash_table_new_full(pair_hash, NULL, NULL, page_free);
 	while (done < size) {
@@ -101,13 +104,16 @@ size_t live_code_read(struct live_code *code, int tid, const struct code_view *v
 
 		if (!page)
 			break;
-		code->saw_change |= copy_out(page, view, offset, (char *)buffer + done, count);
+		view->saw_change |= copy_out(page, view, offset, (char *)buffer + done, count);
 		done += count;
 	}
+	g_mutex_unlock(&code->lock);
 	return done;
 }
 
 void live_code_clear(struct live_code *code)
 {
-	g_clear_pointer(&code->pages, g_hash_table_unref);
+	if (code->pages)
+		g_hash_table_unref(code->pages);
+	code->pages = NULL;
 }

@@ -9,11 +9,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A zeroed one is empty. */
+/* A zeroed one is empty. Any thread may read through it. */
 struct live_code {
-	GHashTable *pages;
-	/* Bytes that were read may have changed during the view's time. Whoever asks clears it. */
-	bool saw_change;
+	GMutex lock;
+	GHashTable *_Atomic pages;
 };
 
 struct code_view {
@@ -26,12 +25,16 @@ struct code_view {
 	uint64_t fresh_since;
 	/* No sample before this will be walked any more. */
 	uint64_t oldest_wanted;
+	/* Set when bytes that were read may have changed between `first` and `last`. */
+	bool saw_change;
 };
+
+/* Which state of the code this thread's reads get. At first, that is the newest. */
+extern _Thread_local struct code_view code_view;
 
 /*
  * If the process is gone, the old copies serve. Returns the number of bytes read, which is short at
  * the first unreadable page.
  */
-size_t live_code_read(struct live_code *code, int tid, const struct code_view *view,
-		      uint64_t address, void *buffer, size_t size);
+size_t live_code_read(struct live_code *code, int tid, uint64_t address, void *buffer, size_t size);
 void live_code_clear(struct live_code *code);

@@ -11,8 +11,7 @@ static size_t read_live_code(void *context, uint64_t address, void *buffer, size
 {
 	struct process *process = context;
 
-	return live_code_read(&process->code, (int)process->live_tid, &process->owner->code_view,
-			      address, buffer, size);
+	return live_code_read(&process->code, (int)process->live_tid, address, buffer, size);
 }
 
 static void clear_address_space(struct process *process)
@@ -122,7 +121,7 @@ struct thread *processes_thread(struct processes *processes, const struct event 
 {
 	struct thread *thread = find_thread(processes, event->pid, event->tid);
 
-	if (!thread->exit_time)
+	if (!thread->exit_time && thread->process->live_tid != thread->tid)
 		thread->process->live_tid = thread->tid;
 	return thread;
 }
@@ -132,7 +131,6 @@ struct processes *processes_new(bool is_live)
 	struct processes *processes = g_new0(struct processes, 1);
 
 	processes->is_live = is_live;
-	processes->code_view.first = processes->code_view.last = UINT64_MAX;
 	processes->by_pid = g_hash_table_new(NULL, NULL);
 	processes->threads = g_hash_table_new(NULL, NULL);
 	return processes;
@@ -199,8 +197,7 @@ static void apply_mapping(struct processes *processes, const struct event *event
 	else if (processes->is_live)
 		placements_find_original(process->placements, (int)process->live_tid, &reported);
 	if (reported.binary->is_generated)
-		processes->code_view.fresh_since =
-			MAX(processes->code_view.fresh_since, event->time);
+		processes->code_fresh_since = MAX(processes->code_fresh_since, event->time);
 	mapping.offset = reported.offset;
 	mapping.image = reported.binary->image;
 	mapping.tag = reported.binary;

@@ -15,7 +15,9 @@ struct process {
 	/* How many threads point to it. The last one frees it. */
 	unsigned references;
 	/* A live thread to read memory through, as the main thread may have exited. */
-	uint32_t live_tid;
+	_Atomic uint32_t live_tid;
+	/* How many of its samples are in batches. Until they are done, it must not change. */
+	size_t samples_in_batches;
 	struct processes *owner;
 	/* An ELF file has been mapped. The first one decides the process's architecture. */
 	bool has_image;
@@ -56,6 +58,8 @@ struct thread {
 	/* Its stack's id at the start of its exit, or 0, and why that walk stopped. */
 	uint32_t last_stack;
 	enum unspool_stop last_stop;
+	/* The stack pointer of the outermost frame of its latest whole stack, or 0. */
+	uint64_t outer_sp;
 	/* The frames that --stitch has seen in this thread, or NULL. */
 	GHashTable *callers;
 };
@@ -66,8 +70,8 @@ struct processes {
 	GHashTable *threads;
 	/* The tids of exited threads that are not freed yet, oldest first. */
 	GQueue exited;
-	/* Which state of the processes' JIT code the walks under way get. */
-	struct code_view code_view;
+	/* A copy of JIT code that is older than this must be read again. */
+	uint64_t code_fresh_since;
 	/* Reads any memory of a stopped process or a core. NULL when sampling. */
 	unspool_read_function *read_memory;
 	void *context;

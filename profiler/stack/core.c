@@ -42,7 +42,7 @@ static struct binary *open_file(struct core_reader *reader, const char *path, ui
 	struct binary *loaded = binaries_from_memory(binaries, path, header, core_file_read,
 						     &reader->core),
 		      *file;
-	g_autofree struct event *event = new_event(reader, EVENT_MAPPING, path);
+	g_autoptr(Event) event = new_event(reader, EVENT_MAPPING, path);
 	struct file_identity *identity = &event->mapping.identity;
 	const uint8_t *id;
 

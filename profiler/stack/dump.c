@@ -83,7 +83,7 @@ void dump_apply(struct dump *dump, struct event *event)
 		runtimes_detect(dump->runtimes, event);
 	}
 	processes_apply(dump->processes, event);
-	g_free(event);
+	event_free(event);
 }
 
 const struct unspool_space *dump_space(const struct dump *dump)

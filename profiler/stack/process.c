@@ -172,7 +172,7 @@ static bool add_threads(struct process_reader *reader, GError **error)
 {
 	g_autoptr(GArray) tids = list_threads(reader->pid),
 			  waiters = g_array_new(false, false, sizeof(struct waiter));
-	g_autoptr(GPtrArray) blocked = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GPtrArray) blocked = g_ptr_array_new_with_free_func(event_free);
 	guint next = 0;
 
 	for (guint i = 0; i < tids->len; i++)

@@ -39,7 +39,7 @@ static struct event *take_snapshot(const struct waiter *waiter, const GArray *en
 {
 	uint64_t switches = status_field(waiter->tid, "voluntary_ctxt_switches"), sp, pc, size;
 	g_autofree char *before = read_proc(waiter->tid, "syscall"), *after = NULL;
-	g_autofree struct event *event = NULL;
+	g_autoptr(Event) event = NULL;
 
 	if (!parse_sp_and_pc(before, &sp, &pc))
 		return NULL;

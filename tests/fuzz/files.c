@@ -109,7 +109,7 @@ static void take_event(void *context __attribute__((unused)), struct event *even
 		g_free(g_memdup2(event_stack(event), event->sample.stack_size));
 	else if (event->kind == EVENT_MAPPING || event->kind == EVENT_NAME)
 		g_free(g_strdup(event_text(event)));
-	g_free(event);
+	event_free(event);
 }
 
 static void end_round(void *context __attribute__((unused)))

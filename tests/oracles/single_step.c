@@ -95,7 +95,7 @@ static uint64_t read_word(const struct oracle *oracle, uint64_t address)
 
 static void load_mappings(struct oracle *oracle)
 {
-	g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GPtrArray) events = g_ptr_array_new_with_free_func(event_free);
 
 	describe_process(oracle->pid, events);
 	for (guint i = 0; i < events->len; i++) {

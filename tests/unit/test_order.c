@@ -4,7 +4,7 @@
 static void note(void *released, struct event *event)
 {
 	g_string_append_c(released, (char)event->pid);
-	g_free(event);
+	event_free(event);
 }
 
 static void add(struct order *order, uint64_t time, char name)

@@ -25,7 +25,7 @@
 #include "profiler/sources/bpf/tracking.skel.h"
 
 #define SMALLEST_RING (UINT32_C(8) << 20)
-#define LARGEST_RING (UINT32_C(256) << 20)
+#define MOST_RING_BYTES (UINT32_C(256) << 20)
 #define RING_PER_CPU (UINT32_C(4) << 20)
 #define WAKE_AT_BYTES (1 << 20)
 #define MAX_WAITERS 65536
@@ -44,6 +44,9 @@ struct bpf_sampler {
 	uint64_t *marks;
 	struct counters *counters;
 	uint32_t ring_size;
+	uint32_t ring_count;
+	/* The descriptors of the rings after the first. */
+	GArray *more_rings;
 	/* Waits that began by this time have been listed. */
 	uint64_t listed_until;
 
@@ -78,6 +81,7 @@ static struct settings settings_for(const struct bpf_sampler *bpf)
 
 	stat("/proc/self/ns/pid", &namespace);
 	settings.pid_namespace = namespace.st_ino;
+	settings.ring_count = bpf->ring_count;
 	settings.counts_waiting = bpf->sampling.counts_waiting;
 	if (bpf->sampling.scope >= SCOPE_THREADS)
 		settings.filter =
@@ -102,7 +106,8 @@ static bool load(struct bpf_sampler *bpf, enum resume_hook hook)
 			   : hook == HOOK_FENTRY   ? program->progs.on_resume_old
 						   : NULL;
 	program->rodata->settings = settings_for(bpf);
-	bpf_map__set_max_entries(program->maps.ring, bpf->ring_size);
+	bpf_map__set_max_entries(program->maps.first_ring, bpf->ring_size);
+	bpf_map__set_max_entries(program->maps.more_rings, MAX(bpf->ring_count - 1, 1));
 	bpf_map__set_max_entries(program->maps.verdicts, sampling->scope < SCOPE_THREADS
 								 ? id_count / VERDICTS_PER_WORD + 1
 								 : 1);
@@ -149,6 +154,43 @@ static bool open_events(struct bpf_sampler *bpf, const struct cpus *cpus, int cg
 	return true;
 }
 
+/* Sets errno. */
+static bool open_rings(struct bpf_sampler *bpf)
+{
+	g_autofree uint32_t *indices = g_new(uint32_t, bpf->ring_count);
+	uint32_t count = bpf->ring_count - 1;
+
+	bpf->ring = ring_buffer__new(bpf_map__fd(bpf->program->maps.first_ring), take_message, bpf,
+				     NULL);
+	if (!bpf->ring)
+		return false;
+	for (uint32_t i = 0; i < count; i++) {
+		int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, bpf->ring_size, NULL);
+
+		if (fd < 0)
+			return false;
+		g_array_append_val(bpf->more_rings, fd);
+		indices[i] = i;
+		if (ring_buffer__add(bpf->ring, fd, take_message, bpf) != 0)
+			return false;
+	}
+	/* Each update of a map of maps waits for an RCU grace period, but a batch waits only once.
+	 */
+	return !count || bpf_map_update_batch(bpf_map__fd(bpf->program->maps.more_rings), indices,
+					      bpf->more_rings->data, &count, NULL) == 0;
+}
+
+static void size_rings(struct bpf_sampler *bpf, uint32_t cpu_count)
+{
+	uint64_t wanted = MAX(RING_PER_CPU * MIN(cpu_count, CPUS_PER_RING),
+			      16 * (uint64_t)bpf->sampling.stack_size);
+
+	for (bpf->ring_size = SMALLEST_RING; bpf->ring_size < MIN(wanted, MOST_RING_BYTES);)
+		bpf->ring_size *= 2;
+	bpf->ring_count = CLAMP((cpu_count + CPUS_PER_RING - 1) / CPUS_PER_RING, 1,
+				MOST_RING_BYTES / bpf->ring_size);
+}
+
 static bool start(struct bpf_sampler *bpf, const struct cpus *cpus)
 {
 	const struct unspool_sampling *program;
@@ -163,8 +205,7 @@ static bool start(struct bpf_sampler *bpf, const struct cpus *cpus)
 		     bpf_map__fd(program->maps.attached_ids), 0);
 	bpf->marks = marks == MAP_FAILED ? NULL : marks;
 	bpf->counters = &program->bss->counters;
-	bpf->ring = ring_buffer__new(bpf_map__fd(program->maps.ring), take_message, bpf, NULL);
-	if (!bpf->marks || !bpf->ring || (bpf->resume_hook && !attach(bpf, bpf->resume_hook)))
+	if (!bpf->marks || !open_rings(bpf) || (bpf->resume_hook && !attach(bpf, bpf->resume_hook)))
 		return false;
 	if (bpf->sampling.scope >= SCOPE_CGROUP)
 		return true;
@@ -183,7 +224,8 @@ struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
 	int cause;
 
 	*bpf = (struct bpf_sampler){ *sampling, *event, .links = g_ptr_array_new(),
-				     .ring_size = SMALLEST_RING, .reader = message_reader_new() };
+				     .more_rings = g_array_new(false, false, sizeof(int)),
+				     .reader = message_reader_new() };
 	bpf->sampling.stack_size = sampling->stack_size ?: DEFAULT_BPF_STACK_SIZE;
 	bpf->event.attr.sample_type = bpf->event.attr.sample_regs_user =
 		bpf->event.attr.sample_stack_user = 0;
@@ -191,10 +233,7 @@ struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
 	bpf->event.attr.disabled = true;
 	/* See on_event. */
 	bpf->event.attr.exclude_idle = false;
-	while (bpf->ring_size < LARGEST_RING &&
-	       bpf->ring_size < MAX(RING_PER_CPU * (uint64_t)cpus_count(cpus),
-				    16 * (uint64_t)bpf->sampling.stack_size))
-		bpf->ring_size *= 2;
+	size_rings(bpf, (uint32_t)cpus_count(cpus));
 	if (!g_getenv("UNSPOOL_BPF_LOG"))
 		libbpf_set_print(NULL);
 	if (start(bpf, cpus))
@@ -223,6 +262,9 @@ void bpf_sampler_free(struct bpf_sampler *bpf)
 	bpf_sampler_stop(bpf);
 	g_ptr_array_unref(bpf->links);
 	ring_buffer__free(bpf->ring);
+	for (guint i = 0; i < bpf->more_rings->len; i++)
+		close(g_array_index(bpf->more_rings, int, i));
+	g_array_unref(bpf->more_rings);
 	if (bpf->marks)
 		munmap(bpf->marks, MARKS_SIZE);
 	unspool_tracking__destroy(bpf->tracking);
@@ -245,7 +287,7 @@ bool bpf_sampler_track(struct bpf_sampler *bpf)
 	if (!tracking)
 		return false;
 	tracking->rodata->settings = settings_for(bpf);
-	if (!share_map(tracking->maps.ring, program->maps.ring) ||
+	if (!share_map(tracking->maps.first_ring, program->maps.first_ring) ||
 	    !share_map(tracking->maps.attached_ids, program->maps.attached_ids) ||
 	    !share_map(tracking->maps.verdicts, program->maps.verdicts) ||
 	    !share_map(tracking->maps.bss, program->maps.bss) ||
@@ -341,7 +383,7 @@ void bpf_sampler_add_totals(const struct bpf_sampler *bpf, struct sampler_totals
 {
 	totals->lost_samples += bpf->counters->lost_samples;
 	totals->lost_tracking += bpf->counters->lost_tracking;
-	totals->ring_bytes += bpf->ring_size;
+	totals->ring_bytes += (uint64_t)bpf->ring_size * bpf->ring_count;
 	totals->sample_bytes += bpf->bytes;
 }
 #endif

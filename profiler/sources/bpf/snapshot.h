@@ -194,10 +194,6 @@ static __always_inline void take_snapshot(void *context, enum cause cause, __u64
 		size = 0;
 	size = bounded(size, 1023);
 	if (scratch->copier.is_lost ||
-	    bpf_ringbuf_output(&ring, sample,
-			       __builtin_offsetof(struct sample_message, kernel_frames) + size,
-			       bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.wake_at
-				       ? BPF_RB_FORCE_WAKEUP
-				       : BPF_RB_NO_WAKEUP))
+	    send(sample, __builtin_offsetof(struct sample_message, kernel_frames) + size, true))
 		__sync_fetch_and_add(&counters.lost_samples, 1);
 }

@@ -14,7 +14,7 @@
 
 static __always_inline void *reserve(__u64 size)
 {
-	void *message = bpf_ringbuf_reserve(&ring, size, 0);
+	void *message = bpf_ringbuf_reserve(&first_ring, size, 0);
 
 	if (!message)
 		__sync_fetch_and_add(&counters.lost_tracking, 1);

@@ -71,7 +71,7 @@ static void take_event(void *context, struct event *event)
 	/* Other events are small, and are always kept. */
 	if (event->kind == EVENT_SAMPLE && drain->pass_bytes + event->size > drain->room) {
 		drain->dropped++;
-		g_free(event);
+		event_free(event);
 		return;
 	}
 	drain->saw_mapping |= event->kind == EVENT_MAPPING;
@@ -208,7 +208,7 @@ void drain_stop(struct drain *drain)
 
 void drain_free(struct drain *drain)
 {
-	g_ptr_array_set_free_func(drain->queue, g_free);
+	g_ptr_array_set_free_func(drain->queue, event_free);
 	g_ptr_array_unref(drain->queue);
 	g_ptr_array_unref(drain->pass);
 	g_mutex_clear(&drain->lock);

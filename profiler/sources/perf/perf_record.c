@@ -230,11 +230,16 @@ static struct event *parse_sample(struct fields *fields, const struct perf_event
 	extras->is_deferred &= sample->user_state == USER_STATE_NONE && !sample->stack_size;
 
 	chain_size = (sample->kernel_count + sample->user_count) * WORD;
-	head.size = (uint32_t)(sizeof(head) + chain_size + sample->stack_size);
-	event = memcpy(g_malloc(head.size), &head, sizeof(head));
+	if (fields->record->position && sample->stack_size) {
+		sample->stack_fd = fields->record->fd;
+		sample->stack_position = fields->record->position + stack_at;
+	}
+	event = event_new_like(&head,
+			       chain_size + (sample->stack_position ? 0 : sample->stack_size));
 	memcpy(event->data, chain, chain_size);
-	fields->record->read(fields->record, stack_at, (char *)event->data + chain_size,
-			     sample->stack_size);
+	if (!sample->stack_position)
+		fields->record->read(fields->record, stack_at, (char *)event->data + chain_size,
+				     sample->stack_size);
 	return event;
 }
 
@@ -346,7 +351,7 @@ static struct event *parse_side_band(struct fields *fields, const struct perf_ev
 		event = parse_mapping(fields);
 	}
 	if (!event || fields->overrun) {
-		g_free(event);
+		event_free(event);
 		return NULL;
 	}
 	event->pid = pid;
@@ -374,7 +379,7 @@ static struct event *parse_deferred_chain(struct fields *fields, const struct pe
 	extras->is_deferred = true;
 	extras->cookie = cookie;
 	if (fields->overrun)
-		g_clear_pointer(&event, g_free);
+		g_clear_pointer(&event, event_free);
 	return event;
 }
 

@@ -14,6 +14,9 @@ struct raw_record {
 	/* Copies bytes from `offset` within the record. The caller has checked the bounds. */
 	void (*read)(const struct raw_record *record, size_t offset, void *buffer, size_t size);
 	void *source;
+	/* If not 0, it lies at this offset in the file `fd`, and a sample's stack is left there. */
+	uint64_t position;
+	int fd;
 };
 
 /* What a record says beside its event. */

@@ -11,18 +11,20 @@ static void prepare(struct deferred_chains *deferred)
 		return;
 	deferred->waiting =
 		g_hash_table_new_full(pair_hash, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-	deferred->last_chains = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	deferred->last_chains = g_hash_table_new_full(NULL, NULL, NULL, event_free);
 }
 
-/* Takes the sample, which has only kernel frames. */
-static void join(struct event *sample, const struct event *chain, const struct event_sink *sink)
+/* Takes `kernel_part`, a sample that has only kernel frames. */
+static void join(struct event *kernel_part, const struct event *chain,
+		 const struct event_sink *sink)
 {
-	size_t size = chain->sample.user_count * sizeof(uint64_t);
+	size_t kernel_size = kernel_part->sample.kernel_count * sizeof(uint64_t);
+	size_t user_size = chain->sample.user_count * sizeof(uint64_t);
+	struct event *sample = event_new_like(kernel_part, kernel_size + user_size);
 
-	sample = g_realloc(sample, sample->size + size);
-	sample->size += (uint32_t)size;
-	memcpy(sample->data + sample->sample.kernel_count, chain->data + chain->sample.kernel_count,
-	       size);
+	memcpy(mempcpy(sample->data, kernel_part->data, kernel_size),
+	       chain->data + chain->sample.kernel_count, user_size);
+	event_free(kernel_part);
 	sample->sample.user_count = chain->sample.user_count;
 	sample->sample.user_state = chain->sample.user_state;
 	sink->add(sink->context, sample);

@@ -26,7 +26,7 @@ struct raw_record record_in_memory(const void *bytes)
 
 static size_t read_at(const struct perf_input *input, uint64_t position, void *buffer, size_t size)
 {
-	ssize_t got = pread(fileno(input->stream), buffer, size, (off_t)position);
+	ssize_t got = pread(input->fd, buffer, size, (off_t)position);
 
 	return got < 0 ? 0 : (size_t)got;
 }
@@ -71,6 +71,10 @@ static bool next_in_file(struct perf_input *input, uint64_t payload)
 		return false;
 	record->read = read_from_file;
 	record->source = input;
+	if (input->leaves_stacks) {
+		record->position = input->position;
+		record->fd = input->fd;
+	}
 	read_from_file(record, 0, &header, sizeof(header));
 	record->header = header;
 	input->is_cut_short |=

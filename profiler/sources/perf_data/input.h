@@ -10,7 +10,10 @@
 
 struct perf_input {
 	FILE *stream;
+	int fd;
 	bool can_seek;
+	/* See `position` in struct raw_record. */
+	bool leaves_stacks;
 	/* Where the current record begins, and where the records end. */
 	uint64_t position;
 	uint64_t end;

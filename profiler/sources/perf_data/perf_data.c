@@ -78,7 +78,7 @@ static char *read_section(const struct perf_data *data, struct section section)
 	if (section.size > MIN(MAX_SECTION_SIZE, (uint64_t)data->status.st_size))
 		return NULL;
 	bytes = g_malloc(section.size + 1);
-	if (pread(fileno(data->first.input.stream), bytes, section.size, (off_t)section.offset) !=
+	if (pread(data->first.input.fd, bytes, section.size, (off_t)section.offset) !=
 	    (ssize_t)section.size)
 		return NULL;
 	return g_steal_pointer(&bytes);
@@ -130,8 +130,7 @@ static bool read_headers(struct perf_data *data, GError **error)
 	struct perf_input *input = &data->first.input;
 	struct file_header header;
 
-	input->can_seek =
-		fstat(fileno(input->stream), &data->status) == 0 && S_ISREG(data->status.st_mode);
+	input->can_seek = fstat(input->fd, &data->status) == 0 && S_ISREG(data->status.st_mode);
 	input->end = (uint64_t)data->status.st_size;
 	input->position = pipe_header_size;
 	if (fread(&header, pipe_header_size, 1, input->stream) != 1)
@@ -175,6 +174,7 @@ static bool open_other_parts(struct perf_data *data, GError **error)
 				    path, g_strerror(errno));
 		part = g_new0(struct record_stream, 1);
 		part->input.stream = fdopen(fd, "r");
+		part->input.fd = fd;
 		part->input.can_seek = true;
 		part->input.end = (uint64_t)MAX(lseek(fd, 0, SEEK_END), 0);
 		g_ptr_array_add(data->parts, part);
@@ -192,6 +192,7 @@ struct perf_data *perf_data_open(FILE *in, const char *path, const char *event, 
 	data->path = path;
 	data->wanted_event = event;
 	data->first.input.stream = in;
+	data->first.input.fd = fileno(in);
 	data->counters = g_hash_table_new(pair_hash, NULL);
 	data->parts = g_ptr_array_new();
 	g_ptr_array_add(data->parts, &data->first);
@@ -297,7 +298,7 @@ static void handle_sample(struct perf_data *data, const struct recorded_event *s
 	if (!source->is_chosen)
 		sample->sample.event_count = member_count;
 	if (!source->is_chosen && !member_count)
-		g_free(sample);
+		event_free(sample);
 	else if (extras->is_deferred)
 		deferred_add_sample(&data->deferred, sample, extras->cookie, data->sink);
 	else
@@ -330,7 +331,7 @@ static void handle_kernel_record(struct perf_data *data, const struct raw_record
 	else if (event->kind != EVENT_MAPPING || complete_mapping(data, event))
 		data->sink->add(data->sink->context, event);
 	else
-		g_free(event);
+		event_free(event);
 }
 
 static void handle_record(struct perf_data *data, const struct raw_record *record)
@@ -424,6 +425,9 @@ bool perf_data_read(struct perf_data *data, const struct event_sink *sink,
 	uint64_t position, size;
 
 	data->sink = sink;
+	for (guint i = 0; i < data->parts->len; i++)
+		((struct record_stream *)data->parts->pdata[i])->input.leaves_stacks =
+			sink->reads_stacks;
 	while (!data->error && (data->part = next_part(data, &position, &size))) {
 		if (show_progress)
 			show_progress(context, position, size);
