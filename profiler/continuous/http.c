@@ -94,7 +94,8 @@ struct http_reply http_post(struct http *http, const char *url, GBytes *body)
 			  (curl_off_t)g_bytes_get_size(body));
 	http->easy_setopt(http->handle, CURLOPT_POSTFIELDS, g_bytes_get_data(body, NULL));
 	result = http->easy_perform(http->handle);
-	if (result == CURLE_OK)
+	/* Once the status has come, the push is decided, however the connection then ends. */
+	if (result == CURLE_OK || result == CURLE_RECV_ERROR)
 		http->easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &status);
 	http->easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &retry_after);
 	message = status ? g_strdup_printf("status %ld: %s", status, g_strchomp(http->reply->str))

@@ -95,9 +95,12 @@ static void decompress_section(struct debug_info *info, Elf *elf, Elf_Scn *secti
 	if (!decompressors[chdr.ch_type](bytes, chdr.ch_size, (char *)data->d_buf + chdr_size,
 					 data->d_size - chdr_size))
 		return;
-	data->d_buf = bytes;
-	data->d_size = chdr.ch_size;
-	data->d_type = ELF_T_BYTE;
+	/* libdw 0.188 asks for the converted data, and 0.192 for the raw. */
+	for (int is_raw = 0; is_raw < 2 && data; is_raw++, data = elf_rawdata(section, NULL)) {
+		data->d_buf = bytes;
+		data->d_size = chdr.ch_size;
+		data->d_type = ELF_T_BYTE;
+	}
 	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
 }
 

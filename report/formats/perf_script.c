@@ -36,7 +36,7 @@ struct script_reader {
 bool perf_script_recognise(const char *start)
 {
 	/* What --header prints, a heading with a time, or any line with a frame below it. */
-	return g_str_has_prefix(start, "# ========") ||
+	return g_regex_match_simple("\\A(?:\\xef\\xbb\\xbf)?# ========", start, G_REGEX_RAW, 0) ||
 	       g_regex_match_simple("\\A(?:\\xef\\xbb\\xbf)?(?:#.*\\n|\\s*\\n)*"
 				    "(?:[^;\\n]*\\s-?\\d+\\s+(?:\\[\\d+\\]\\s+)?\\d+\\.\\d+:\\s|"
 				    ".*\\n\\s+[0-9a-f]+ .*\\)\\r?\\n)",
@@ -63,7 +63,8 @@ static const char *split_frame(char *text, uint64_t *address_ret, const char **p
 	*path_ret = "";
 	path = strstr(name, " (/") ?: g_strrstr(name, " (");
 	if (path && g_str_has_suffix(path, ")")) {
-		path[strlen(path) - 1] = *path = '\0';
+		path[strlen(path) - 1] = '\0';
+		*path = '\0';
 		*path_ret = path + 2;
 	}
 	offset = g_strrstr(name, "+0x");

@@ -117,7 +117,7 @@ for title in tree.parse(sys.argv[1]).iterfind(".//{*}title"): print(title.text)'
 	[ "$(unspool report known.folded --focus '^sha' --ignore alpha -o -)" = 'app;main;beta;shared 20' ]
 	unspool report t.unspool --threads -o threads.folded
 	tid=$(sed -n 's,^chains;second/\([0-9]*\);.*,\1,p' threads.folded | head -n 1)
-	[ "$(weight <(unspool report t.unspool --tid "$tid" -o -) .)" = "$(weight threads.folded second/)" ]
+	[ "$(weight <(unspool report t.unspool --tid "$tid" -o -) .)" = "$(weight threads.folded "/$tid;")" ]
 	[ -z "$(unspool report t.unspool --pid 1 -o -)" ]
 	early=$(weight <(unspool report t.unspool --to 200ms -o -) .)
 	late=$(weight <(unspool report t.unspool --from 0.2 -o -) .)

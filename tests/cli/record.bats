@@ -130,7 +130,7 @@ is_sampling() {
 @test "kernel frames follow the user's" {
 	[ "$(id -u)" = 0 ] || skip "it takes root to sample the kernel"
 	unspool record --annotate -d 0.5 -o out.folded -- dd if=/dev/zero of=/dev/null bs=1M
-	[ "$(weight out.folded ';_*(libc_)?read;[^;]+_\[k\];.*vfs_read_\[k\]')" -ge 50 ]
+	[ "$(weight out.folded ";_*(libc_)?read;$CANCELLATION_FRAMES"'[^;]+_\[k\];.*vfs_read_\[k\]')" -ge 50 ]
 }
 
 @test "another event, by period" {

@@ -67,7 +67,7 @@ same_as_gdb() {
 	wait_until is_waiting
 	kill -USR1 "$target"
 	grep -E '^(State|S..Pnd|SigBlk)' "/proc/$target/status" >before
-	unspool stack "$target" | chains_of | grep -Ex "epoll_wait;waiter;inlined;variable;large;main;.*;_start"
+	unspool stack "$target" | chains_of | grep -Ex "${CANCELLATION_FRAMES}epoll_wait;waiter;inlined;variable;large;main;.*;_start"
 	wait_until is_waiting
 	grep -E '^(State|S..Pnd|SigBlk)' "/proc/$target/status" | diff before -
 	run ! grep interrupted started.log

@@ -182,6 +182,20 @@ static bool table_contradicts_code(struct unspool_image *image, const struct fde
 	return false;
 }
 
+/* GNU as begins long padding with a jump over the rest of it. `code` follows that jump. */
+static bool jumps_over_padding(const struct unspool_arch *arch, const struct instruction_info *jump,
+			       const uint8_t *code, size_t size, uint64_t address)
+{
+	struct instruction_info info;
+	size_t length = jump->target - address, at = 0;
+
+	if (jump->flow != FLOW_JUMP || length < 15 || length > size || jump->target % 16)
+		return false;
+	while (at < length && arch->scan(code + at, length - at, 0, &info) && info.is_padding)
+		at += info.length;
+	return at == length;
+}
+
 static void compare_function(struct comparison *comparison, const struct fde *fde)
 {
 	struct unspool_image *image = comparison->image;
@@ -201,7 +215,10 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 		if (!image->object.arch->scan(code + at, size - at, pc, &info)) {
 			info = (struct instruction_info){ .length = 1 };
 			outcome = UNDECODED;
-		} else if (info.is_padding && may_be_padding) {
+		} else if (may_be_padding &&
+			   (info.is_padding ||
+			    jumps_over_padding(image->object.arch, &info, code + at + info.length,
+					       size - at - info.length, pc + info.length))) {
 			outcome = PADDING;
 		}
 

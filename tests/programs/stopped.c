@@ -6,7 +6,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define FRAME __attribute__((noinline))
@@ -77,6 +79,12 @@ int main(int argc, char **argv)
 
 	mode = *(strcmp(argv[1], "signal") == 0 ? "c" : argv[1]);
 	if (strstr(argv[1], "signal")) {
+#ifdef __aarch64__
+		/* The signal's trampoline is in the vDSO, which QEMU dumps only if it is writable.
+		 */
+		mprotect((void *)getauxval(AT_SYSINFO_EHDR), 4096,
+			 PROT_READ | PROT_WRITE | PROT_EXEC);
+#endif
 		other.ss_sp = memory;
 		sigaltstack(&other, NULL);
 		sigaction(SIGUSR2,

@@ -28,6 +28,16 @@ struct wide_registers {
 	uint16_t signal_pointer;
 };
 
+/* What the bytes around an address show by themselves. */
+enum landmark {
+	LANDMARK_NONE,
+	/* The code before it has ended. */
+	LANDMARK_BOUNDARY,
+	/* A function begins there. */
+	LANDMARK_ENTRY,
+};
+#define LANDMARK_REACH ((size_t)8)
+
 struct unspool_arch {
 	const char *name;
 	uint16_t elf_machine;
@@ -95,6 +105,8 @@ struct unspool_arch {
 			     struct instruction_info *ret);
 	/* May be NULL. Whether `code` ends in the return instruction of a retpoline. */
 	bool (*ends_in_thunk)(const uint8_t *code, size_t size);
+	/* May be NULL. `code` is at an aligned address, with LANDMARK_REACH bytes on each side. */
+	enum landmark (*landmark)(const uint8_t *code);
 	/* May be NULL. If `code` begins a signal trampoline, gives its length and its rule. */
 	size_t (*signal_trampoline)(const uint8_t *code, size_t size, struct rule *ret);
 	/*

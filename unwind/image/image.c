@@ -1,7 +1,9 @@
 #include "unwind/image/image.h"
 
+#include <time.h>
 #include <unistd.h>
 
+#include "unwind/base/map.h"
 #include "unwind/base/sized.h"
 
 static int open_debug_file(void *context)
@@ -9,6 +11,18 @@ static int open_debug_file(void *context)
 	struct unspool_image *image = context;
 
 	return image->options.open_debug_file(image->options.context, image);
+}
+
+/* The time tells it from an earlier image that had the same address. */
+static void renew_version(struct unspool_image *image)
+{
+	struct timespec now;
+	uint64_t seed[4] = { (uintptr_t)image, image->version };
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	seed[2] = (uint64_t)now.tv_sec;
+	seed[3] = (uint64_t)now.tv_nsec;
+	image->version = hash_bytes(seed, sizeof(seed));
 }
 
 static struct unspool_image *image_create(const struct unspool_image_options *options)
@@ -19,6 +33,7 @@ static struct unspool_image *image_create(const struct unspool_image_options *op
 		return NULL;
 	sized_read(&image->options, sizeof(image->options), options);
 	atomic_init(&image->references, 1);
+	renew_version(image);
 	pthread_mutex_init(&image->lock, NULL);
 	if (image->options.open_debug_file)
 		image->object.debug = (struct debug_file){ open_debug_file, image };
@@ -108,6 +123,7 @@ void unspool_image_evict(struct unspool_image *image)
 {
 	pthread_mutex_lock(&image->lock);
 	profile_index_clear(&image->profiles);
+	renew_version(image);
 	pthread_mutex_unlock(&image->lock);
 }
 

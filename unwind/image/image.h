@@ -15,6 +15,8 @@ struct unspool_image {
 	atomic_size_t references;
 	/* When a walk last looked up a rule here, for a space's memory budget. */
 	atomic_uint_fast64_t last_used;
+	/* As a space's version, for rules that walkers cache by ELF address. Eviction renews it. */
+	_Atomic uint64_t version;
 	struct rule frame_pointer_rule;
 
 	/* Guards the members below, except where their headers say that any thread may use them. */

@@ -201,6 +201,7 @@ static struct site return_site(const struct site_query *query, struct surroundin
 {
 	const struct rule *trampoline;
 	struct instruction_info call;
+	bool is_patched;
 	struct site site;
 
 	if (query->mapping->image)
@@ -213,11 +214,12 @@ static struct site return_site(const struct site_query *query, struct surroundin
 	trampoline = trampoline_rule(query, code, 0);
 	if (trampoline)
 		return (struct site){ .kind = SITE_TRAMPOLINE, .rule = trampoline };
-	if (!query->space->arch->ends_in_call(code->bytes, code->before, query->pc, &call) &&
-	    !follows_patched_call(query, code, &call))
+	is_patched = !query->space->arch->ends_in_call(code->bytes, code->before, query->pc, &call);
+	if (is_patched && !follows_patched_call(query, code, &call))
 		return site_without_call(query, code);
 	site = site_by_method(query);
 	site.callee = call.target;
+	site.is_patched = is_patched;
 	return site;
 }
 

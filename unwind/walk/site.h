@@ -47,6 +47,8 @@ struct site {
 	 * stays.
 	 */
 	bool is_generated;
+	/* It follows a call that is in this process's memory, but not in the file. */
+	bool is_patched;
 };
 
 #define SITE_CACHE_BITS 14

@@ -6,6 +6,7 @@
  */
 #include "unwind/base/reader.h"
 #include "unwind/base/sized.h"
+#include "unwind/image/image.h"
 #include "unwind/walk/cursor.h"
 #include "unwind/walk/rule_cache.h"
 
@@ -46,6 +47,12 @@ struct unspool_walker {
 	 */
 	struct rule_cache caller_rules;
 	struct rule_cache leaf_rules;
+	/*
+	 * Rules by image and ELF address, so that a new process need not find them again. It is
+	 * filled only once the walker has met a second space.
+	 */
+	struct rule_cache image_rules;
+	uint64_t first_version;
 	/* Both have an item for each snapshot of a batch. */
 	VECTOR(struct frame_buffer) buffers;
 	/* What `fp_slot` points at when the cursor has handed a frame back. */
@@ -251,20 +258,45 @@ static bool hand_to_cursor(struct unspool_walker *walker, struct lane *lane, uin
 	return handover == HANDOVER_RESUMED;
 }
 
+/* A key for `image_rules`, or 0 if the rule may depend on more than the image. */
+static uint64_t image_key(struct unspool_walker *walker, const struct unspool_space *space,
+			  uint64_t pc, bool is_return)
+{
+	const struct mapping *mapping;
+
+	walker->first_version = walker->first_version ?: space->version;
+	if (space->version == walker->first_version || space->tables.count ||
+	    space->options.is_special_frame)
+		return 0;
+	mapping = space_find(space, pc);
+	if (!mapping || !mapping->image || pc - mapping->start < CODE_PEEK)
+		return 0;
+	return pc - mapping->bias +
+	       (is_return ? mapping->image->version : -mapping->image->version);
+}
+
 static __attribute__((noinline)) const struct cache_entry *
 cache_rule(struct unspool_walker *walker, const struct unspool_space *space, uint64_t pc,
 	   bool is_return)
 {
+	struct rule_cache *cache = is_return ? &walker->caller_rules : &walker->leaf_rules;
+	uint64_t shared_key = image_key(walker, space, pc, is_return);
+	const struct cache_entry *shared = rule_cache_probe(&walker->image_rules, shared_key);
+	struct packed_rule packed;
 	struct rule scratch;
-	struct site site = site_find_in_image(&walker->finder, space, pc, is_return, &scratch);
-	bool is_plain = site.kind == SITE_ORDINARY && !site.leave;
+	struct site site;
 
+	if (shared->key)
+		return rule_cache_add(cache, site_key(space, pc, is_return), shared->rule);
+	site = site_find_in_image(&walker->finder, space, pc, is_return, &scratch);
 	/* A new mapping can fill a gap with no change of the space's version. */
 	if (site.kind == SITE_UNMAPPED || site.kind == SITE_SPECIAL)
 		return NULL;
-	return rule_cache_add(is_return ? &walker->caller_rules : &walker->leaf_rules,
-			      site_key(space, pc, is_return),
-			      rule_pack(is_plain ? site.rule : NULL, space->arch));
+	packed = rule_pack(site.kind == SITE_ORDINARY && !site.leave ? site.rule : NULL,
+			   space->arch);
+	if (shared_key && packed.kind != PACKED_COMPLEX && !site.is_patched)
+		rule_cache_add(&walker->image_rules, shared_key, packed);
+	return rule_cache_add(cache, site_key(space, pc, is_return), packed);
 }
 
 /* The step that the tight loop could not take. */
@@ -472,6 +504,7 @@ enum unspool_error unspool_walk(struct unspool_walker *walker,
 	if (!site_finder_verify(&walker->finder)) {
 		rule_cache_empty(&walker->caller_rules);
 		rule_cache_empty(&walker->leaf_rules);
+		rule_cache_empty(&walker->image_rules);
 		walker->finder.blocks->is_wary = true;
 		walk_batch(walker);
 		walker->finder.blocks->is_wary = false;
@@ -516,7 +549,7 @@ enum unspool_error unspool_walker_create(const struct unspool_walker_options *op
 	given.no_rule_cache |= given.no_profile_cache;
 	walker = calloc(1, sizeof(*walker));
 	if (!walker || !rule_cache_init(&walker->caller_rules) ||
-	    !rule_cache_init(&walker->leaf_rules) ||
+	    !rule_cache_init(&walker->leaf_rules) || !rule_cache_init(&walker->image_rules) ||
 	    (!given.no_profile_cache &&
 	     !(walker->finder.blocks = calloc(1, sizeof(struct code_blocks))))) {
 		unspool_walker_destroy(walker);
@@ -537,6 +570,7 @@ void unspool_walker_destroy(struct unspool_walker *walker)
 	free(walker->restored_fps.items);
 	rule_cache_clear(&walker->caller_rules);
 	rule_cache_clear(&walker->leaf_rules);
+	rule_cache_clear(&walker->image_rules);
 	site_finder_clear(&walker->finder);
 	free(walker);
 }

@@ -16,12 +16,17 @@ static const char *const register_names[] = {
 	"eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"
 };
 
-/* 32-bit padding: mov %esi, %esi, and lea 0(%reg), %reg with or without a SIB byte. */
+/* 32-bit padding: mov %esi, %esi, and lea 0(%reg), %reg with or without a SIB byte and %cs. */
 static bool is_nop_move(const uint8_t *code, size_t length)
 {
 	static const uint8_t zeros[4];
-	size_t fixed = length > 2 && (code[1] & 7) == 4 ? 3 : 2;
+	size_t fixed;
 
+	if (length > 3 && code[0] == 0x2e) {
+		code++;
+		length--;
+	}
+	fixed = length > 2 && (code[1] & 7) == 4 ? 3 : 2;
 	if (length == 2)
 		return code[0] == 0x89 && code[1] == 0xf6;
 	return length > fixed && length <= fixed + 4 && code[0] == 0x8d &&

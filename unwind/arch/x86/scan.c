@@ -282,10 +282,10 @@ static int16_t stack_growth(const struct x86_encoding *encoding, const uint8_t *
 	case 0xff:
 		return (encoding->modrm & 0x38) == 0x30 ? 8 : 0;
 	case 0x8d:
-		return encoding->rex == 0x48 && encoding->modrm == 0x64 &&
-				       code[encoding->length - 2] == 0x24
-			       ? (int16_t) - (int8_t)code[encoding->length - 1]
-			       : 0;
+		if (encoding->rex != 0x48 || encoding->modrm != 0x64 ||
+		    code[encoding->length - 2] != 0x24)
+			return 0;
+		return (int16_t)(-(int8_t)code[encoding->length - 1]);
 	case 0x81:
 	case 0x83:
 		if (encoding->rex != 0x48 || (encoding->modrm != 0xec && encoding->modrm != 0xc4))

@@ -35,6 +35,24 @@ static size_t frame_pointer_prologue(const uint8_t *bytes, size_t size)
 		       : 0;
 }
 
+static enum landmark landmark(const uint8_t *code)
+{
+	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa }, traps[] = { 0xcc, 0xcc, 0xcc };
+	size_t skipped = memcmp(code, endbr64, sizeof(endbr64)) == 0 ? sizeof(endbr64) : 0;
+	/* A prologue after a conditional branch was shrink-wrapped, and its function began earlier.
+	 */
+	bool follows_branch =
+		(code[-2] & 0xf0) == 0x70 || (code[-6] == 0x0f && (code[-5] & 0xf0) == 0x80);
+
+	if (frame_pointer_prologue(code + skipped, LANDMARK_REACH - skipped) &&
+	    (!follows_branch || code[-1] == 0xcc))
+		return LANDMARK_ENTRY;
+	/* lld fills the space between functions with int3. */
+	return memcmp(code - sizeof(traps), traps, sizeof(traps)) == 0 && code[0] != 0xcc
+		       ? LANDMARK_BOUNDARY
+		       : LANDMARK_NONE;
+}
+
 static size_t signal_trampoline(const uint8_t *code, size_t size, struct rule *ret)
 {
 	/* mov $__NR_rt_sigreturn, %rax (or %eax); syscall */
@@ -84,6 +102,7 @@ const struct unspool_arch arch_x86_64 = {
 	.decoder_destroy = x86_decoder_destroy,
 	.decode = x86_decode,
 	.ends_in_call = ends_in_call,
+	.landmark = landmark,
 	.ends_in_thunk = x86_ends_in_thunk,
 	.signal_trampoline = signal_trampoline,
 	.frame_pointer_prologue = frame_pointer_prologue,

@@ -10,8 +10,11 @@
 #include "unwind/arch/x86/x86.h"
 #include "unwind/walk/runtime.h"
 
-/* The most bytes of code from the first overwriting of a saved register to the final jump. */
-#define LONGEST_ENDING 192
+/*
+ * The most bytes of code from the first overwriting of a saved register to the final jump. With
+ * -fcf-protection, that includes an unrolled loop that pops the shadow stack.
+ */
+#define LONGEST_ENDING 384
 /* Where the pop and the jump are in `eh_return`. */
 #define POP_OFFSET 3
 #define JUMP_OFFSET 4

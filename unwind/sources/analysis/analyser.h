@@ -15,6 +15,9 @@ struct analyser {
 	/* Made on first use. */
 	struct code_map code_maps[CODE_MAP_KINDS];
 	void *decoder;
+	/* See landmarks.h. */
+	bool has_probed;
+	bool uses_landmarks;
 };
 
 /* For the architecture's `decode`. NULL if it has none, or if memory ran out. */

@@ -1,5 +1,7 @@
 #include "unwind/sources/analysis/bounds.h"
 
+#include "unwind/sources/analysis/landmarks.h"
+
 /* Narrows the span to the FDE that covers the address, or else to the gap between two. */
 static bool is_in_table(struct analyser *analyser, uint64_t address, bool is_plt, struct span *span)
 {
@@ -57,6 +59,8 @@ bool find_code_range(struct analyser *analyser, uint64_t address, struct code_ra
 	    ret->end - ret->start < SMALLEST_MAPPED_GAP)
 		return true;
 	span = (struct span){ ret->start, ret->end };
+	if (landmarks_are_used(analyser))
+		landmarks_cut_span(analyser, address, &span);
 	map = code_map_get(analyser, CODE_MAP_WITHOUT_FDE);
 	span_cut_by_vector(&span, address, &map->callees);
 	span_cut_by_vector(&span, address, &map->splits);

@@ -1,9 +1,12 @@
 #include "unwind/sources/analysis/code_map.h"
 
 #include "unwind/sources/analysis/bounds.h"
+#include "unwind/sources/analysis/landmarks.h"
 
 #define WINDOW_SIZE 65536
 #define MIN_SPLIT_DISTANCE 32768
+#define SHORT_BRANCH UINT64_C(8192)
+#define FEWEST_CROSSINGS 3
 
 /* Aligned code after a return and any padding: a function may begin here. */
 struct split_candidate {
@@ -21,6 +24,8 @@ struct sweep {
 	 * between their two ends, which is known only after the sweep.
 	 */
 	VECTOR(struct jump_edge) inner_jumps;
+	/* Those of them that are conditional, and go at most SHORT_BRANCH bytes. */
+	VECTOR(struct jump_edge) short_branches;
 	VECTOR(struct split_candidate) candidates;
 	uint64_t window_start;
 	size_t window_size;
@@ -87,7 +92,40 @@ static void sweep_range(struct sweep *sweep, const struct code_range *range, uin
 			note_call(sweep, info.target);
 		else if (info.flow == FLOW_JUMP || info.flow == FLOW_BRANCH)
 			note_jump(sweep, range, (struct jump_edge){ info.target, address });
+		if (info.flow == FLOW_BRANCH && range->kind == RANGE_UNBOUNDED &&
+		    info.target - address + SHORT_BRANCH < 2 * SHORT_BRANCH)
+			(void)vector_push(&sweep->short_branches,
+					  (struct jump_edge){ info.target, address });
 	}
+}
+
+/*
+ * Data among the code can decode as a call. If its target is unaligned, and short branches pass
+ * over it, that is the middle of a function.
+ */
+static void drop_false_callees(struct sweep *sweep)
+{
+	struct code_map *map = sweep->map;
+	uint8_t *crossings = calloc(map->callees.count + 1, 1);
+	size_t kept = 0;
+
+	if (!crossings)
+		return;
+	for (size_t i = 0; i < sweep->short_branches.count; i++) {
+		struct jump_edge branch = sweep->short_branches.items[i];
+		size_t after =
+			vector_count_up_to(&map->callees, MAX(branch.source, branch.target) - 1);
+
+		if (after && map->callees.items[after - 1] > MIN(branch.source, branch.target))
+			crossings[after - 1] += crossings[after - 1] < FEWEST_CROSSINGS;
+	}
+	for (size_t i = 0; i < map->callees.count; i++) {
+		if (crossings[i] < FEWEST_CROSSINGS ||
+		    map->callees.items[i] % FUNCTION_ALIGNMENT == 0)
+			map->callees.items[kept++] = map->callees.items[i];
+	}
+	map->callees.count = kept;
+	free(crossings);
 }
 
 static void collect_cross_jumps(struct sweep *sweep)
@@ -96,6 +134,7 @@ static void collect_cross_jumps(struct sweep *sweep)
 	size_t kept = 0;
 
 	vector_sort(&map->callees, compare_keys);
+	drop_false_callees(sweep);
 	for (size_t i = 0; i < sweep->inner_jumps.count; i++) {
 		struct jump_edge jump = sweep->inner_jumps.items[i];
 
@@ -151,7 +190,8 @@ static void choose_splits(struct sweep *sweep)
 const struct code_map *code_map_get(struct analyser *analyser, enum code_map_kind kind)
 {
 	struct code_map *map = &analyser->code_maps[kind];
-	struct sweep *sweep = map->built ? NULL : calloc(1, sizeof(*sweep));
+	struct sweep *sweep =
+		map->built || landmarks_are_used(analyser) ? NULL : calloc(1, sizeof(*sweep));
 
 	if (!sweep)
 		return map;
@@ -177,6 +217,7 @@ const struct code_map *code_map_get(struct analyser *analyser, enum code_map_kin
 	free(sweep->candidates.items);
 	map_clear(&sweep->seen_callees);
 	free(sweep->inner_jumps.items);
+	free(sweep->short_branches.items);
 	free(sweep);
 	return map;
 }

@@ -134,6 +134,18 @@ static void begin_block(struct flow *flow, struct node *node, const struct state
 	enqueue(flow, node);
 }
 
+/*
+ * Whether code without tables has set up a frame record. Its depth then says little about its
+ * calls: V8's builtins neither align the stack nor pop the arguments that they push.
+ */
+static bool has_loose_depth(const struct node *node, const struct state *state,
+			    const struct unspool_arch *arch)
+{
+	return node->range.kind == RANGE_UNBOUNDED && arch->call_push &&
+	       value_equal(state->registers[arch->fp],
+			   value_relative(BASE_CFA, -2 * arch->word_size));
+}
+
 /* Merges a state into a block that has several predecessors. */
 static void join_block(struct flow *flow, struct node *node, const struct state *state,
 		       struct node *call)
@@ -143,7 +155,8 @@ static void join_block(struct flow *flow, struct node *node, const struct state 
 	struct rule rule;
 
 	/* If the frames conflict and one of them came from a call, that call does not return. */
-	if (frames_differ(visit->state, state, arch) && (call || visit->call_before)) {
+	if (frames_differ(visit->state, state, arch) && (call || visit->call_before) &&
+	    !(has_loose_depth(node, visit->state, arch) && has_loose_depth(node, state, arch))) {
 		mark_noreturn(flow, call ? call : visit->call_before);
 		return;
 	}
@@ -323,7 +336,8 @@ static bool execute_call(struct flow *flow, struct node *node, struct path *path
 	 * run into the next function. That one's prologue allows for a return address that was
 	 * never pushed.
 	 */
-	if (!is_aligned && path->state.last_call && node->range.kind == RANGE_UNBOUNDED) {
+	if (!is_aligned && path->state.last_call && node->range.kind == RANGE_UNBOUNDED &&
+	    !has_loose_depth(node, &path->state, flow->graph.arch)) {
 		contradict(flow, &path->state);
 		return false;
 	}

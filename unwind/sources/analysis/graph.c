@@ -1,5 +1,7 @@
 #include "unwind/sources/analysis/graph.h"
 
+#include "unwind/sources/analysis/landmarks.h"
+
 /* Bounds the memory for one range, the functions that jump into it included. */
 #define MAX_NODES 300000
 /* How much of a callee is looked at, to learn what a call does. */
@@ -120,6 +122,8 @@ bool graph_is_entry(struct graph *graph, uint64_t address)
 
 	if (symbol && symbol->is_function && !symbol_is_fragment(symbol))
 		return true;
+	if (landmarks_are_used(graph->analyser))
+		return landmark_at(graph->analyser, address) == LANDMARK_ENTRY;
 	return code_map_is_callee(code_map_get(graph->analyser, graph->map_kind), address);
 }
 

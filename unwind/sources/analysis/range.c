@@ -9,8 +9,8 @@
 #include "unwind/sources/analysis/analysis.h"
 #include "unwind/sources/analysis/flow.h"
 
-/* Instructions run for one range, over all its passes. */
 #define XRAY_SLED_SIZE 11
+/* Instructions run for one range, over all its passes. */
 #define MAX_STEPS 8000000
 #define MAX_ANALYSED_RANGE (4 << 20)
 /* How many jumps back we look for the function that a fragment belongs to. */

@@ -16,6 +16,13 @@ struct columns {
 	struct place registers[MAX_SAVED];
 };
 
+static void empty_columns(struct columns *columns)
+{
+	columns->cfa = columns->return_address = (struct place){ 0 };
+	columns->saved = 0;
+	columns->has_return_address = false;
+}
+
 static void copy_columns(struct columns *to, const struct columns *from)
 {
 	memcpy(to, from, offsetof(struct columns, registers));
@@ -376,8 +383,8 @@ static void machine_init(struct machine *machine, const struct fde *fde)
 	machine->fde = fde;
 	machine->arch = fde->program.table->object->arch;
 	machine->address = fde->start;
-	memset(&machine->now, 0, offsetof(struct columns, registers));
-	copy_columns(&machine->initial, &machine->now);
+	empty_columns(&machine->now);
+	empty_columns(&machine->initial);
 	machine->remembered_count = 0;
 	machine->saves_exception_registers = false;
 	machine->wanted = UINT64_MAX;
