@@ -1,5 +1,6 @@
 #include "profiler/pipeline/batch.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "profiler/events/snapshots.h"
@@ -15,6 +16,9 @@ struct batch_walker {
 	struct rewalker *rewalker;
 	/* Where each stack begins in the batch's `frames`, which can move while it grows. */
 	guint first_frames[WALK_BATCH];
+	/* The first file that stacks were read from, and that file opened again. Both may be -1. */
+	int shared_fd;
+	int own_fd;
 	uint8_t stack_buffer[STACK_BUFFER_SIZE];
 };
 
@@ -66,6 +70,7 @@ struct batch_walker *batch_walker_new(enum unspool_method method)
 	if (error)
 		g_error("%s", unspool_error_text(error));
 	walker->rewalker = rewalker_new(method);
+	walker->shared_fd = walker->own_fd = -1;
 	return walker;
 }
 
@@ -75,6 +80,8 @@ void batch_walker_free(void *pointer)
 
 	unspool_walker_destroy(walker->walker);
 	rewalker_free(walker->rewalker);
+	if (walker->own_fd >= 0)
+		close(walker->own_fd);
 	g_free(walker);
 }
 
@@ -91,13 +98,28 @@ static size_t likely_size(const struct batch *batch, size_t index)
 	return MIN(outer_sp - sample->stack_address + OUTER_MARGIN, sample->stack_size);
 }
 
+/* Threads that read through one descriptor contend for its reference count. */
+static int private_fd(struct batch_walker *walker, int fd)
+{
+	if (walker->shared_fd < 0) {
+		g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+
+		walker->shared_fd = fd;
+		walker->own_fd = open(path, O_RDONLY | O_CLOEXEC);
+	}
+	return fd == walker->shared_fd && walker->own_fd >= 0 ? walker->own_fd : fd;
+}
+
 /* If the file has been truncated since, the snapshot is that much shorter. */
-static void read_stack(struct batch *batch, size_t index, void *buffer, size_t size)
+static void read_stack(struct batch *batch, struct batch_walker *walker, size_t index,
+		       size_t offset, size_t size)
 {
 	const struct sample_event *sample = &batch->events[index]->sample;
 	struct unspool_range *range =
 		&batch->ranges[batch->snapshots[index].ranges - batch->ranges];
-	ssize_t got = pread(sample->stack_fd, buffer, size, (off_t)sample->stack_position);
+	void *buffer = walker->stack_buffer + offset;
+	ssize_t got = pread(private_fd(walker, sample->stack_fd), buffer, size,
+			    (off_t)sample->stack_position);
 
 	range->bytes = buffer;
 	range->size = (size_t)MAX(got, 0);
@@ -151,7 +173,7 @@ static size_t walk_some(struct batch *batch, struct batch_walker *walker, size_t
 		size_t size = likely_size(batch, end);
 
 		if (size)
-			read_stack(batch, end, walker->stack_buffer + used, size);
+			read_stack(batch, walker, end, used, size);
 		used += size;
 	}
 	code_view = batch->view;
@@ -186,7 +208,7 @@ void batch_walk(struct batch *batch, struct batch_walker *walker)
 	for (size_t i = 0; i < batch->count; i++) {
 		if (!needs_whole_stack(batch, i))
 			continue;
-		read_stack(batch, i, walker->stack_buffer, batch->events[i]->sample.stack_size);
+		read_stack(batch, walker, i, 0, batch->events[i]->sample.stack_size);
 		walk(batch, walker, i, 1);
 		keep_frames(batch, walker, i);
 	}

@@ -23,6 +23,7 @@
 #define BINARY_TTL_NS (30 * NS_PER_SECOND)
 #define SHORT_BINARY_TTL_NS (2 * NS_PER_SECOND)
 #define MANY_BINARIES 100
+#define WORDS_IN_CACHE_LINE 8
 /* A copy of JIT code is read again once it is this old. */
 #define JIT_CODE_TTL_NS (4 * NS_PER_MS)
 /*
@@ -150,6 +151,9 @@ static void add_batch(void *context, struct batch *batch)
 
 	if (batch->met_rewrite)
 		pipeline->hurry_until = pipeline->time + HURRY_AFTER_REWRITE_NS;
+	/* Another CPU may have written them. */
+	for (guint i = 0; i < batch->frames->len; i += WORDS_IN_CACHE_LINE)
+		__builtin_prefetch(&g_array_index(batch->frames, uint64_t, i));
 	for (size_t i = 0; i < batch->count; i++) {
 		add_sample(pipeline, batch->events[i], batch->threads[i], &batch->snapshots[i],
 			   &batch->stacks[i]);

@@ -39,7 +39,9 @@ static void grow(struct pair_table *table)
 	g_autofree struct pair_slot *old = table->slots;
 	size_t old_size = table->mask + 1;
 
-	table->slots = g_new0(struct pair_slot, 2 * old_size);
+	table->slots = g_new(struct pair_slot, 2 * old_size);
+	/* A page from calloc would fault twice, as each slot is read before it is written. */
+	explicit_bzero(table->slots, 2 * old_size * sizeof(struct pair_slot));
 	table->mask = 2 * old_size - 1;
 	use_huge_pages(table->slots, 2 * old_size * sizeof(struct pair_slot));
 	for (size_t i = 0; i < old_size; i++) {

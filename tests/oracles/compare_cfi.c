@@ -183,8 +183,8 @@ static bool table_contradicts_code(struct unspool_image *image, const struct fde
 }
 
 /* GNU as begins long padding with a jump over the rest of it. `code` follows that jump. */
-static bool jumps_over_padding(const struct unspool_arch *arch, const struct instruction_info *jump,
-			       const uint8_t *code, size_t size, uint64_t address)
+static bool jumps_over_padding(const struct instruction_info *jump, const uint8_t *code,
+			       size_t size, uint64_t address)
 {
 	struct instruction_info info;
 	size_t length = jump->target - address, at = 0;
@@ -217,7 +217,7 @@ static void compare_function(struct comparison *comparison, const struct fde *fd
 			outcome = UNDECODED;
 		} else if (may_be_padding &&
 			   (info.is_padding ||
-			    jumps_over_padding(image->object.arch, &info, code + at + info.length,
+			    jumps_over_padding(&info, code + at + info.length,
 					       size - at - info.length, pc + info.length))) {
 			outcome = PADDING;
 		}

@@ -42,7 +42,10 @@ struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch 
 
 static bool allocate(struct rule_cache *cache, size_t size)
 {
-	*cache = (struct rule_cache){ calloc(1, size), size - sizeof(struct cache_entry), 0 };
+	*cache = (struct rule_cache){ malloc(size), size - sizeof(struct cache_entry), 0 };
+	/* A page from calloc would fault twice, as each entry is read before it is written. */
+	if (cache->entries)
+		explicit_bzero(cache->entries, size);
 	return cache->entries;
 }
 

@@ -7,7 +7,7 @@
  * the end of one sample and the registers of the next, so each costs two reads: this, and its
  * stack.
  */
-#define SMALL_READ_AHEAD 1024
+#define SMALL_READ_AHEAD 512
 #define LARGE_RECORD 4096
 
 static void read_from_memory(const struct raw_record *record, size_t offset, void *buffer,
@@ -43,7 +43,7 @@ static void read_from_file(const struct raw_record *record, size_t offset, void 
 	struct perf_input *input = record->source;
 	uint64_t position = input->position + offset;
 
-	if (size && size <= SMALL_READ_AHEAD / 4 && !window_holds(input, position, size)) {
+	if (size && size <= SMALL_READ_AHEAD / 2 && !window_holds(input, position, size)) {
 		input->window_start = position;
 		input->window_size =
 			read_at(input, position, input->window,

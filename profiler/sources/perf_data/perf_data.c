@@ -7,6 +7,7 @@
 
 #include "profiler/base/error.h"
 #include "profiler/base/files.h"
+#include "profiler/events/relay.h"
 #include "profiler/sources/perf/perf_names.h"
 #include "profiler/sources/perf_data/deferred.h"
 #include "profiler/sources/perf_data/header.h"
@@ -43,6 +44,8 @@ struct perf_data {
 	struct perf_header header;
 	bool has_chosen;
 	const struct event_sink *sink;
+	void (*show_progress)(void *context, uint64_t position, uint64_t size);
+	void *progress_context;
 	GError *error;
 	uint64_t lost;
 	uint64_t damaged;
@@ -417,10 +420,9 @@ static struct record_stream *next_part(const struct perf_data *data, uint64_t *p
 	return earliest;
 }
 
-bool perf_data_read(struct perf_data *data, const struct event_sink *sink,
-		    void (*show_progress)(void *context, uint64_t position, uint64_t size),
-		    void *context, GError **error)
+static void read_records(void *context, const struct event_sink *sink)
 {
+	struct perf_data *data = context;
 	const struct raw_record *record;
 	uint64_t position, size;
 
@@ -429,14 +431,23 @@ bool perf_data_read(struct perf_data *data, const struct event_sink *sink,
 		((struct record_stream *)data->parts->pdata[i])->input.leaves_stacks =
 			sink->reads_stacks;
 	while (!data->error && (data->part = next_part(data, &position, &size))) {
-		if (show_progress)
-			show_progress(context, position, size);
+		if (data->show_progress)
+			data->show_progress(data->progress_context, position, size);
 		for (int i = 0; i < RECORDS_IN_A_TURN && !data->error &&
 				(record = record_stream_next(data->part));
 		     i++)
 			handle_record(data, record);
 	}
 	deferred_flush(&data->deferred, sink);
+}
+
+bool perf_data_read(struct perf_data *data, const struct event_sink *sink,
+		    void (*show_progress)(void *context, uint64_t position, uint64_t size),
+		    void *context, GError **error)
+{
+	data->show_progress = show_progress;
+	data->progress_context = context;
+	relay_run(read_records, data, sink);
 	if (!choose_event(data)) {
 		g_propagate_error(error, g_steal_pointer(&data->error));
 		return false;
