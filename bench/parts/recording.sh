@@ -20,6 +20,7 @@ part_recording() {
 			unspool record --capture "$capture" -F "$rate" -p "$redis" -d 30 -o out.unspool --stats stats.json 2>/dev/null &
 			memory=$(watch_memory $!)
 			jq -r --arg rate "$rate" --arg memory "$memory" '"| \($rate) | \(.capture) | \(.samples) | \(.lost) | \(.skipped) | " +
+				"\(.sampled_cpu_seconds / .target_cpu_seconds * 100 | round / 100) | " +
 				"\(.profiler_cpu_seconds / .duration_seconds * 10000 | round / 100)% | " +
 				"\($memory) MiB | \(.sample_bytes / .samples | round) |"' stats.json
 		done

@@ -73,6 +73,7 @@ assert_all_pushed() {
 
 @test "a profile over the server's burst is split, though the answer is only 429" {
 	pyroscope narrow
+	# shellcheck disable=SC2016
 	unspool record --push "$server" --every 3 -d 5 -F 4999 --stats stats.json -- \
 		sh -c 'g++ -O1 -fsyntax-only "$0"; sleep 5' "$PROGRAMS/inlined.cpp"
 	grep -q ' 429 ' started.log

@@ -8,6 +8,7 @@ unset DEBUGINFOD_URLS
 # A caller in the C library has a name only where its debug package is installed.
 LIBC_FRAME='[^;]+'
 # From 2.41, glibc makes a cancellable system call through these local functions.
+# shellcheck disable=SC2034
 CANCELLATION_FRAMES='((libc\.so\.6\+0x[0-9a-f]+|__[a-z_]*syscall_cancel[a-z_]*)(_\[i\])?;)*'
 export PROGRAMS LIBC_FRAME
 export TO_MAIN="_start;$LIBC_FRAME;$LIBC_FRAME;main"
