@@ -44,7 +44,7 @@ scale_merged_files() {
 }
 
 part_scale() {
-	local name size
+	local name kind size
 
 	for name in many lives; do
 		gcc -O2 -pthread "$ROOT/tests/programs/$name.c" -o "$name"
@@ -54,11 +54,11 @@ part_scale() {
 	unspool record -F 9999 -o minute.unspool -- /usr/bin/python3 "$ROOT/bench/programs/workload.py" 3 2>/dev/null
 	for size in threads:300 processes:1000 libraries:200 mappings:6000 perf_map_lines:100000 \
 		stack_depth:1000 distinct_stacks:10000 merged_files:144; do
-		name=${size%:*} size=${size#*:}
-		run_small() { "scale_$name" "$size"; }
-		run_large() { "scale_$name" $((10 * size)); }
+		kind=${size%:*} size=${size#*:}
+		run_small() { "scale_$kind" "$size"; }
+		run_large() { "scale_$kind" $((10 * size)); }
 		take_turns 3 small large
-		paste small.median large.median | awk -F'\t' -v label="${name//_/ } | $size" '{
+		paste small.median large.median | awk -F'\t' -v label="${kind//_/ } | $size" '{
 			split($1, a, " "); split($2, b, " ")
 			printf "| %s | %s s, %s MiB | %s s, %s MiB | %.1f, %.1f |\n", label, a[1], a[2], b[1], b[2], b[1] / a[1], b[2] / a[2] }'
 	done
