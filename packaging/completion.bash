@@ -10,6 +10,7 @@ _unspool() {
 	--unwind) words='auto cfi prologue fp' ;;
 	--capture) words='auto perf bpf' ;;
 	--format) words='unspool folded svg html pprof speedscope' ;;
+	--frames) words='mixed all native language' ;;
 	--sort) words='self total' ;;
 	-e | --event) words=$(unspool events --open | awk 'NR > 1 { print $2 }') ;;
 	-p | --pid | stack) [[ $word == -* ]] || words=$(cd /proc && echo [0-9]*) ;;

@@ -15,8 +15,12 @@ stop_all() {
 	started=()
 }
 
+free_port() {
+	python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
+}
+
 start_redis() {
-	port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+	port=$(free_port)
 	start taskset -c 0 redis-server --bind 127.0.0.1 --port "$port" --save ''
 	redis=$!
 	until redis-cli -p "$port" ping >/dev/null 2>&1; do sleep 0.1; done

@@ -28,6 +28,7 @@ void binary_free(struct binary *binary)
 	root_close(binary->root);
 	g_free(binary->path);
 	g_free(binary->build_id);
+	g_free(binary->interpreter);
 	g_free(binary);
 }
 

@@ -27,6 +27,11 @@ struct binary {
 	uint64_t reopened_inode;
 	/* That failed once. */
 	_Atomic bool was_lost;
+	/* Set by runtimes/interpreters.h: what it found in the file, or NULL. g_free frees it. */
+	bool is_searched;
+	struct binary_interpreter *interpreter;
+	/* The runtime whose own binary it is, such as "python", or NULL. */
+	const char *runtime;
 	/* Some stack has had a frame in it. */
 	bool is_sampled;
 	/* When a process was last known to have it mapped. 0 for one that is always kept. */

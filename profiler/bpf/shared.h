@@ -89,6 +89,8 @@ struct wait {
 
 enum message_kind {
 	MESSAGE_PIECE,
+	/* A message_head, then part of a chain's copy. It comes before its sample, as pieces do. */
+	MESSAGE_OBJECTS,
 	MESSAGE_SAMPLE,
 	MESSAGE_MAPPING,
 	MESSAGE_NAME,
@@ -118,6 +120,7 @@ struct sample_message {
 	/* The length of a wait in ns, or for CAUSE_EVENT the period of an event that is no clock.
 	 */
 	__u64 weight;
+	__u64 chain_root;
 	__u32 has_user_state;
 	__u32 is_extent_guessed;
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];

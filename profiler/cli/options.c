@@ -172,6 +172,22 @@ bool parse_method(const char *text, enum unspool_method *ret, GError **error)
 	       fail_usage(error, "--unwind takes auto, cfi, prologue or fp, not '%s'", text);
 }
 
+bool parse_frames(const char *text, enum frames_view *ret, GError **error)
+{
+	static const char *const names[] = { [FRAMES_MIXED] = "mixed",
+					     [FRAMES_ALL] = "all",
+					     [FRAMES_NATIVE] = "native",
+					     [FRAMES_LANGUAGE] = "language" };
+
+	for (*ret = 0; text && strcmp(text, names[*ret]) != 0;) {
+		if (++*ret == G_N_ELEMENTS(names))
+			return fail_usage(error,
+					  "--frames takes mixed, all, native or language, not '%s'",
+					  text);
+	}
+	return true;
+}
+
 void view_arguments_add(struct view_arguments *arguments, struct command_line *line)
 {
 	const GOptionEntry entries[] = {
@@ -181,6 +197,7 @@ void view_arguments_add(struct view_arguments *arguments, struct command_line *l
 		FLAG_OPTION("lines", 0, &arguments->lines, "Show frames as: name (file:line)"),
 		FLAG_OPTION("annotate", 0, &arguments->annotate,
 			    "Mark kernel, inlined and generated frames: _[k], _[i], _[j]"),
+		FRAMES_OPTION(&arguments->frames),
 		TEXT_OPTION("value", 0, &arguments->value, "NAME",
 			    "Which value to show, such as running or waiting under --wall"),
 	};
@@ -193,7 +210,8 @@ struct view_options view_arguments_read(const struct view_arguments *arguments)
 	return (struct view_options){ .no_inline = arguments->no_inline,
 				      .lines = arguments->lines,
 				      .annotate = arguments->annotate,
-				      .threads = arguments->threads };
+				      .threads = arguments->threads,
+				      .frames = arguments->frames_view };
 }
 
 bool view_arguments_select(const struct view_arguments *arguments, struct profile *profile,
@@ -205,6 +223,7 @@ bool view_arguments_select(const struct view_arguments *arguments, struct profil
 void view_arguments_clear(struct view_arguments *arguments)
 {
 	g_free(arguments->value);
+	g_free(arguments->frames);
 }
 
 void unwind_arguments_add(struct unwind_arguments *arguments, struct command_line *line)
@@ -272,6 +291,9 @@ void target_arguments_add(struct target_arguments *arguments, struct command_lin
 			    "Count waiting time alone, in microseconds"),
 		TEXT_OPTION("capture", 0, &arguments->capture, "HOW",
 			    "auto (the default), perf or bpf"),
+		FLAG_OPTION("pause", 0, &arguments->pause,
+			    "Without BPF, stop a thread for each sample to read its interpreter's "
+			    "frames"),
 		TEXT_OPTION("stack-size", 0, &arguments->stack_size, "BYTES",
 			    "The most stack to copy (default: 65528 with perf, 1 MiB with BPF)"),
 		FLAG_OPTION("call-graph", 'g', &arguments->call_graph,
@@ -305,6 +327,7 @@ static bool read_sampling(const struct target_arguments *arguments, struct sampl
 	};
 	uint64_t stack_size = 0;
 
+	ret->pauses = arguments->pause;
 	ret->counts_running = !arguments->off_cpu;
 	ret->counts_waiting = arguments->wall || arguments->off_cpu;
 	if (arguments->frequency && arguments->period)

@@ -29,6 +29,9 @@
 			placeholder                                                          \
 	}
 
+#define FRAMES_OPTION(target) \
+	TEXT_OPTION("frames", 0, target, "WHICH", "mixed (the default), all, native or language")
+
 struct command_line {
 	/* What follows "unspool" in the usage line. */
 	const char *synopsis;
@@ -53,6 +56,7 @@ bool parse_time(const char *option, const char *text, uint64_t *ns_ret, GError *
 /* Appends the ids of lists such as "12,34" to an array of int. `texts` may be NULL. */
 bool parse_ids(const char *option, char **texts, GArray *ids, GError **error);
 bool parse_method(const char *text, enum unspool_method *ret, GError **error);
+bool parse_frames(const char *text, enum frames_view *ret, GError **error);
 
 /*
  * Each group of options below has `_add` to register it, `_read` to convert it after parsing, and
@@ -64,6 +68,9 @@ struct view_arguments {
 	gboolean annotate;
 	gboolean threads;
 	char *value;
+	char *frames;
+	/* `frames`, once parse_frames has read it. */
+	enum frames_view frames_view;
 };
 
 void view_arguments_add(struct view_arguments *arguments, struct command_line *line);
@@ -101,6 +108,7 @@ struct target_arguments {
 	char *period;
 	char *stack_size;
 	char *capture;
+	gboolean pause;
 	gboolean call_graph;
 	GArray *ids;
 	char **events;

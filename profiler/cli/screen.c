@@ -74,13 +74,14 @@ static void draw_row(const struct screen *screen, int index)
 			       ? (double)row->self / (double)MAX(first->self, 1)
 			       : (double)row->total / (double)MAX(first->total, 1);
 	const struct label *label = tree_label(screen->tree, row->label);
+	g_autofree char *title = call_tree_title(screen->tree, row->label);
 	int line = HEADER_LINES + index - screen->first_shown;
 	char self[16] = "";
 
 	if (!is_caller)
 		g_snprintf(self, sizeof(self), "%.1f%%", 100 * (double)row->self / whole);
 	print_line(line, index == screen->selected ? A_REVERSE : A_NORMAL, "%7s %6.1f%%  %*s  %s%s",
-		   self, 100 * (double)row->total / whole, BAR_WIDTH, "", label->text,
+		   self, 100 * (double)row->total / whole, BAR_WIDTH, "", title,
 		   label->kind == LABEL_KERNEL ? "  [kernel]" : "");
 	mvhline(line, 17, ACS_CKBOARD | COLOR_PAIR(1), (int)(share * BAR_WIDTH + 0.5));
 }

@@ -34,16 +34,16 @@ static void print_reasons(const struct pipeline_counts *counts)
 
 	left.by_stop[UNSPOOL_STOP_WHOLE] = 0;
 	for (;;) {
-		enum unspool_stop commonest = UNSPOOL_STOP_WHOLE;
+		unsigned commonest = UNSPOOL_STOP_WHOLE;
 
-		for (enum unspool_stop stop = 0; stop < STOP_COUNT; stop++) {
+		for (unsigned stop = 0; stop < STOP_COUNT; stop++) {
 			if (left.by_stop[stop] > left.by_stop[commonest])
 				commonest = stop;
 		}
 		if (commonest == UNSPOOL_STOP_WHOLE)
 			break;
 		g_string_append_printf(reasons, "%s%" PRIu64 " %s", reasons->len ? ", " : "",
-				       left.by_stop[commonest], unspool_stop_text(commonest));
+				       left.by_stop[commonest], stop_text(commonest));
 		left.by_stop[commonest] = 0;
 	}
 	if (reasons->len)
@@ -55,21 +55,20 @@ void summary_add(struct summary *summary, const struct pipeline_counts *counts,
 {
 	summary->counts.samples += counts->samples;
 	summary->counts.stitched += counts->stitched;
-	for (enum unspool_stop stop = 0; stop < STOP_COUNT; stop++)
+	for (unsigned stop = 0; stop < STOP_COUNT; stop++)
 		summary->counts.by_stop[stop] += counts->by_stop[stop];
 	summary->duration_ns += profile->duration_ns;
 	summary->totals.lost_samples += profile->lost;
 }
 
-static enum unspool_stop stop_of(const struct profile *profile, uint32_t outermost)
+static unsigned stop_of(const struct profile *profile, uint32_t outermost)
 {
 	const struct profile_location *location = profile_location(profile, outermost);
 
-	for (enum unspool_stop stop = UNSPOOL_STOP_WHOLE + 1;
+	for (unsigned stop = UNSPOOL_STOP_WHOLE + 1;
 	     location->kind == LOCATION_REMARK && location->line_count && stop < STOP_COUNT;
 	     stop++) {
-		if (strstr(profile_line(profile, location->first_line)->function,
-			   unspool_stop_text(stop)))
+		if (strstr(profile_line(profile, location->first_line)->function, stop_text(stop)))
 			return stop;
 	}
 	return UNSPOOL_STOP_WHOLE;
@@ -116,6 +115,7 @@ struct summary summary_of_recording(const struct recording *recording,
 		.stolen_ns = recording->stolen_ns,
 		.kernel_is_hidden = sampler->attributes.kernel_is_hidden,
 		.why_not_bpf = sampler->why_not_bpf,
+		.pause_was_refused = sampler->pauser && pauser_was_refused(sampler->pauser),
 	};
 }
 
@@ -201,6 +201,10 @@ void summary_print(const struct summary *summary)
 	else if (are_many_cut && summary->why_not_bpf)
 		say("deeper stacks take BPF, which was not used: %s%s", summary->why_not_bpf,
 		    counts->stitched ? "" : ". Without it, try --stitch");
+	if (summary->pause_was_refused)
+		say("some threads could not be paused. That takes root or "
+		    "kernel.yama.ptrace_scope=0, and "
+		    "no debugger on them");
 	if (!counts->samples)
 		say("no samples: the target was idle, or ended too soon for '%s' to fire",
 		    summary->event);
@@ -223,8 +227,8 @@ bool summary_write_json(const struct summary *summary, const char *path, GError 
 	struct output_file file;
 	bool is_written = false;
 
-	for (enum unspool_stop stop = UNSPOOL_STOP_WHOLE + 1; stop < STOP_COUNT; stop++)
-		json_object_set_new(incomplete, unspool_stop_text(stop),
+	for (unsigned stop = UNSPOOL_STOP_WHOLE + 1; stop < STOP_COUNT; stop++)
+		json_object_set_new(incomplete, stop_text(stop),
 				    json_integer((json_int_t)counts->by_stop[stop]));
 	root = json_pack("{sI sI so sI sI ss ss sf sf sI sI}", "samples",
 			 (json_int_t)counts->samples, "whole",

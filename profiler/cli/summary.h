@@ -17,6 +17,7 @@ struct summary {
 	struct cpu_time cpu;
 	uint64_t stolen_ns;
 	bool kernel_is_hidden;
+	bool pause_was_refused;
 	const char *why_not_bpf;
 };
 

@@ -105,6 +105,7 @@ static bool read_arguments(struct record *record, char **arguments, GError **err
 	push_arguments_add(&record->push, &line);
 	record->command = command_line_parse(&line, arguments, error);
 	if (!record->command ||
+	    !parse_frames(record->view.frames, &record->view.frames_view, error) ||
 	    !target_arguments_read(&record->target, record->command, &record->recording_options,
 				   error) ||
 	    !unwind_arguments_read(&record->unwind, &record->pipeline_options, error) ||

@@ -64,6 +64,7 @@ static bool read_arguments(struct report *report, struct command_line *line, cha
 	report->table =
 		(struct table_options){ ORDER_BY_SELF, DEFAULT_LIMIT, report->shows_callers };
 	if (!report->paths || (report->is_diff && !check_diff(report, error)) ||
+	    !parse_frames(report->view.frames, &report->view.frames_view, error) ||
 	    !inputs_check(&report->inputs, error) ||
 	    !parse_number("--limit", report->limit, 0, UINT32_MAX, &report->table.limit, error))
 		return false;

@@ -11,13 +11,15 @@ int command_stack(char **arguments)
 		.summary = "Prints every thread's stack once, innermost frame first.",
 		.examples = "  unspool stack 1234\n  unspool stack --core core.1234\n",
 	};
-	g_autofree char *core = NULL, *program = NULL;
+	g_autofree char *core = NULL, *program = NULL, *frames = NULL;
+	enum frames_view view;
 	gboolean no_inline = false;
 	const GOptionEntry entries[] = {
 		TEXT_OPTION("core", 0, &core, "FILE", "Read a core file in place of a process"),
 		TEXT_OPTION("exe", 0, &program, "FILE",
 			    "The core's program, if it has moved or the core does not name it"),
 		FLAG_OPTION("no-inline", 0, &no_inline, "Leave out inlined functions"),
+		FRAMES_OPTION(&frames),
 	};
 	struct unwind_arguments unwind = { 0 };
 	struct pipeline_options options = { .naming.with_lines = true };
@@ -33,11 +35,12 @@ int command_stack(char **arguments)
 	options.is_live = !core;
 	options.naming.with_inlines = !no_inline;
 	if (operands && !error && unwind_arguments_read(&unwind, &options, &error) &&
+	    parse_frames(frames, &view, &error) &&
 	    parse_number("stack", operands[0], 1, INT_MAX, &pid, &error)) {
 		if (core)
-			print_core(core, program, &options, &error);
+			print_core(core, program, &options, view, &error);
 		else
-			print_process((int)pid, &options, &error);
+			print_process((int)pid, &options, view, &error);
 	}
 	unwind_arguments_clear(&unwind);
 	return error ? exit_with(error, EXIT_FAILURE) : EXIT_SUCCESS;

@@ -43,7 +43,7 @@ static bool read_arguments(struct top *top, char **arguments, GError **error)
 	unwind_arguments_add(&top->unwind, &line);
 	unwind_arguments_add_stitch(&top->unwind, &line);
 	top->command = command_line_parse(&line, arguments, error);
-	if (!top->command ||
+	if (!top->command || !parse_frames(top->view.frames, &top->view.frames_view, error) ||
 	    !target_arguments_read(&top->target, top->command, &top->recording_options, error) ||
 	    !unwind_arguments_read(&top->unwind, &top->pipeline_options, error))
 		return false;

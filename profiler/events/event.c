@@ -59,3 +59,10 @@ void event_free(void *event)
 	if (event)
 		g_atomic_rc_box_release(((struct event *)event)->block);
 }
+
+void event_sink_add_all(const struct event_sink *sink, GPtrArray *events)
+{
+	for (guint i = 0; i < events->len; i++)
+		sink->add(sink->context, events->pdata[i]);
+	g_ptr_array_unref(events);
+}

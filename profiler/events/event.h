@@ -68,6 +68,7 @@ enum user_state {
  *   uint64_t[user_count]                   the user's frames, innermost first
  *   struct event_range[other_range_count]  the ranges after the first
  *   uint8_t[]                              the bytes of every range, in order
+ *   uint8_t[chain_size]                    an interpreter's chain: see chain_copy.h
  */
 struct sample_event {
 	/* The id of the perf event that took it, or 0. See thread_is_sampled_twice(). */
@@ -89,6 +90,9 @@ struct sample_event {
 	 * `stack_fd`. */
 	uint64_t stack_position;
 	int stack_fd;
+	uint32_t chain_size;
+	/* The address at which the chain begins, or 0 if none was copied. */
+	uint64_t chain_root;
 	uint64_t wait_ns;
 	/* How many events it stands for, or 0 if the event is a clock. */
 	uint64_t event_count;
@@ -179,6 +183,11 @@ static inline const void *event_stack(const struct event *event)
 	return event_other_ranges(event) + event->sample.other_range_count;
 }
 
+static inline const uint8_t *event_chain(const struct event *event)
+{
+	return (const uint8_t *)event + event->size - event->sample.chain_size;
+}
+
 /* What receives a source's events. */
 struct event_sink {
 	/* Takes ownership of the event. */
@@ -194,3 +203,6 @@ struct event_sink {
 	/* It takes samples whose stack is still in a file, which then has to stay open. */
 	bool reads_stacks;
 };
+
+/* Takes the array with its events. */
+void event_sink_add_all(const struct event_sink *sink, GPtrArray *events);

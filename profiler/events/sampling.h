@@ -37,6 +37,8 @@ struct sampling {
 	/* Whether on-CPU time and off-CPU time are measured. --wall sets both. */
 	bool counts_running;
 	bool counts_waiting;
+	/* Without BPF, stop a thread for each sample, to copy its interpreter's chain. */
+	bool pauses;
 };
 
 struct sampler_totals {

@@ -1,5 +1,6 @@
 #include "profiler/pipeline/interner.h"
 
+#include "profiler/runtimes/interpreters.h"
 #include "report/model/pair_table.h"
 
 #define RUN_BITS 13
@@ -50,6 +51,10 @@ struct interner {
 	/* A frame of this run was JIT code or unmapped, so the run must not be cached. */
 	bool saw_uncacheable;
 	GHashTable *binaries;
+	/* From a hash of a language frame to its location, and from an interpreter to its binary's
+	 * id. */
+	struct pair_table *language_locations;
+	struct pair_table *language_binaries;
 	/* Placeholders for kernel addresses, and for those outside every mapping. */
 	struct binary *kernel;
 	struct binary *unmapped;
@@ -78,12 +83,16 @@ struct interner *interner_new(struct profile *profile, struct binaries *binaries
 	interner->kernel = binaries_placeholder(binaries, "[kernel]");
 	interner->unmapped = binaries_placeholder(binaries, "");
 	interner->binaries = g_hash_table_new_full(NULL, NULL, NULL, known_binary_free);
+	interner->language_locations = pair_table_new();
+	interner->language_binaries = pair_table_new();
 	return interner;
 }
 
 void interner_free(struct interner *interner)
 {
 	g_hash_table_unref(interner->binaries);
+	pair_table_free(interner->language_locations);
+	pair_table_free(interner->language_binaries);
 	g_free(interner);
 }
 
@@ -94,7 +103,9 @@ void interner_forget(struct interner *interner, const struct binary *binary)
 
 static uint32_t add_binary(struct profile *profile, const struct binary *binary)
 {
-	struct profile_binary added = { .path = binary->path, .build_id = binary->build_id };
+	struct profile_binary added = { .path = binary->path,
+					.build_id = binary->build_id,
+					.runtime = binary->runtime };
 
 	if (binary->image) {
 		unspool_image_text(binary->image, &added.text_start, &added.text_end,
@@ -217,4 +228,76 @@ uint32_t interner_push(struct interner *interner, uint32_t callers, const struct
 	if (count > 1)
 		callers = push_run(interner, callers, space, version, frames + 1, count - 1);
 	return count ? push_one(interner, callers, space, version, frames[0]) : callers;
+}
+
+/* A language's functions are in no binary, so one such as "[python]" stands in. */
+static uint32_t language_binary(struct interner *interner, const struct interpreter *interpreter)
+{
+	g_autofree char *path = g_strdup_printf("[%s]", interpreter->program);
+	uint32_t id;
+
+	if (pair_table_find(interner->language_binaries, interpreter->kind, &id))
+		return id;
+	id = profile_add_binary(
+		interner->profile,
+		&(struct profile_binary){ .path = path, .runtime = interpreter->program });
+	return pair_table_add(interner->language_binaries, interpreter->kind, id);
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text, size_t size)
+{
+	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+		uint64_t word = 0;
+		unsigned __int128 product;
+
+		if (size - at >= sizeof(word))
+			memcpy(&word, text + at, sizeof(word));
+		else
+			memcpy(&word, text + at, size - at);
+		product = (unsigned __int128)(hash ^ word) * HASH_MULTIPLIER;
+		hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+	}
+	return hash;
+}
+
+/* It goes by the frame's text and never by an address, which another function can take over. */
+static uint32_t language_location(struct interner *interner, const struct interpreter *interpreter,
+				  const struct chain *chain, const struct language_frame *frame)
+{
+	const char *name = chain->text->str + frame->text_start;
+	uint64_t key = hash_text(pair_key(interpreter->kind, frame->line) * HASH_MULTIPLIER, name,
+				 frame->text_size);
+	uint32_t id;
+
+	if (pair_table_find(interner->language_locations, key, &id))
+		return id;
+	id = profile_add_location(interner->profile, LOCATION_LANGUAGE,
+				  language_binary(interner, interpreter), 0);
+	profile_name_location(interner->profile, id,
+			      &(struct profile_line){ name, name + strlen(name) + 1, frame->line },
+			      1);
+	return pair_table_add(interner->language_locations, key, id);
+}
+
+uint32_t interner_push_merged(struct interner *interner, uint32_t callers,
+			      const struct process *process, uint64_t time,
+			      const struct unspool_stack *stack, const struct chain *chain)
+{
+	uint32_t left = stack->frame_count;
+
+	for (guint i = chain->frames->len; i-- > 0;) {
+		const struct language_frame *frame = chain_frame(chain, i);
+
+		if (frame->host < left)
+			callers = interner_push(interner, callers, process, time,
+						stack->frames + frame->host, left - frame->host);
+		left = frame->host;
+		callers = profile_push_frame(
+			interner->profile, callers,
+			language_location(
+				interner,
+				interpreter_build_of(process->interpreter.binary)->interpreter,
+				chain, frame));
+	}
+	return interner_push(interner, callers, process, time, stack->frames, left);
 }

@@ -4,6 +4,7 @@
 #include "profiler/binaries/binaries.h"
 #include "profiler/names/namer.h"
 #include "profiler/processes/processes.h"
+#include "profiler/runtimes/chain.h"
 #include "profiler/runtimes/runtimes.h"
 #include "report/model/profile.h"
 
@@ -21,3 +22,7 @@ void interner_forget(struct interner *interner, const struct binary *binary);
  */
 uint32_t interner_push(struct interner *interner, uint32_t callers, const struct process *process,
 		       uint64_t time, const uint64_t *frames, size_t count);
+/* The same for a walk's frames, with those of the process's chain in their places among them. */
+uint32_t interner_push_merged(struct interner *interner, uint32_t callers,
+			      const struct process *process, uint64_t time,
+			      const struct unspool_stack *stack, const struct chain *chain);

@@ -8,13 +8,16 @@
 #include "profiler/pipeline/stitch.h"
 #include "profiler/pipeline/tally.h"
 #include "profiler/pipeline/walkers.h"
+#include "profiler/runtimes/interpreters.h"
 #include "profiler/target/describe.h"
+#include "profiler/target/proc.h"
 
 /* How often the time of threads that are still blocked is added to the profile. */
 #define WAIT_TALLY_INTERVAL_NS NS_PER_SECOND
 /* To resync is to reread a process's mappings from /proc. The delay doubles each time. */
 #define FIRST_RESYNC_NS (100 * NS_PER_MS)
 #define MAX_RESYNC_DOUBLINGS 8
+#define RESEND_INTERVAL_NS (100 * NS_PER_MS)
 #define SWEEP_INTERVAL_NS NS_PER_SECOND
 /*
  * How long a binary stays open once no process maps it, so that a compiler that is run over and
@@ -44,6 +47,7 @@ struct pipeline {
 	struct namer *namer;
 	struct interner *interner;
 	struct runtimes *runtimes;
+	struct chain_reader chains;
 	struct tally tally;
 	/* For each profile that is closed but may lack names: the copier of its open waits to the
 	 * next. */
@@ -61,16 +65,19 @@ struct pipeline {
 	uint32_t stop_roots[STOP_COUNT];
 };
 
+static uint32_t push_remark(struct pipeline *pipeline, uint32_t callers, unsigned stop)
+{
+	g_autofree char *text = g_strdup_printf("[incomplete: %s]", stop_text(stop));
+
+	return profile_push_frame(pipeline->profile, callers,
+				  profile_remark(pipeline->profile, text));
+}
+
 /* The stack to put a walk's frames under: empty if it is whole, or else "[incomplete: REASON]". */
 static uint32_t root_for_stop(struct pipeline *pipeline, enum unspool_stop stop)
 {
-	g_autofree char *text = NULL;
-
-	if (stop == UNSPOOL_STOP_WHOLE || pipeline->stop_roots[stop])
-		return pipeline->stop_roots[stop];
-	text = g_strdup_printf("[incomplete: %s]", unspool_stop_text(stop));
-	pipeline->stop_roots[stop] = profile_push_frame(pipeline->profile, EMPTY_STACK,
-							profile_remark(pipeline->profile, text));
+	if (stop != UNSPOOL_STOP_WHOLE && !pipeline->stop_roots[stop])
+		pipeline->stop_roots[stop] = push_remark(pipeline, EMPTY_STACK, stop);
 	return pipeline->stop_roots[stop];
 }
 
@@ -88,12 +95,72 @@ static void request_resync(struct pipeline *pipeline, struct process *process)
 	g_hash_table_add(pipeline->resync_pids, GUINT_TO_POINTER(process->pid));
 }
 
+/*
+ * A process can lack its plan: it was forked before its parent's was sent, or a full table has
+ * dropped it.
+ */
+static void resend_chain_plan(struct pipeline *pipeline, struct process *process,
+			      const struct chain_plan *plan)
+{
+	if (pipeline->time < process->plan_resent_at + RESEND_INTERVAL_NS)
+		return;
+	process->plan_resent_at = pipeline->time;
+	pipeline->options.set_chain_plan(pipeline->options.context, process->pid, plan);
+}
+
+/* Leaves the sample's language frames, if it has any, in the chain reader. */
+static enum chain_fault read_chain(struct pipeline *pipeline, const struct event *event,
+				   struct process *process, const struct unspool_snapshot *snapshot,
+				   const struct unspool_stack *stack)
+{
+	struct chain_plan plan;
+	enum chain_fault fault;
+
+	if (!pipeline->options.set_chain_plan || !stack->frame_count ||
+	    !chain_plan_of_process(process, &plan)) {
+		if (pipeline->chains.chain.frames->len)
+			chain_empty(&pipeline->chains.chain);
+		return CHAIN_WHOLE;
+	}
+	fault = chain_reader_merge(
+		&pipeline->chains, process,
+		&(struct sampled_chain){
+			event->sample.chain_root,
+			event_chain(event),
+			event->sample.chain_size,
+			{ process_read_by_id, GUINT_TO_POINTER(process->live_tid) } },
+		snapshot, stack, pipeline->options.method);
+	if (fault || !event->sample.chain_root)
+		resend_chain_plan(pipeline, process, &plan);
+	return fault;
+}
+
+/* The stack of a walk's callers: a remark, what --stitch supplies, or nothing. */
+static uint32_t outer_stack(struct pipeline *pipeline, const struct event *event,
+			    struct thread *thread, const struct unspool_snapshot *snapshot,
+			    const struct unspool_stack *stack)
+{
+	const struct pipeline_options *options = &pipeline->options;
+	uint32_t callers;
+
+	if (!options->stitches ||
+	    !stitch(thread, snapshot, options->method, stack, pipeline->stitched_frames))
+		return root_for_stop(pipeline, stack->stop);
+	callers = interner_push(pipeline->interner, EMPTY_STACK, thread->process, event->time,
+				(void *)pipeline->stitched_frames->data,
+				pipeline->stitched_frames->len);
+	pipeline->counts.stitched++;
+	return profile_push_frame(pipeline->profile, callers,
+				  profile_remark(pipeline->profile, "[stitched]"));
+}
+
 static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 			   struct thread *thread, const struct unspool_snapshot *snapshot,
-			   struct unspool_stack *stack)
+			   const struct unspool_stack *stack, unsigned *stop_ret)
 {
 	const struct pipeline_options *options = &pipeline->options;
 	struct process *process = thread->process;
+	enum chain_fault fault;
 	uint32_t callers;
 
 	if (stack->stop == UNSPOOL_STOP_WHOLE)
@@ -101,7 +168,7 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 	/* An exiting thread has lost its memory, so use the stack from the start of its exit. */
 	if (thread->last_stack &&
 	    (stack->stop == UNSPOOL_STOP_NO_USER_STACK || !event->sample.stack_size)) {
-		stack->stop = thread->last_stop;
+		*stop_ret = thread->last_stop;
 		return thread->last_stack;
 	}
 	if (stack->stop == UNSPOOL_STOP_NO_MAPPING)
@@ -111,29 +178,24 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 				&(struct walked_sample){ event, snapshot, stack, options->method,
 							 options->stack_size }))
 		options->set_plan(options->context, process->pid, &process->extents.plan);
-	if (options->stitches &&
-	    stitch(thread, snapshot, options->method, stack, pipeline->stitched_frames)) {
-		callers = interner_push(pipeline->interner, EMPTY_STACK, process, event->time,
-					(void *)pipeline->stitched_frames->data,
-					pipeline->stitched_frames->len);
-		callers = profile_push_frame(pipeline->profile, callers,
-					     profile_remark(pipeline->profile, "[stitched]"));
-		pipeline->counts.stitched++;
-	} else {
-		callers = root_for_stop(pipeline, stack->stop);
-	}
-	return interner_push(pipeline->interner, callers, process, event->time, stack->frames,
-			     stack->frame_count);
+	callers = outer_stack(pipeline, event, thread, snapshot, stack);
+	fault = read_chain(pipeline, event, process, snapshot, stack);
+	if (fault)
+		callers = push_remark(pipeline, callers, STOP_FOR_CHAIN(fault));
+	*stop_ret = stack->stop || !fault ? stack->stop : STOP_FOR_CHAIN(fault);
+	return interner_push_merged(pipeline->interner, callers, process, event->time, stack,
+				    &pipeline->chains.chain);
 }
 
 static void add_sample(struct pipeline *pipeline, const struct event *event, struct thread *thread,
 		       const struct unspool_snapshot *snapshot, struct unspool_stack *stack)
 {
-	uint32_t id = user_stack(pipeline, event, thread, snapshot, stack);
+	unsigned stop;
+	uint32_t id = user_stack(pipeline, event, thread, snapshot, stack, &stop);
 
 	if (event->sample.role == ROLE_EXITING) {
 		thread->last_stack = id;
-		thread->last_stop = stack->stop;
+		thread->last_stop = stop;
 		return;
 	}
 	tally_sample(&pipeline->tally, thread, event,
@@ -142,7 +204,7 @@ static void add_sample(struct pipeline *pipeline, const struct event *event, str
 	pipeline->counts.samples++;
 	pipeline->counts.running +=
 		event->sample.role == ROLE_RUNNING && !event->sample.event_index;
-	pipeline->counts.by_stop[stack->stop]++;
+	pipeline->counts.by_stop[stop]++;
 }
 
 static void add_batch(void *context, struct batch *batch)
@@ -244,6 +306,7 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	pipeline->interner =
 		interner_new(profile, pipeline->binaries, pipeline->namer, pipeline->runtimes);
 	pipeline->tally = (struct tally){ profile, options->start_time, options->start_time };
+	chain_reader_init(&pipeline->chains);
 	pipeline->resync_pids = g_hash_table_new(NULL, NULL);
 	pipeline->stitched_frames = g_array_new(false, false, sizeof(uint64_t));
 	return pipeline;
@@ -261,6 +324,7 @@ void pipeline_free(struct pipeline *pipeline)
 	g_queue_clear_full(&pipeline->closed, free_copier);
 	interner_free(pipeline->interner);
 	runtimes_free(pipeline->runtimes);
+	chain_reader_clear(&pipeline->chains);
 	g_hash_table_unref(pipeline->resync_pids);
 	g_array_unref(pipeline->stitched_frames);
 	namer_free(pipeline->namer);
@@ -270,12 +334,24 @@ void pipeline_free(struct pipeline *pipeline)
 	g_free(pipeline);
 }
 
+/* As early as can be, for a sample taken before this has no chain. */
+static void detect_interpreter(struct pipeline *pipeline, const struct event *event)
+{
+	struct chain_plan plan;
+
+	if (pipeline->options.is_live)
+		interpreters_detect(event->mapping.binary);
+	if (pipeline->options.set_chain_plan && chain_plan_of_mapping(&event->mapping, &plan))
+		pipeline->options.set_chain_plan(pipeline->options.context, event->pid, &plan);
+}
+
 static void add_event(void *context, struct event *event)
 {
 	struct pipeline *pipeline = context;
 
 	if (event->kind == EVENT_MAPPING) {
 		event->mapping.binary = binaries_open(pipeline->binaries, event);
+		detect_interpreter(pipeline, event);
 		if (runtimes_detect(pipeline->runtimes, event))
 			pipeline->hurry_until =
 				MAX(pipeline->hurry_until, monotonic_ns() + HURRY_AT_FIRST_NS);
@@ -435,6 +511,7 @@ void pipeline_report_binaries(const struct pipeline *pipeline)
 {
 	binaries_report(pipeline->binaries);
 	namer_report(pipeline->namer);
+	interpreters_report(pipeline->binaries, pipeline->options.chain_advice);
 	runtimes_report(pipeline->runtimes, pipeline->counts.by_stop[UNSPOOL_STOP_WHOLE] <
 						    pipeline->counts.samples * 99 / 100);
 }

@@ -7,9 +7,19 @@
 #include "profiler/binaries/binaries.h"
 #include "profiler/events/copy_plan.h"
 #include "profiler/names/namer.h"
+#include "profiler/runtimes/chain.h"
 #include "report/model/profile.h"
 
-#define STOP_COUNT (UNSPOOL_STOP_NO_USER_STACK + 1)
+/* Why a stack is incomplete: an enum unspool_stop, or after those, the fault of its chain. */
+#define STOP_FOR_CHAIN(fault) (UNSPOOL_STOP_NO_USER_STACK + (unsigned)(fault))
+#define STOP_COUNT STOP_FOR_CHAIN(CHAIN_FAULT_COUNT)
+
+static inline const char *stop_text(unsigned stop)
+{
+	return stop > UNSPOOL_STOP_NO_USER_STACK
+		       ? chain_fault_text(stop - UNSPOOL_STOP_NO_USER_STACK)
+		       : unspool_stop_text(stop);
+}
 
 struct pipeline_options {
 	enum unspool_method method;
@@ -25,6 +35,10 @@ struct pipeline_options {
 	 * is. */
 	void (*set_plan)(void *context, uint32_t pid, const struct copy_plan *plan);
 	uint32_t stack_size;
+	/* If not NULL, is told how to copy a process's chains. */
+	void (*set_chain_plan)(void *context, uint32_t pid, const struct chain_plan *plan);
+	/* Otherwise, how the user can have them copied. */
+	const char *chain_advice;
 	void *context;
 };
 

@@ -20,6 +20,8 @@ static void clear_address_space(struct process *process)
 	live_code_clear(&process->code);
 	g_clear_pointer(&process->placements, g_array_unref);
 	process->extents = (struct stack_extents){ 0 };
+	process->interpreter.binary = NULL;
+	g_clear_pointer(&process->notes, g_hash_table_unref);
 	process->next_resync = process->resyncs = 0;
 }
 
@@ -46,6 +48,8 @@ static void reset_address_space(struct process *process, const struct process *p
 				     : g_array_new(false, false, sizeof(struct placement));
 	process->has_image = parent && parent->has_image;
 	if (parent)
+		process->interpreter = parent->interpreter;
+	if (parent)
 		error = unspool_space_fork(parent->space, &options, &process->space);
 	else
 		error = unspool_space_create(arch ?: unspool_arch_find(SAMPLED_ARCH), &options,
@@ -60,7 +64,8 @@ static struct process *add_process(struct processes *processes, uint32_t pid,
 {
 	struct process *process = g_new0(struct process, 1);
 
-	process->pid = process->live_tid = pid;
+	process->pid = pid;
+	process->live_tid = pid;
 	process->owner = processes;
 	if (pid == 0)
 		g_strlcpy(process->name, "swapper", NAME_SIZE);
@@ -192,6 +197,8 @@ static void apply_mapping(struct processes *processes, const struct event *event
 	    unspool_image_arch(reported.binary->image) != unspool_space_arch(process->space))
 		reset_address_space(process, NULL, unspool_image_arch(reported.binary->image));
 	process->has_image |= reported.binary->image != NULL;
+	if (reported.binary->interpreter && !reported.is_data && !process->interpreter.binary)
+		process->interpreter = reported;
 	if (!reported.binary->is_generated)
 		placements_add(process->placements, &reported);
 	else if (processes->is_live)
@@ -278,6 +285,8 @@ static void mark_binaries(const struct process *process, uint64_t time)
 		((struct binary *)mapping.tag)->used_at = time;
 	for (guint i = 0; i < process->placements->len; i++)
 		g_array_index(process->placements, struct placement, i).binary->used_at = time;
+	if (process->interpreter.binary)
+		process->interpreter.binary->used_at = time;
 }
 
 void processes_mark_binaries(const struct processes *processes, uint64_t time)

@@ -27,6 +27,13 @@ struct process {
 	/* An array of struct placement: see moved_code.h. */
 	GArray *placements;
 	struct stack_extents extents;
+	/* Its first mapping of a binary that holds an interpreter. The `binary` is NULL without
+	 * one. */
+	struct mapping_event interpreter;
+	/* What that interpreter's reader remembers of the process, or NULL. */
+	GHashTable *notes;
+	/* When its chain_plan was last sent again. */
+	uint64_t plan_resent_at;
 	/*
 	 * The pipeline's backoff for rereading /proc/PID/maps: the earliest next time, and the
 	 * number of rereads so far.
@@ -57,7 +64,7 @@ struct thread {
 	uint32_t waiting_stack;
 	/* Its stack's id at the start of its exit, or 0, and why that walk stopped. */
 	uint32_t last_stack;
-	enum unspool_stop last_stop;
+	unsigned last_stop;
 	/* The stack pointer of the outermost frame of its latest whole stack, or 0. */
 	uint64_t outer_sp;
 	/* The frames that --stitch has seen in this thread, or NULL. */

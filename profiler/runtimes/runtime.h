@@ -1,10 +1,11 @@
 /*
- * The interface to a language runtime (Go), or to a convention that several share (perf maps,
- * jitdump). Each has a folder here, and does some of four things:
+ * The interface to a language runtime (Go, Python), or to a convention that several share (perf
+ * maps, jitdump). Each has a folder here, and does some of five things:
  *
  *  - Detects itself in a process, from that process's mappings.
  *  - Has extra memory captured with each sample. That runs in BPF, so it is not a hook below but
  *    a header in the same folder, which sources/bpf/snapshot.h calls.
+ *  - Has frames of its own, which are merged into the native stack: see interpreter.h.
  *  - Supplies the names of JIT functions.
  *  - Names addresses in the binaries that its compiler built.
  */
@@ -12,6 +13,7 @@
 
 #include "profiler/binaries/binary.h"
 #include "profiler/runtimes/code_table.h"
+#include "profiler/runtimes/interpreter.h"
 #include "report/model/profile.h"
 
 /* Hints for the user: how to get JIT code named, and unwound. Either may be NULL. */
@@ -39,6 +41,9 @@ struct runtime {
 	 * naming thread, and needs no process.
 	 */
 	bool (*name_in_binary)(const struct binary *binary, uint64_t address, GArray *lines);
+
+	/* NULL unless it is one. */
+	const struct interpreter *interpreter;
 };
 
 /* In table.c. It ends with NULL. */

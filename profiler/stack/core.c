@@ -160,13 +160,15 @@ static bool print_threads(struct core_reader *reader, const char *program, GErro
 		dump_walk(reader->dump,
 			  &(struct unspool_snapshot){ dump_space(reader->dump), state->pc,
 						      state->registers, state->known_registers });
+		dump_copy_chain(reader->dump, state,
+				(struct memory_reader){ core_file_read, &reader->core });
 		dump_keep(reader->dump, state->tid);
 	}
 	return true;
 }
 
 bool print_core(const char *path, const char *program, const struct pipeline_options *options,
-		GError **error)
+		enum frames_view view, GError **error)
 {
 	struct core_reader reader = { 0 };
 	bool is_read = core_file_open(&reader.core, path, error);
@@ -176,7 +178,7 @@ bool print_core(const char *path, const char *program, const struct pipeline_opt
 		reader.dump = dump_new(options, reader.pid, core_file_read, &reader.core);
 		is_read = print_threads(&reader, program, error);
 		if (is_read)
-			dump_print(reader.dump, options->naming.with_inlines);
+			dump_print(reader.dump, view);
 		dump_free(reader.dump);
 	}
 	core_file_close(&reader.core);

@@ -5,12 +5,16 @@
 
 #include "profiler/base/clock.h"
 #include "profiler/pipeline/interner.h"
+#include "profiler/runtimes/interpreters.h"
+#include "profiler/target/blocked.h"
+#include "profiler/target/proc.h"
 
 struct kept_thread {
 	int tid;
 	uint32_t stack;
-	/* Innermost first. */
+	/* Of its native frames, innermost first. */
 	uint64_t *addresses;
+	uint32_t count;
 };
 
 struct dump {
@@ -23,7 +27,13 @@ struct dump {
 	struct runtimes *runtimes;
 	struct interner *interner;
 	struct unspool_walker *walker;
+	/* The last walk, with a copy of what its snapshot pointed to. */
 	struct unspool_stack last;
+	struct unspool_snapshot snapshot;
+	struct unspool_range range;
+	uint64_t registers[MAX_THREAD_REGISTERS];
+	struct chain_reader chains;
+	struct sampled_chain chain;
 	GArray *threads;
 };
 
@@ -44,6 +54,7 @@ struct dump *dump_new(const struct pipeline_options *options, int pid, unspool_r
 			       .threads = g_array_new(false, false, sizeof(struct kept_thread)) };
 	dump->processes->read_memory = read;
 	dump->processes->context = context;
+	chain_reader_init(&dump->chains);
 	dump->interner = interner_new(dump->profile, dump->binaries, dump->namer, dump->runtimes);
 	if (unspool_walker_create(&walker_options, &dump->walker) != UNSPOOL_OK)
 		g_error("out of memory");
@@ -56,6 +67,7 @@ void dump_free(struct dump *dump)
 		g_free(g_array_index(dump->threads, struct kept_thread, i).addresses);
 	g_array_unref(dump->threads);
 	unspool_walker_destroy(dump->walker);
+	chain_reader_clear(&dump->chains);
 	interner_free(dump->interner);
 	runtimes_free(dump->runtimes);
 	namer_free(dump->namer);
@@ -82,51 +94,117 @@ void dump_apply(struct dump *dump, struct event *event)
 		event->mapping.binary = binaries_open(dump->binaries, event);
 		runtimes_detect(dump->runtimes, event);
 	}
+	if (event->kind == EVENT_MAPPING)
+		interpreters_detect(event->mapping.binary);
 	processes_apply(dump->processes, event);
 	event_free(event);
 }
 
+static struct process *process_of(const struct dump *dump)
+{
+	return g_hash_table_lookup(dump->processes->by_pid, GINT_TO_POINTER(dump->pid))
+		       ?: thread_of(dump, dump->pid)->process;
+}
+
 const struct unspool_space *dump_space(const struct dump *dump)
 {
-	const struct process *process =
-		g_hash_table_lookup(dump->processes->by_pid, GINT_TO_POINTER(dump->pid));
+	return process_of(dump)->space;
+}
 
-	return (process ?: thread_of(dump, dump->pid)->process)->space;
+bool dump_has_chains(const struct dump *dump)
+{
+	return chain_plan_of_process(process_of(dump), &(struct chain_plan){ 0 });
+}
+
+void dump_copy_chain(struct dump *dump, const struct thread_state *state,
+		     struct memory_reader target)
+{
+	struct chain_thread thread = { state->thread_pointer, state->tid == dump->pid,
+				       state->registers, state->known_registers };
+	struct chain_plan plan;
+	uint64_t root;
+
+	if (!chain_plan_of_process(process_of(dump), &plan))
+		return;
+	root = chain_reader_copy(&dump->chains, &plan, &thread, target);
+	dump->chain = (struct sampled_chain){ root, dump->chains.copy->data, dump->chains.copy->len,
+					      target };
+}
+
+struct event *dump_extend(void *context, struct event *sample)
+{
+	struct dump *dump = context;
+	struct chain_plan plan;
+
+	return chain_plan_of_process(process_of(dump), &plan)
+		       ? chain_reader_extend(&dump->chains, &plan, sample,
+					     blocked_thread_pointer((int)sample->tid))
+		       : sample;
+}
+
+void dump_use_chain(struct dump *dump, const struct event *sample)
+{
+	dump->chain =
+		(struct sampled_chain){ sample->sample.chain_root,
+					event_chain(sample),
+					sample->sample.chain_size,
+					{ process_read_by_id, GUINT_TO_POINTER(sample->tid) } };
 }
 
 const struct unspool_stack *dump_walk(struct dump *dump, const struct unspool_snapshot *snapshot)
 {
+	dump->snapshot = *snapshot;
+	dump->snapshot.registers = dump->registers;
+	dump->snapshot.ranges = &dump->range;
+	if (snapshot->range_count)
+		dump->range = snapshot->ranges[0];
+	for (uint64_t known = snapshot->known_registers; known; known &= known - 1)
+		dump->registers[__builtin_ctzll(known)] =
+			snapshot->registers[__builtin_ctzll(known)];
 	if (unspool_walk(dump->walker, snapshot, 1, &dump->last) != UNSPOOL_OK)
 		g_error("out of memory");
 	return &dump->last;
 }
 
-static uint32_t remark(struct dump *dump, const char *text)
+static uint32_t remark(struct dump *dump, uint32_t callers, const char *text)
 {
 	g_autofree char *bracketed = g_strdup_printf("[incomplete: %s]", text);
 
-	return profile_push_frame(dump->profile, EMPTY_STACK,
-				  profile_remark(dump->profile, bracketed));
+	return profile_push_frame(dump->profile, callers, profile_remark(dump->profile, bracketed));
 }
 
-void dump_keep(struct dump *dump, int tid)
+bool dump_keep(struct dump *dump, int tid)
 {
 	const struct unspool_stack *last = &dump->last;
-	uint32_t callers = last->stop == UNSPOOL_STOP_WHOLE
-				   ? EMPTY_STACK
-				   : remark(dump, unspool_stop_text(last->stop));
-	struct kept_thread kept = { tid,
-				    interner_push(dump->interner, callers,
-						  thread_of(dump, tid)->process, monotonic_ns(),
-						  last->frames, last->frame_count),
-				    g_memdup2(last->frames, last->frame_count * sizeof(uint64_t)) };
+	struct process *process = thread_of(dump, tid)->process;
+	struct kept_thread kept = { tid, EMPTY_STACK,
+				    g_memdup2(last->frames, last->frame_count * sizeof(uint64_t)),
+				    last->frame_count };
+	enum chain_fault fault = CHAIN_WHOLE;
 
+	if (last->stop != UNSPOOL_STOP_WHOLE)
+		kept.stack = remark(dump, kept.stack, unspool_stop_text(last->stop));
+	if (dump_has_chains(dump))
+		fault = chain_reader_merge(&dump->chains, process, &dump->chain, &dump->snapshot,
+					   last, dump->options.method);
+	if (fault)
+		kept.stack = remark(dump, kept.stack, chain_fault_text(fault));
+	kept.stack = interner_push_merged(dump->interner, kept.stack, process, monotonic_ns(), last,
+					  &dump->chains.chain);
 	g_array_append_val(dump->threads, kept);
+	return fault != CHAIN_NOT_COPIED;
+}
+
+void dump_drop_last(struct dump *dump)
+{
+	g_free(g_array_index(dump->threads, struct kept_thread, dump->threads->len - 1).addresses);
+	g_array_set_size(dump->threads, dump->threads->len - 1);
 }
 
 void dump_keep_remark(struct dump *dump, int tid, const char *text)
 {
-	g_array_append_val(dump->threads, ((struct kept_thread){ tid, remark(dump, text) }));
+	g_array_append_val(dump->threads,
+			   ((struct kept_thread){ tid, remark(dump, EMPTY_STACK, text) }));
 }
 
 static void print_line(const struct profile_line *line, unsigned number, int digits,
@@ -138,47 +216,62 @@ static void print_line(const struct profile_line *line, unsigned number, int dig
 	printf(" (%s)\n", where);
 }
 
-static void print_thread(struct dump *dump, const struct kept_thread *kept, bool shows_inlined)
+/* Returns the number of the next frame. */
+static unsigned print_frame(const struct dump *dump, const struct profile_location *location,
+			    unsigned number, uint64_t address)
 {
 	const struct profile *profile = dump->profile;
 	int digits = 2 * (int)unspool_arch_word_size(unspool_space_arch(dump_space(dump)));
+	g_autofree char *binary =
+		g_path_get_basename(profile_binary(profile, location->binary)->path);
+
+	for (unsigned i = dump->options.naming.with_inlines ? 0 : location->line_count - 1U;
+	     i < location->line_count; i++)
+		print_line(profile_line(profile, location->first_line + i), number++, digits,
+			   address,
+			   i + 1 < location->line_count ? "inlined"
+			   : location->binary		? binary
+							: "no mapping");
+	return number;
+}
+
+static void print_thread(struct dump *dump, const struct kept_thread *kept, enum frames_view view)
+{
+	const struct profile *profile = dump->profile;
+	g_autoptr(GArray) shown = g_array_new(false, false, sizeof(bool));
 	const uint64_t *address = kept->addresses;
-	unsigned number = 0;
+	unsigned number = 0, index = 0;
 
 	printf("Thread %d (%s)\n", kept->tid,
 	       profile_string(dump->profile, thread_of(dump, kept->tid)->name));
+	frames_choose(profile, kept->stack, view, shown);
 	for (uint32_t id = kept->stack; id != EMPTY_STACK;
 	     id = profile_stack(profile, id)->callers) {
 		const struct profile_location *location =
 			profile_location(profile, profile_stack(profile, id)->location);
-		g_autofree char *binary =
-			g_path_get_basename(profile_binary(profile, location->binary)->path);
+		bool is_shown = g_array_index(shown, bool, index++);
 
-		if (location->kind == LOCATION_REMARK) {
+		if (is_shown && location->kind == LOCATION_REMARK)
 			printf("     %s\n", profile_line(profile, location->first_line)->function);
-			break;
-		}
-		for (unsigned i = shows_inlined ? 0 : location->line_count - 1U;
-		     i < location->line_count; i++)
-			print_line(profile_line(profile, location->first_line + i), number++,
-				   digits, *address,
-				   i + 1 < location->line_count ? "inlined"
-				   : location->binary		? binary
-								: "no mapping");
-		address++;
+		/* A language frame has the address of the native frame that runs it. */
+		else if (is_shown)
+			number =
+				print_frame(dump, location, number,
+					    address < kept->addresses + kept->count ? *address : 0);
+		address += location->kind != LOCATION_LANGUAGE;
 	}
 }
 
-void dump_print(struct dump *dump, bool shows_inlined)
+void dump_print(struct dump *dump, enum frames_view view)
 {
 	runtimes_settle(dump->runtimes, dump->profile);
 	namer_finish(dump->namer, dump->profile);
 	for (guint i = 0; i < dump->threads->len; i++) {
 		if (i > 0)
 			putchar('\n');
-		print_thread(dump, &g_array_index(dump->threads, struct kept_thread, i),
-			     shows_inlined);
+		print_thread(dump, &g_array_index(dump->threads, struct kept_thread, i), view);
 	}
 	fflush(stdout);
 	binaries_report(dump->binaries);
+	interpreters_report(dump->binaries, NULL);
 }

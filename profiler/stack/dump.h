@@ -3,7 +3,9 @@
 
 #include "profiler/binaries/binaries.h"
 #include "profiler/pipeline/pipeline.h"
-#include "profiler/sources/core/thread_state.h"
+#include "profiler/runtimes/chain_memory.h"
+#include "profiler/target/thread_state.h"
+#include "report/model/frames.h"
 
 struct dump;
 
@@ -17,10 +19,20 @@ struct binaries *dump_binaries(const struct dump *dump);
 void dump_apply(struct dump *dump, struct event *event);
 const struct unspool_space *dump_space(const struct dump *dump);
 
-/* The result lasts until the next walk. */
+/* The result lasts until the next walk. The snapshot's ranges must last until dump_keep. */
 const struct unspool_stack *dump_walk(struct dump *dump, const struct unspool_snapshot *snapshot);
-/* Keeps the last walk, as that thread's stack. */
-void dump_keep(struct dump *dump, int tid);
+/* Whether the process has an interpreter whose frames can be read. */
+bool dump_has_chains(const struct dump *dump);
+/* Copies the interpreter's chain of a thread that is not running, for the next dump_keep. */
+void dump_copy_chain(struct dump *dump, const struct thread_state *state,
+		     struct memory_reader target);
+/* An extend_function for blocked.h, whose context is the dump. */
+struct event *dump_extend(void *dump, struct event *sample);
+/* Uses the chain that dump_extend gave a sample, which must last until the next dump_keep. */
+void dump_use_chain(struct dump *dump, const struct event *sample);
+/* Keeps the last walk, as that thread's stack. Returns false if its chain was not copied. */
+bool dump_keep(struct dump *dump, int tid);
+void dump_drop_last(struct dump *dump);
 /* For a thread that has no stack to show: `remark` is printed in its place. */
 void dump_keep_remark(struct dump *dump, int tid, const char *remark);
-void dump_print(struct dump *dump, bool shows_inlined);
+void dump_print(struct dump *dump, enum frames_view view);

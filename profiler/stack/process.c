@@ -5,13 +5,7 @@
  *  2. It is stopped with ptrace, only while its registers and stack are copied.
  *  3. If the walk needs more memory than that copy, it is stopped for the whole walk.
  */
-#include <elf.h>
 #include <errno.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <sys/user.h>
-#include <sys/wait.h>
 
 #include "profiler/base/clock.h"
 #include "profiler/base/error.h"
@@ -21,10 +15,10 @@
 #include "profiler/target/blocked.h"
 #include "profiler/target/describe.h"
 #include "profiler/target/proc.h"
+#include "profiler/target/stopped.h"
 
 #define COPIED_STACK (256 << 10)
 #define RED_ZONE 128
-#define CODE_SEGMENT_64 0x33
 #define STOP_TIMEOUT_NS NS_PER_SECOND
 
 struct process_reader {
@@ -32,8 +26,6 @@ struct process_reader {
 	int pid;
 	/* The thread that is stopped, or 0. */
 	int stopped;
-	/* A signal that the stop intercepted, to be delivered on detach, or 0. */
-	int signal;
 	/* A walk asked for memory while its thread was running. */
 	bool needs_more_memory;
 	uint8_t stack[COPIED_STACK];
@@ -47,87 +39,40 @@ static size_t read_stopped(void *context, uint64_t address, void *buffer, size_t
 	return reader->stopped ? process_read(reader->stopped, address, buffer, size) : 0;
 }
 
-/*
- * A ptrace stop makes a few system calls fail with EINTR (see signal(7)). One that has no timeout
- * can safely start over, so its result is changed to -ERESTARTNOHAND, which has the kernel restart
- * it unless a signal handler runs.
- */
-static void restart_untimed_syscall(int tid __attribute__((unused)))
+static void release(struct process_reader *reader, int tid)
 {
-#ifdef __x86_64__
-	const long restart_unless_handled = -514;
-	struct user_regs_struct regs;
-	long call;
-
-	if (ptrace(PTRACE_GETREGS, tid, NULL, &regs) != 0 || (long)regs.rax != -EINTR ||
-	    regs.cs != CODE_SEGMENT_64)
-		return;
-	call = (long)regs.orig_rax;
-	if (((call == SYS_epoll_wait || call == SYS_epoll_pwait) && (int)regs.r10 < 0) ||
-	    call == SYS_semop || (call == SYS_semtimedop && !regs.r10) ||
-	    (call == SYS_rt_sigtimedwait && !regs.rdx))
-		ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax),
-		       restart_unless_handled);
-#endif
-}
-
-/* Returns 0 or an errno value. */
-static int stop_thread(struct process_reader *reader, int tid, struct thread_state *state)
-{
-	uint64_t deadline = monotonic_ns() + STOP_TIMEOUT_NS, words[MAX_THREAD_REGISTERS];
-	struct iovec registers = { words, sizeof(words) };
-	int status = 0;
-
-	if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0 ||
-	    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) != 0)
-		return errno;
-	for (unsigned tries = 0; waitpid(tid, &status, __WALL | WNOHANG) == 0; tries++) {
-		if (monotonic_ns() > deadline)
-			return ETIMEDOUT;
-		g_usleep(MIN(tries, 1000));
-	}
-	if (!WIFSTOPPED(status))
-		return ESRCH;
-	reader->stopped = tid;
-	/* The high bits mark PTRACE_EVENT_STOP: our interrupt (SIGTRAP), or a group stop. */
-	reader->signal = status >> 16 ? 0 : WSTOPSIG(status);
-	if (!reader->signal && WSTOPSIG(status) == SIGTRAP)
-		restart_untimed_syscall(tid);
-	return ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &registers) == 0 &&
-			       thread_state_read(state,
-						 unspool_space_arch(dump_space(reader->dump)),
-						 (uint8_t *)words, registers.iov_len)
-		       ? 0
-		       : ESRCH;
-}
-
-static void detach(struct process_reader *reader)
-{
-	if (reader->stopped)
-		ptrace(PTRACE_DETACH, reader->stopped, NULL, (long)reader->signal);
+	thread_release(tid);
 	reader->stopped = 0;
 }
 
 /* With `stays_stopped`, the thread is held during the walk, which can then read any memory. */
 static int walk_stopped(struct process_reader *reader, int tid, bool stays_stopped)
 {
-	struct thread_state state = { 0 };
+	struct stop_options options = { unspool_space_arch(dump_space(reader->dump)),
+					STOP_TIMEOUT_NS };
+	struct stopped_thread stopped = { 0 };
+	const struct thread_state *state = &stopped.state;
 	struct unspool_range range = { .bytes = reader->stack };
-	int cause = stop_thread(reader, tid, &state);
+	int cause = thread_stop(tid, &options, &stopped);
 
+	reader->stopped = cause ? 0 : tid;
 	/* Include the red zone below the stack pointer, unless it is unreadable. */
 	for (int below = RED_ZONE; !cause && !range.size && below >= 0; below -= RED_ZONE) {
-		range.address = state.sp - (uint64_t)below;
+		range.address = state->sp - (uint64_t)below;
 		range.size = process_read(tid, range.address, reader->stack, COPIED_STACK);
 	}
+	if (!cause)
+		dump_copy_chain(reader->dump, state,
+				(struct memory_reader){ process_read_by_id, GINT_TO_POINTER(tid) });
 	if (!stays_stopped)
-		detach(reader);
+		release(reader, tid);
 	reader->needs_more_memory = false;
 	if (!cause)
-		dump_walk(reader->dump, &(struct unspool_snapshot){
-						dump_space(reader->dump), state.pc, state.registers,
-						state.known_registers, &range, 1 });
-	detach(reader);
+		dump_walk(reader->dump,
+			  &(struct unspool_snapshot){ dump_space(reader->dump), state->pc,
+						      state->registers, state->known_registers,
+						      &range, 1 });
+	release(reader, tid);
 	return cause;
 }
 
@@ -145,6 +90,7 @@ static bool walk_blocked(struct process_reader *reader, struct event *event)
 		sample_narrow(&event->sample);
 	snapshot = event_snapshot(event, space, &range);
 	reader->needs_more_memory = false;
+	dump_use_chain(reader->dump, event);
 	return dump_walk(reader->dump, &snapshot)->stop == UNSPOOL_STOP_WHOLE &&
 	       !reader->needs_more_memory;
 }
@@ -152,13 +98,16 @@ static bool walk_blocked(struct process_reader *reader, struct event *event)
 /* Returns 0 or an errno value. */
 static int add_thread(struct process_reader *reader, int tid, struct event *blocked)
 {
-	int cause = 0;
+	int cause;
 
-	if (!blocked || !walk_blocked(reader, blocked)) {
-		cause = walk_stopped(reader, tid, false);
-		if (!cause && reader->needs_more_memory)
-			cause = walk_stopped(reader, tid, true);
+	if (blocked && walk_blocked(reader, blocked)) {
+		if (dump_keep(reader->dump, tid))
+			return 0;
+		dump_drop_last(reader->dump);
 	}
+	cause = walk_stopped(reader, tid, false);
+	if (!cause && reader->needs_more_memory)
+		cause = walk_stopped(reader, tid, true);
 	if (cause == ETIMEDOUT && blocked)
 		walk_blocked(reader, blocked);
 	if (!cause || (cause == ETIMEDOUT && blocked))
@@ -178,15 +127,15 @@ static bool add_threads(struct process_reader *reader, GError **error)
 	for (guint i = 0; i < tids->len; i++)
 		g_array_append_val(waiters,
 				   ((struct waiter){ reader->pid, g_array_index(tids, int, i) }));
-	snapshot_blocked(waiters, COPIED_STACK, blocked);
+	snapshot_blocked(waiters, COPIED_STACK, dump_extend, reader->dump, blocked);
 	for (guint i = 0; i < tids->len; i++) {
 		int tid = g_array_index(tids, int, i);
 		bool is_blocked = next < blocked->len &&
 				  ((struct event *)blocked->pdata[next])->tid == (uint32_t)tid;
-		uint64_t state = 'Z', tracer;
+		uint64_t tracer;
 
 		if (add_thread(reader, tid, is_blocked ? blocked->pdata[next++] : NULL) != EPERM ||
-		    !stat_fields(tid, tid, STAT_STATE, 1, &state) || state == 'Z')
+		    !thread_is_alive(tid))
 			continue;
 		tracer = status_field(tid, "TracerPid");
 		if (tracer)
@@ -201,7 +150,8 @@ static bool add_threads(struct process_reader *reader, GError **error)
 	return true;
 }
 
-bool print_process(int pid, const struct pipeline_options *options, GError **error)
+bool print_process(int pid, const struct pipeline_options *options, enum frames_view view,
+		   GError **error)
 {
 	g_autofree struct process_reader *reader = g_new0(struct process_reader, 1);
 	g_autoptr(GPtrArray) events = g_ptr_array_new();
@@ -216,7 +166,7 @@ bool print_process(int pid, const struct pipeline_options *options, GError **err
 		dump_apply(reader->dump, events->pdata[i]);
 	is_read = add_threads(reader, error);
 	if (is_read)
-		dump_print(reader->dump, options->naming.with_inlines);
+		dump_print(reader->dump, view);
 	dump_free(reader->dump);
 	return is_read;
 }

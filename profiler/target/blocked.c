@@ -1,10 +1,17 @@
 #include "profiler/target/blocked.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "profiler/base/clock.h"
 #include "profiler/base/files.h"
 #include "profiler/events/sampling.h"
 #include "profiler/target/describe.h"
 #include "profiler/target/proc.h"
+
+/* A thread's control block is aligned to this, and has its robust futex list near its start. */
+#define TCB_ALIGNMENT 64
+#define TCB_SEARCH_SIZE 1024
 
 /* /proc/TID/syscall holds "NUMBER ARGUMENTS... SP PC", "-1 SP PC" or "running". */
 static bool parse_sp_and_pc(const char *line, uint64_t *sp_ret, uint64_t *pc_ret)
@@ -17,6 +24,31 @@ static bool parse_sp_and_pc(const char *line, uint64_t *sp_ret, uint64_t *pc_ret
 	*sp_ret = strtoull(words[count - 2], NULL, 16);
 	*pc_ret = strtoull(words[count - 1], NULL, 16);
 	return *sp_ret != 0;
+}
+
+bool blocked_position(int tid, uint64_t *sp_ret, uint64_t *pc_ret)
+{
+	g_autofree char *line = read_proc(tid, "syscall");
+
+	return parse_sp_and_pc(line, sp_ret, pc_ret);
+}
+
+/* The control block is known by its first word, which points to itself. */
+uint64_t blocked_thread_pointer(int tid)
+{
+	uint64_t list = 0, size, words[TCB_SEARCH_SIZE / 8], start;
+
+	if (syscall(SYS_get_robust_list, tid, &list, &size) != 0 || list < sizeof(words))
+		return 0;
+	start = list - list % TCB_ALIGNMENT - sizeof(words);
+	if (process_read(tid, start, words, sizeof(words)) != sizeof(words))
+		return 0;
+	for (size_t at = sizeof(words); at > 0;) {
+		at -= TCB_ALIGNMENT;
+		if (words[at / 8] == start + at)
+			return start + at;
+	}
+	return 0;
 }
 
 static uint64_t end_of_mapping(const GArray *ends, uint64_t address)
@@ -35,7 +67,7 @@ static uint64_t end_of_mapping(const GArray *ends, uint64_t address)
 }
 
 static struct event *take_snapshot(const struct waiter *waiter, const GArray *ends,
-				   uint32_t stack_size)
+				   uint32_t stack_size, extend_function *extend, void *context)
 {
 	uint64_t switches = status_field(waiter->tid, "voluntary_ctxt_switches"), sp, pc, size;
 	g_autofree char *before = read_proc(waiter->tid, "syscall"), *after = NULL;
@@ -58,6 +90,8 @@ static struct event *take_snapshot(const struct waiter *waiter, const GArray *en
 		.known_registers = UINT64_C(1) << SAMPLED_SP,
 		.registers[SAMPLED_SP] = sp,
 	};
+	if (extend)
+		event = extend(context, event);
 	/* If the thread ran during the copy, it is either running still or has blocked again. */
 	after = read_proc(waiter->tid, "syscall");
 	if (g_strcmp0(before, after) != 0 ||
@@ -71,7 +105,8 @@ static int compare_processes(gconstpointer a, gconstpointer b)
 	return ((const struct waiter *)a)->pid - ((const struct waiter *)b)->pid;
 }
 
-void snapshot_blocked(GArray *waiters, uint32_t stack_size, GPtrArray *events)
+void snapshot_blocked(GArray *waiters, uint32_t stack_size, extend_function *extend, void *context,
+		      GPtrArray *events)
 {
 	g_autoptr(GArray) ends = NULL;
 
@@ -84,7 +119,7 @@ void snapshot_blocked(GArray *waiters, uint32_t stack_size, GPtrArray *events)
 			g_clear_pointer(&ends, g_array_unref);
 			ends = list_mapping_ends(waiter->tid);
 		}
-		event = ends->len ? take_snapshot(waiter, ends, stack_size) : NULL;
+		event = ends->len ? take_snapshot(waiter, ends, stack_size, extend, context) : NULL;
 		if (event)
 			g_ptr_array_add(events, event);
 	}

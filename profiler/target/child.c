@@ -53,15 +53,19 @@ bool child_fork(struct child *child, char **command, const sigset_t *mask, bool 
 
 static bool reap(struct child *child, int flags)
 {
-	int status, pid;
+	idtype_t which = flags & WNOHANG ? P_ALL : P_PID;
+	siginfo_t ended = { 0 };
+	int result, status;
 
-	while ((pid = waitpid(flags & WNOHANG ? -1 : child->pid, &status, flags)) > 0) {
-		if (pid != child->pid || child->has_ended)
+	/* It only looks at first, as a ptrace stop is reported too, and is not ours to take. */
+	while ((result = waitid(which, (id_t)child->pid, &ended, WEXITED | WNOWAIT | flags)) == 0 &&
+	       ended.si_pid && ended.si_code != CLD_TRAPPED) {
+		if (waitpid(ended.si_pid, &status, __WALL) != child->pid || child->has_ended)
 			continue;
 		child->has_ended = true;
 		child->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 	}
-	child->has_left_orphans = child->has_ended && pid == 0;
+	child->has_left_orphans = child->has_ended && result == 0;
 	return child->has_ended;
 }
 

@@ -141,3 +141,15 @@ size_t process_read(int tid, uint64_t address, void *buffer, size_t size)
 
 	return copied < 0 ? 0 : (size_t)copied;
 }
+
+size_t process_read_by_id(void *tid, uint64_t address, void *buffer, size_t size)
+{
+	return process_read(GPOINTER_TO_INT(tid), address, buffer, size);
+}
+
+bool thread_is_alive(int tid)
+{
+	uint64_t state;
+
+	return stat_fields(tid, tid, STAT_STATE, 1, &state) && state != 'Z' && state != 'X';
+}

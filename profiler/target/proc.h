@@ -37,7 +37,11 @@ uint64_t ticks_to_ns(uint64_t ticks);
 
 /* Fails unless `pid` is a live process. For another thread's id, the error names its process. */
 bool process_check(int pid, GError **error);
+/* Whether it exists, and is not a zombie. */
+bool thread_is_alive(int tid);
 /* Free it with g_free. NULL if the process is gone. */
 char *process_name(int pid);
 /* Copies what is readable from `address` on, and returns how many bytes that was. */
 size_t process_read(int tid, uint64_t address, void *buffer, size_t size);
+/* The same as an unspool_read_function, whose context is the tid. */
+size_t process_read_by_id(void *tid, uint64_t address, void *buffer, size_t size);

@@ -81,6 +81,7 @@ void folded_write(const struct profile *profile, const struct view_options *opti
 	g_autoptr(GArray) pieces = g_array_new(false, false, sizeof(struct piece));
 	g_autoptr(GString) line = g_string_new(NULL);
 
+	tree->ignores_files = true;
 	call_tree_weigh(tree, profile);
 	push_children(tree, TREE_ROOT, 0, pieces);
 	while (pieces->len) {

@@ -139,17 +139,20 @@ static uint64_t location_id(struct encoder *encoder, uint32_t id)
 static void list_locations(struct encoder *encoder, uint32_t stack, GArray *ids)
 {
 	const struct profile *profile = encoder->profile;
+	g_autoptr(GArray) shown = g_array_new(false, false, sizeof(uint32_t));
 	size_t frames = 0;
+	guint next = 0;
 
-	for (; stack != EMPTY_STACK; stack = profile_stack(profile, stack)->callers) {
-		uint32_t location = profile_stack(profile, stack)->location;
+	frames_list(profile, stack, encoder->options->frames, shown);
+	for (; next < shown->len; next++) {
+		uint32_t location = g_array_index(shown, uint32_t, next);
 
 		frames += shown_lines(encoder, profile_location(profile, location));
 		if (encoder->part->most_frames && frames >= encoder->part->most_frames)
 			break;
 		g_array_append_val(ids, (uint64_t){ location_id(encoder, location) });
 	}
-	if (stack == EMPTY_STACK)
+	if (next == shown->len)
 		return;
 	if (!encoder->too_deep_location)
 		encoder->too_deep_location = emit_location(

@@ -57,6 +57,7 @@ struct call_tree *call_tree_new(const struct view_options *options, void (*escap
 	tree->nodes = g_array_new(false, true, sizeof(struct tree_node));
 	tree->texts = g_string_chunk_new(65536);
 	tree->label_ids = pair_table_new();
+	tree->file_labels = pair_table_new();
 	tree->node_ids = pair_table_new();
 	tree->stack_nodes = g_array_new(false, true, sizeof(struct cached_node));
 	tree->line_labels = g_array_new(false, true, sizeof(uint32_t));
@@ -73,6 +74,7 @@ void call_tree_free(struct call_tree *tree)
 	g_array_unref(tree->nodes);
 	g_string_chunk_free(tree->texts);
 	pair_table_free(tree->label_ids);
+	pair_table_free(tree->file_labels);
 	pair_table_free(tree->node_ids);
 	g_array_unref(tree->stack_nodes);
 	g_array_unref(tree->line_labels);
@@ -118,6 +120,38 @@ static enum label_kind label_kind_of(const struct profile_location *location)
 	return kinds[location->kind];
 }
 
+/* The first file to have a function of some name takes that name's label. Others get copies. */
+static uint32_t label_in_file(struct call_tree *tree, uint32_t first, const char *path)
+{
+	/* Two versions of a program often lie in two folders. */
+	const char *name =
+		tree->options.baseline && strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	const char *file = g_string_chunk_insert_const(tree->texts, name);
+	struct label *label = tree_label(tree, first), copy;
+	uint64_t key = (uintptr_t)file * UINT64_C(0x9e3779b97f4a7c15) + first;
+	uint32_t id;
+
+	label->file = label->file ?: file;
+	if (label->file == file)
+		return first;
+	if (pair_table_find(tree->file_labels, key, &id))
+		return id;
+	label->is_ambiguous = true;
+	copy = *label;
+	copy.file = file;
+	return pair_table_add(tree->file_labels, key,
+			      g_array_append_val(tree->labels, copy)->len - 1);
+}
+
+char *call_tree_title(const struct call_tree *tree, uint32_t id)
+{
+	const struct label *label = tree_label(tree, id);
+
+	return label->is_ambiguous && label->file[0]
+		       ? g_strdup_printf("%s (%s)", label->text, label->file)
+		       : g_strdup(label->text);
+}
+
 static uint32_t line_label(struct call_tree *tree, const struct profile_location *location,
 			   uint32_t index)
 {
@@ -133,11 +167,13 @@ static uint32_t line_label(struct call_tree *tree, const struct profile_location
 	if (tree->options.lines && line->file[0]) {
 		name = g_string_new(line->function);
 		g_string_append_printf(name, " (%s:%" PRIu32 ")", line->file, line->number);
-		*label = add_label(tree, name, kind);
-	} else if (!pair_table_find(tree->function_labels, key, label)) {
+		return *label = add_label(tree, name, kind);
+	}
+	if (!pair_table_find(tree->function_labels, key, label))
 		*label = pair_table_add(tree->function_labels, key,
 					add_label(tree, g_string_new(line->function), kind));
-	}
+	if (location->kind == LOCATION_LANGUAGE && !tree->ignores_files)
+		*label = label_in_file(tree, *label, line->file);
 	return *label;
 }
 
@@ -180,6 +216,17 @@ static uint32_t thread_node(struct call_tree *tree, uint32_t id)
 	return *node;
 }
 
+/* Whether a frame is shown depends on its callees, so a stack cannot build on its callers' node. */
+static uint32_t add_shown_frames(struct call_tree *tree, uint32_t node, uint32_t stack)
+{
+	g_autoptr(GArray) locations = g_array_new(false, false, sizeof(uint32_t));
+
+	frames_list(tree->profile, stack, tree->options.frames, locations);
+	for (guint i = locations->len; i-- > 0;)
+		node = add_location_frames(tree, node, g_array_index(locations, uint32_t, i));
+	return node;
+}
+
 uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, uint32_t thread,
 			uint32_t stack)
 {
@@ -196,6 +243,10 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 	}
 	thread_root = thread_node(tree, thread);
 	cache = (void *)g_array_set_size(tree->stack_nodes, profile->stacks->len)->data;
+	if (frames_may_be_hidden(profile, tree->options.frames) &&
+	    cache[stack].thread_root != thread_root)
+		cache[stack] = (struct cached_node){ thread_root,
+						     add_shown_frames(tree, thread_root, stack) };
 	for (; stack != EMPTY_STACK && cache[stack].thread_root != thread_root;
 	     stack = profile_stack(profile, stack)->callers) {
 		if (!uncached)

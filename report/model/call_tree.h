@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "report/model/profile.h"
+#include "report/model/frames.h"
 
 enum label_kind {
 	LABEL_NATIVE,
@@ -26,6 +26,7 @@ struct view_options {
 	bool annotate;
 	/* A "name/tid" frame under the process. */
 	bool threads;
+	enum frames_view frames;
 	/* If not NULL, the profile is shown as a change from this one. */
 	const struct profile *baseline;
 };
@@ -33,6 +34,11 @@ struct view_options {
 struct label {
 	const char *text;
 	enum label_kind kind;
+	/* For a language's function, its file, which tells it from others of its name. Else NULL.
+	 */
+	const char *file;
+	/* There is such another. */
+	bool is_ambiguous;
 };
 
 /* A node's id is higher than its parent's. */
@@ -60,11 +66,15 @@ struct call_tree {
 	 * equal text but different kinds, such as the inlined and out-of-line copies of a function.
 	 */
 	void (*escape)(GString *name);
+	/* Merge a language's functions of one name too, for a format that holds only names. */
+	bool ignores_files;
 	GArray *labels;
 	GArray *nodes;
 
 	GStringChunk *texts;
 	struct pair_table *label_ids;
+	/* From a label and a file to the label of that name in that file. */
+	struct pair_table *file_labels;
 	struct pair_table *node_ids;
 	/* Caches from ids in `profile` to nodes and labels. They are reset for another profile. */
 	const struct profile *profile;
@@ -95,5 +105,7 @@ void call_tree_sort(struct call_tree *tree);
  */
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descends,
 			uint32_t *depth);
+/* Its text, with its file if another label has the same text. Free it with g_free. */
+char *call_tree_title(const struct call_tree *tree, uint32_t label);
 /* Fills `labels` with the label ids on the path to `node`, outermost first, without the root. */
 void call_tree_path(const struct call_tree *tree, uint32_t node, GArray *labels);

@@ -1,5 +1,6 @@
 #include "report/model/pair_table.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #define FIRST_SIZE 16
@@ -23,6 +24,16 @@ void pair_table_clear(struct pair_table *table)
 {
 	g_free(table->slots);
 	*table = (struct pair_table){ g_new0(struct pair_slot, FIRST_SIZE), FIRST_SIZE - 1, 0 };
+}
+
+void pair_table_empty(struct pair_table *table)
+{
+	if (table->mask > 1024 && table->count < table->mask / 16) {
+		pair_table_clear(table);
+		return;
+	}
+	memset(table->slots, 0, (table->mask + 1) * sizeof(struct pair_slot));
+	table->count = 0;
 }
 
 /* A large table is probed at random, and would miss the TLB nearly every time. */

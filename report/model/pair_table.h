@@ -28,6 +28,8 @@ void pair_table_free(struct pair_table *table);
 typedef struct pair_table PairTable;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PairTable, pair_table_free)
 void pair_table_clear(struct pair_table *table);
+/* The same, but it keeps the room that it needed, for as many keys again. */
+void pair_table_empty(struct pair_table *table);
 /* Adds the key, or replaces its id. Returns `id`. */
 uint32_t pair_table_add(struct pair_table *table, uint64_t key, uint32_t id);
 

@@ -138,6 +138,7 @@ uint32_t profile_add_location(struct profile *profile, enum location_kind kind, 
 {
 	uint32_t id = lengthen(profile->locations);
 
+	profile->has_language_frames |= kind == LOCATION_LANGUAGE;
 	*profile_location(profile, id) =
 		(struct profile_location){ .address = address, .binary = binary, .kind = kind };
 	return id;

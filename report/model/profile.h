@@ -163,6 +163,8 @@ struct profile {
 	bool keeps_timeline;
 	/* Some samples came without times, as those of a folded file do. */
 	bool lacks_times;
+	/* Some location is a LOCATION_LANGUAGE. */
+	bool has_language_frames;
 
 	/* These find an existing string, stack, thread, total or remark by its contents. */
 	GStringChunk *strings;

@@ -27,6 +27,7 @@ static void write_row(const struct call_tree *tree, const struct function_row *r
 {
 	double percent = 100 / (double)MAX(tree_node(tree, TREE_ROOT)->total, 1);
 	double self = (double)row->self * percent, total = (double)row->total * percent;
+	g_autofree char *title = call_tree_title(tree, row->label);
 
 	if (is_caller)
 		fprintf(out, "%*s", tree->options.baseline ? 25 : 19, "");
@@ -40,7 +41,7 @@ static void write_row(const struct call_tree *tree, const struct function_row *r
 			row->total_before * percent, total, total - row->total_before * percent);
 	else
 		fprintf(out, "%7.2f%% %10" PRIu64, total, row->total);
-	fprintf(out, "  %s%s\n", is_caller ? "  <- " : "", tree_label(tree, row->label)->text);
+	fprintf(out, "  %s%s\n", is_caller ? "  <- " : "", title);
 }
 
 void table_write(const struct profile *profile, const struct view_options *view,

@@ -91,6 +91,8 @@ body = b"".join(struct.pack("<I2H", kind, 0, 8 + len(rest)) + rest for kind, res
 seed("perf_data", b"PERFILE2" + struct.pack("<Q", 16) + body,
      b"PERFILE2" + struct.pack("<12Q", 104, 144, 104, 144, 248, len(body), 0, 0, 0x1a04, 0, 0, 0) +
      attr.ljust(144, b"\0") + body + struct.pack("<2Q", 104, 144) * 4)
+seed("chain", *(bytes([kind]).ljust(8, b"\0") + struct.pack("<31Q", 16, 16, 16, 8 << 10, 64, 1, 2, 128, 0, 0, 0, 0, 0, 0, 0,
+                                                             2, 16, 4, 0x64, 128, 128, 128, *[0] * 9) for kind in range(7)))
 seed("perf_map", b"1000 20 first\n0x1010 0x2000 second one\r\n")
 seed("jit_dump", struct.pack("<6I2Q", 0x4a695444, 1, 40, 62, 0, 1, 0, 0) +
      struct.pack("<2I6Q8s", 0, 64, 1, 0, CODE, CODE, 8, 0, b"first") +

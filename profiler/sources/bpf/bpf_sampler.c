@@ -205,13 +205,14 @@ static bool start(struct bpf_sampler *bpf, const struct cpus *cpus)
 		     bpf_map__fd(program->maps.attached_ids), 0);
 	bpf->marks = marks == MAP_FAILED ? NULL : marks;
 	bpf->counters = &program->bss->counters;
-	if (!bpf->marks || !open_rings(bpf) || (bpf->resume_hook && !attach(bpf, bpf->resume_hook)))
+	if (!bpf->marks || !open_rings(bpf) ||
+	    (bpf->resume_hook && !attach(bpf, bpf->resume_hook)) ||
+	    !attach(bpf, program->progs.on_fork) || !attach(bpf, program->progs.on_exec))
 		return false;
 	if (bpf->sampling.scope >= SCOPE_CGROUP)
 		return true;
 
-	return attach(bpf, program->progs.on_fork) && attach(bpf, program->progs.on_exec) &&
-	       attach(bpf, program->progs.on_exit) &&
+	return attach(bpf, program->progs.on_exit) &&
 	       (!bpf->sampling.counts_waiting || attach(bpf, program->progs.on_leave)) &&
 	       open_events(bpf, cpus, -1);
 }
@@ -356,6 +357,12 @@ bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struc
 void bpf_sampler_set_plan(struct bpf_sampler *bpf, uint32_t pid, const struct copy_plan *plan)
 {
 	bpf_map_update_elem(bpf_map__fd(bpf->program->maps.copy_plans), &pid, plan, BPF_ANY);
+}
+
+void bpf_sampler_set_chain_plan(struct bpf_sampler *bpf, uint32_t pid,
+				const struct chain_plan *plan)
+{
+	bpf_map_update_elem(bpf_map__fd(bpf->program->maps.chain_plans), &pid, plan, BPF_ANY);
 }
 
 GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)

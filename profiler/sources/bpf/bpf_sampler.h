@@ -1,6 +1,7 @@
 /* Loads the BPF programs and reads their ring buffer. Nothing is pinned, so they end when we do. */
 #pragma once
 
+#include "profiler/events/chain_copy.h"
 #include "profiler/events/copy_plan.h"
 #include "profiler/events/event.h"
 #include "profiler/events/sampling.h"
@@ -27,8 +28,10 @@ int bpf_sampler_fd(const struct bpf_sampler *bpf);
 /* Returns whether some events other than samples were lost since the last call. */
 bool bpf_sampler_read(struct bpf_sampler *bpf, void (*take)(void *context, struct event *event),
 		      void *context);
-/* It holds until the process runs another program. */
+/* Each holds until the process runs another program. A child of fork inherits a chain_plan. */
 void bpf_sampler_set_plan(struct bpf_sampler *bpf, uint32_t pid, const struct copy_plan *plan);
+void bpf_sampler_set_chain_plan(struct bpf_sampler *bpf, uint32_t pid,
+				const struct chain_plan *plan);
 /*
  * A struct waiter for each thread that has been off-CPU since `time` or earlier, except those waits
  * that an earlier call returned.

@@ -58,6 +58,12 @@ void bpf_sampler_set_plan(struct bpf_sampler *bpf, uint32_t pid, const struct co
 	g_assert_not_reached();
 }
 
+void bpf_sampler_set_chain_plan(struct bpf_sampler *bpf, uint32_t pid,
+				const struct chain_plan *plan)
+{
+	g_assert_not_reached();
+}
+
 GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)
 {
 	g_assert_not_reached();

@@ -14,6 +14,7 @@ struct partial_sample {
 	uint64_t time;
 	uint32_t tid;
 	GByteArray *bytes;
+	GByteArray *objects;
 	size_t range_count;
 	struct event_range ranges[MAX_EVENT_RANGES];
 };
@@ -28,6 +29,7 @@ static void partial_sample_free(gpointer pointer)
 	struct partial_sample *partial = pointer;
 
 	g_byte_array_unref(partial->bytes);
+	g_byte_array_unref(partial->objects);
 	g_free(partial);
 }
 
@@ -54,6 +56,7 @@ static struct partial_sample *partial_sample_for(struct message_reader *reader,
 	if (!partial) {
 		partial = g_new0(struct partial_sample, 1);
 		partial->bytes = g_byte_array_new();
+		partial->objects = g_byte_array_new();
 		g_hash_table_insert(reader->partial_samples, key, partial);
 	}
 	/* A new sample begins. Any pieces here are of one that is finished or was lost. */
@@ -62,6 +65,7 @@ static struct partial_sample *partial_sample_for(struct message_reader *reader,
 		partial->tid = head->tid;
 		partial->range_count = 0;
 		g_byte_array_set_size(partial->bytes, 0);
+		g_byte_array_set_size(partial->objects, 0);
 	}
 	return partial;
 }
@@ -115,8 +119,9 @@ static struct event *read_sample(const struct partial_sample *partial,
 	size_t frames = (size - offsetof(struct sample_message, kernel_frames)) / sizeof(uint64_t);
 	size_t others = MAX(partial->range_count, 1) - 1,
 	       others_size = others * sizeof(struct event_range);
-	struct event *event = event_new(EVENT_SAMPLE, frames * sizeof(uint64_t) + others_size +
-							      partial->bytes->len);
+	struct event *event =
+		event_new(EVENT_SAMPLE, frames * sizeof(uint64_t) + others_size +
+						partial->bytes->len + partial->objects->len);
 	struct sample_event *sample = &event->sample;
 
 	sample->cpu = message->head.cpu;
@@ -140,6 +145,10 @@ static struct event *read_sample(const struct partial_sample *partial,
 		memcpy(mempcpy(event->data + frames, partial->ranges + 1, others_size),
 		       partial->bytes->data, partial->bytes->len);
 	}
+	sample->chain_root = message->chain_root;
+	sample->chain_size = partial->objects->len;
+	if (sample->chain_size)
+		memcpy((void *)event_chain(event), partial->objects->data, sample->chain_size);
 	return event;
 }
 
@@ -186,6 +195,11 @@ struct event *message_read(struct message_reader *reader, const void *message, s
 	if (head->kind == MESSAGE_PIECE) {
 		add_piece(partial_sample_for(reader, head), message,
 			  size - offsetof(struct piece_message, bytes));
+		return NULL;
+	}
+	if (head->kind == MESSAGE_OBJECTS) {
+		g_byte_array_append(partial_sample_for(reader, head)->objects,
+				    (const uint8_t *)(head + 1), (guint)(size - sizeof(*head)));
 		return NULL;
 	}
 	if (head->kind == MESSAGE_SAMPLE)

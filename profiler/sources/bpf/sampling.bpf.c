@@ -61,12 +61,13 @@ SEC("?perf_event") int on_event(void *event)
 	return 0;
 }
 
-/* After a fork or an exec, the limit that was learned for this pid no longer applies. */
-static __always_inline void reset_copy_plan(struct task_struct *leader)
+/* After a fork or an exec, what was learned for this pid no longer applies. */
+static __always_inline void reset_plans(struct task_struct *leader, __u32 parent)
 {
 	__u32 pid = id_of(leader);
 
 	bpf_map_delete_elem(&copy_plans, &pid);
+	inherit_chain_plan(pid, parent);
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -75,12 +76,13 @@ int on_fork(__u64 *arguments)
 	struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
 	bool is_target;
 
-	if (settings.filter != FILTER_PROCESSES || child->pid != child->tgid)
+	if (child->pid != child->tgid)
 		return 0;
 	is_target = is_tracked(parent);
-	remember_verdict(child, is_target);
+	if (settings.filter == FILTER_PROCESSES)
+		remember_verdict(child, is_target);
 	if (is_target)
-		reset_copy_plan(child);
+		reset_plans(child, process_of(parent));
 	return 0;
 }
 
@@ -94,7 +96,7 @@ int on_exec(__u64 *arguments)
 		remember_verdict(task, true);
 	}
 	if (is_tracked(task))
-		reset_copy_plan(task);
+		reset_plans(task, 0);
 	return 0;
 }
 

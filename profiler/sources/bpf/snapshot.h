@@ -7,6 +7,7 @@
 #include "profiler/bpf/copier.h"
 #include "profiler/events/copy_plan.h"
 #include "profiler/runtimes/go/capture.h"
+#include "profiler/sources/bpf/chains.h"
 
 /*
  * A stack pointer this close below mm->start_stack is on the main thread's stack: the kernel leaves
@@ -185,8 +186,11 @@ static __always_inline void take_snapshot(void *context, enum cause cause, __u64
 	sample->has_user_state = task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER));
 	bpf_probe_read_kernel(sample->registers, sizeof(sample->registers),
 			      (void *)bpf_task_pt_regs(task));
-	if (sample->has_user_state)
+	sample->chain_root = 0;
+	if (sample->has_user_state) {
 		copy_stacks(scratch, task);
+		scratch->copier.is_lost |= copy_chain(sample);
+	}
 	if (skipped >= 0)
 		size = bpf_get_stack(context, sample->kernel_frames, sizeof(sample->kernel_frames),
 				     skipped);

@@ -4,7 +4,7 @@
 #include <gelf.h>
 #include <glib.h>
 
-#include "profiler/sources/core/thread_state.h"
+#include "profiler/target/thread_state.h"
 
 struct core_mapping {
 	uint64_t start;

@@ -83,7 +83,8 @@ static bool follow_all(struct attachment *attachment, GError **error)
 	return true;
 }
 
-static void add_blocked(const struct attachment *attachment, uint64_t since, GPtrArray *events)
+static void add_blocked(const struct attachment *attachment, uint64_t since,
+			const struct event_sink *sink)
 {
 	g_autoptr(GArray) waiters = g_array_new(false, false, sizeof(struct waiter));
 	GHashTableIter at;
@@ -96,11 +97,20 @@ static void add_blocked(const struct attachment *attachment, uint64_t since, GPt
 					   ((struct waiter){ GPOINTER_TO_INT(pid),
 							     GPOINTER_TO_INT(tid), since }));
 	}
-	snapshot_blocked(waiters, attachment->sampler->sampling.stack_size, events);
+	sampler_snapshot_blocked(attachment->sampler, waiters, sink);
+}
+
+static void describe_all(const GArray *pids, const struct event_sink *sink)
+{
+	GPtrArray *events = g_ptr_array_new();
+
+	for (guint i = 0; i < pids->len; i++)
+		describe_process(g_array_index(pids, int, i), events);
+	event_sink_add_all(sink, events);
 }
 
 static bool attach(struct sampler *sampler, const GArray *pids, const GArray *tids,
-		   GPtrArray *events, GError **error)
+		   const struct event_sink *sink, GError **error)
 {
 	g_autoptr(GArray) family = g_array_copy((GArray *)pids);
 	g_autoptr(GHashTable) followed = g_hash_table_new(NULL, NULL);
@@ -112,13 +122,12 @@ static bool attach(struct sampler *sampler, const GArray *pids, const GArray *ti
 		g_hash_table_add(wanted, GINT_TO_POINTER(g_array_index(tids, int, i)));
 	if (!follow_all(&attachment, error))
 		return false;
-	if (!events)
+	if (!sink)
 		return true;
 	/* Read /proc only after the events are open, so that no mapping is missed in between. */
-	for (guint i = 0; i < family->len; i++)
-		describe_process(g_array_index(family, int, i), events);
+	describe_all(family, sink);
 	if (sampler->sampling.counts_waiting)
-		add_blocked(&attachment, start, events);
+		add_blocked(&attachment, start, sink);
 	return true;
 }
 
@@ -130,13 +139,14 @@ bool attach_prepare(struct sampler *sampler, const GArray *pids, GError **error)
 	return sampler_budget(sampler, count_threads(family), error);
 }
 
-bool attach_processes(struct sampler *sampler, const GArray *pids, GPtrArray *events,
+bool attach_processes(struct sampler *sampler, const GArray *pids, const struct event_sink *sink,
 		      GError **error)
 {
-	return attach(sampler, pids, NULL, events, error);
+	return attach(sampler, pids, NULL, sink, error);
 }
 
-bool attach_threads(struct sampler *sampler, const GArray *tids, GPtrArray *events, GError **error)
+bool attach_threads(struct sampler *sampler, const GArray *tids, const struct event_sink *sink,
+		    GError **error)
 {
 	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(int));
 	g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
@@ -144,13 +154,13 @@ bool attach_threads(struct sampler *sampler, const GArray *tids, GPtrArray *even
 	for (guint i = 0; i < tids->len; i++) {
 		int tid = g_array_index(tids, int, i), pid = (int)status_field(tid, "Tgid");
 
-		if (!pid && events)
+		if (!pid && sink)
 			return fail(error, "there is no thread %d. Find the id with `ps -eL`", tid);
 		if (pid && g_hash_table_add(listed, GINT_TO_POINTER(pid)))
 			g_array_append_val(pids, pid);
 	}
-	return (!events || sampler_budget(sampler, count_threads(pids), error)) &&
-	       attach(sampler, pids, tids, events, error);
+	return (!sink || sampler_budget(sampler, count_threads(pids), error)) &&
+	       attach(sampler, pids, tids, sink, error);
 }
 
 static GArray *list_cgroup_pids(char *cgroup)
@@ -184,7 +194,8 @@ static char *find_cgroup(const char *given)
 		       : g_build_filename("/sys/fs/cgroup", given, NULL);
 }
 
-bool attach_cpus(struct sampler *sampler, const char *cgroup, GPtrArray *events, GError **error)
+bool attach_cpus(struct sampler *sampler, const char *cgroup, const struct event_sink *sink,
+		 GError **error)
 {
 	g_autofree char *path = cgroup ? find_cgroup(cgroup) : NULL;
 	int directory = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -197,7 +208,6 @@ bool attach_cpus(struct sampler *sampler, const char *cgroup, GPtrArray *events,
 	if (!sampler_follow_cpus(sampler, directory, error))
 		return false;
 	pids = path ? list_cgroup_pids(path) : list_processes();
-	for (guint i = 0; i < pids->len; i++)
-		describe_process(g_array_index(pids, int, i), events);
+	describe_all(pids, sink);
 	return true;
 }

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -59,6 +60,7 @@ static void ask_for_prompt_wakeups(void)
 		uint64_t slice_ns, deadline, period;
 	} attr = { .size = sizeof(attr), .slice_ns = 100000 };
 
+	prctl(PR_SET_TIMERSLACK, NS_PER_US);
 	setpriority(PRIO_PROCESS, 0, -10);
 	attr.nice = getpriority(PRIO_PROCESS, 0);
 	syscall(SYS_sched_setattr, 0, &attr, 0);
@@ -74,6 +76,10 @@ static void take_event(void *context, struct event *event)
 		event_free(event);
 		return;
 	}
+	if (event->kind != EVENT_SAMPLE)
+		chain_plans_apply(drain->sampler->chain_plans, event);
+	else if (drain->sampler->pauser)
+		event = pauser_extend(drain->sampler->pauser, event);
 	drain->saw_mapping |= event->kind == EVENT_MAPPING;
 	drain->pass_bytes += event->size;
 	g_ptr_array_add(drain->pass, event);
@@ -125,7 +131,10 @@ static gpointer drain_thread(gpointer context)
 	before_tracking = list->len;
 	sampler_list_rings(drain->sampler, false, list);
 	for (fds = (void *)list->data; !fds[0].revents; make_pass(drain, was_idle)) {
-		if (drain->saw_mapping)
+		bool has_late_threads =
+			drain->sampler->pauser && pauser_end_pass(drain->sampler->pauser);
+
+		if (drain->saw_mapping || has_late_threads)
 			was_idle = !poll(fds, before_tracking, MAPPING_BURST_MS);
 		else
 			was_idle = !poll(fds, list->len,

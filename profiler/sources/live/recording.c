@@ -73,10 +73,18 @@ bool recording_open(struct recording *recording, const struct recording_options 
 				      attach_prepare(recording->sampler, options->ids, error));
 }
 
-static void send_to_sink(GPtrArray *events, const struct event_sink *sink)
+static void send_to_sink(const struct recording *recording, GPtrArray *events,
+			 const struct event_sink *sink)
 {
-	for (guint i = 0; i < events->len; i++)
-		sink->add(sink->context, events->pdata[i]);
+	for (guint i = 0; i < events->len; i++) {
+		struct event *event = events->pdata[i];
+
+		if (event->kind == EVENT_SAMPLE && event->time < recording->start_time &&
+		    event->sample.role == ROLE_RUNNING)
+			event_free(event);
+		else
+			sink->add(sink->context, event);
+	}
 	g_ptr_array_unref(events);
 }
 
@@ -107,7 +115,8 @@ static struct cpu_time cpu_time_so_far(const struct recording *recording)
 	}
 }
 
-static bool follow_target(struct recording *recording, GPtrArray *existing, GError **error)
+static bool follow_target(struct recording *recording, const struct event_sink *sink,
+			  GError **error)
 {
 	const struct recording_options *options = &recording->options;
 
@@ -116,27 +125,32 @@ static bool follow_target(struct recording *recording, GPtrArray *existing, GErr
 		return sampler_follow(recording->sampler, recording->child.pid,
 				      recording->child.pid, true, error);
 	case SCOPE_PROCESSES:
-		return attach_processes(recording->sampler, options->ids, existing, error);
+		return attach_processes(recording->sampler, options->ids, sink, error);
 	case SCOPE_THREADS:
-		return attach_threads(recording->sampler, options->ids, existing, error);
+		return attach_threads(recording->sampler, options->ids, sink, error);
 	default:
-		return attach_cpus(recording->sampler, options->cgroup, existing, error);
+		return attach_cpus(recording->sampler, options->cgroup, sink, error);
 	}
 }
 
-bool recording_start(struct recording *recording, const struct event_sink *sink, GError **error)
+static void start_clocks(struct recording *recording)
 {
-	GPtrArray *existing = g_ptr_array_new();
-	bool is_followed;
-
-	recording->drain = drain_start(recording->sampler);
 	recording->cpu_at_start =
 		recording->options.command ? cpu_time_of_children() : cpu_time_so_far(recording);
 	recording->stolen_at_start = stolen_ns();
 	recording->start_time = monotonic_ns();
-	is_followed = follow_target(recording, existing, error);
-	send_to_sink(existing, sink);
-	return is_followed && (!recording->options.command || child_exec(&recording->child, error));
+}
+
+bool recording_start(struct recording *recording, const struct event_sink *sink, GError **error)
+{
+	recording->drain = drain_start(recording->sampler);
+	start_clocks(recording);
+	if (!follow_target(recording, sink, error))
+		return false;
+	/* The samples from before an interpreter was found lack its frames. */
+	if (chain_plans_has_any(recording->sampler->chain_plans))
+		start_clocks(recording);
+	return !recording->options.command || child_exec(&recording->child, error);
 }
 
 /*
@@ -146,16 +160,13 @@ bool recording_start(struct recording *recording, const struct event_sink *sink,
 static void sample_long_waits(struct recording *recording, uint64_t least_ns,
 			      const struct event_sink *sink)
 {
-	const struct sampler *sampler = recording->sampler;
+	struct sampler *sampler = recording->sampler;
 	g_autoptr(GArray) waiters = NULL;
-	GPtrArray *events;
 
 	if (!sampler->bpf || !sampler->sampling.counts_waiting)
 		return;
-	events = g_ptr_array_new();
 	waiters = bpf_sampler_new_waiters(sampler->bpf, monotonic_ns() - least_ns);
-	snapshot_blocked(waiters, sampler->sampling.stack_size, events);
-	send_to_sink(events, sink);
+	sampler_snapshot_blocked(sampler, waiters, sink);
 	recording->next_waiter_scan = monotonic_ns() + LONG_WAIT_NS;
 }
 
@@ -193,7 +204,6 @@ static bool target_has_ended(struct recording *recording)
 {
 	const GArray *ids = recording->options.ids;
 	enum scope scope = recording->options.sampling.scope;
-	uint64_t state;
 
 	/* With -d, a command that has put itself in the background is followed there. */
 	if (recording->options.command)
@@ -201,9 +211,7 @@ static bool target_has_ended(struct recording *recording)
 		       !(recording->child.has_left_orphans && recording->options.duration_ns &&
 			 scope == SCOPE_COMMAND);
 	for (guint i = 0; scope == SCOPE_THREADS && i < ids->len; i++) {
-		if (stat_fields(g_array_index(ids, int, i), g_array_index(ids, int, i), STAT_STATE,
-				1, &state) &&
-		    state != 'Z')
+		if (thread_is_alive(g_array_index(ids, int, i)))
 			return false;
 	}
 	return scope == SCOPE_THREADS || (scope == SCOPE_PROCESSES && !recording->watched->len);
@@ -265,7 +273,7 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 		sample_long_waits(recording, LONG_WAIT_NS, sink);
 	events = drain_take(recording->drain);
 	if (events) {
-		send_to_sink(events, sink);
+		send_to_sink(recording, events, sink);
 		sink->end_round(sink->context);
 		drain_set_held(recording->drain,
 			       sink->held_bytes ? sink->held_bytes(sink->context) : 0);
@@ -296,7 +304,7 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 	drain_stop(recording->drain);
 	recording->totals = sampler_totals(recording->sampler);
 	recording->totals.lost_samples += drain_dropped(recording->drain);
-	send_to_sink(drain_take(recording->drain), sink);
+	send_to_sink(recording, drain_take(recording->drain), sink);
 }
 
 static void mention_orphans(const struct recording *recording)

@@ -11,6 +11,7 @@
 #include "profiler/sources/bpf/bpf_sampler.h"
 #include "profiler/sources/perf/perf_names.h"
 #include "profiler/sources/perf/ring.h"
+#include "profiler/target/blocked.h"
 
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
@@ -44,7 +45,8 @@ static int add_rings(struct sampler *sampler)
 				continue;
 			cause = channel == &sampler->channels[CHANNEL_TRACKING]
 					? ring_open(&ring, cpu, tracking_size, 1)
-					: ring_open(&ring, cpu, size, size / 4);
+					: ring_open(&ring, cpu, size,
+						    sampler->pauser ? 1 : size / 4);
 			if (cause)
 				return cause;
 			g_array_append_val(channel->rings, ring);
@@ -115,6 +117,10 @@ static bool choose_capture(struct sampler *sampler, GError **error)
 	if (!sampler->bpf && sampling->stack_size > MAX_PERF_STACK_SIZE + 8)
 		say("perf copies at most %d bytes of a stack. More takes --capture bpf",
 		    MAX_PERF_STACK_SIZE);
+	if (!sampler->bpf && sampling->pauses)
+		sampler->pauser =
+			pauser_new(sampler->chain_plans,
+				   MIN(sampling->stack_size ?: UINT32_MAX, MAX_PERF_STACK_SIZE));
 	sampler->channels[CHANNEL_TRACKING].is_used = true;
 	sampler->channels[CHANNEL_SAMPLES].is_used = !sampler->bpf && sampling->counts_running;
 	for (size_t kind = CHANNEL_SAMPLES + 1; kind < sampler->attributes.count; kind++)
@@ -140,6 +146,7 @@ struct sampler *sampler_new(const struct sampling *sampling, GError **error)
 	sampler->sampling = *sampling;
 	sampler->online = sampler->fresh = cpus_online();
 	sampler->cgroup = -1;
+	sampler->chain_plans = chain_plans_new();
 	for_each_channel(channel, sampler) {
 		channel->rings = g_array_new(false, false, sizeof(struct ring));
 		channel->fds = g_array_new(false, false, sizeof(int));
@@ -160,6 +167,8 @@ void sampler_free(struct sampler *sampler)
 		g_array_unref(channel->fds);
 		g_array_unref(channel->rings);
 	}
+	g_clear_pointer(&sampler->pauser, pauser_free);
+	chain_plans_free(sampler->chain_plans);
 	attributes_clear(&sampler->attributes);
 	if (sampler->cgroup >= 0)
 		close(sampler->cgroup);
@@ -244,6 +253,28 @@ bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error)
 	}
 	return !sampler->bpf ||
 	       bpf_sampler_follow_cpus(sampler->bpf, &sampler->fresh, cgroup, error);
+}
+
+bool sampler_copies_chains(const struct sampler *sampler)
+{
+	return sampler->bpf || sampler->pauser;
+}
+
+void sampler_set_chain_plan(struct sampler *sampler, uint32_t pid, const struct chain_plan *plan)
+{
+	chain_plans_set(sampler->chain_plans, pid, plan);
+	if (sampler->bpf)
+		bpf_sampler_set_chain_plan(sampler->bpf, pid, plan);
+}
+
+void sampler_snapshot_blocked(struct sampler *sampler, GArray *waiters,
+			      const struct event_sink *sink)
+{
+	GPtrArray *events = g_ptr_array_new();
+
+	snapshot_blocked(waiters, sampler->sampling.stack_size, chain_plans_extend,
+			 sampler->chain_plans, events);
+	event_sink_add_all(sink, events);
 }
 
 bool sampler_has_new_cpus(struct sampler *sampler)

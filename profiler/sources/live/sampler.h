@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profiler/events/event.h"
+#include "profiler/sources/live/pause.h"
 #include "profiler/sources/perf/attributes.h"
 
 /* One kind of perf event: a ring on each CPU, and the descriptors that write there. */
@@ -31,6 +32,9 @@ struct sampler {
 	struct bpf_sampler *bpf;
 	/* Why `--capture auto` fell back to perf, or NULL. */
 	char *why_not_bpf;
+	struct chain_plans *chain_plans;
+	/* NULL unless threads are paused. */
+	struct pauser *pauser;
 };
 
 struct sampler *sampler_new(const struct sampling *sampling, GError **error);
@@ -46,6 +50,13 @@ bool sampler_follow(struct sampler *sampler, int pid, int tid, bool is_sampled, 
 /* Takes `cgroup`, a descriptor of a cgroup's directory, or -1 for the whole machine. */
 bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error);
 void sampler_stop(struct sampler *sampler);
+
+/* Whether samples can have interpreters' chains. */
+bool sampler_copies_chains(const struct sampler *sampler);
+void sampler_set_chain_plan(struct sampler *sampler, uint32_t pid, const struct chain_plan *plan);
+/* As in blocked.h, with their chains. It passes the samples to the sink. */
+void sampler_snapshot_blocked(struct sampler *sampler, GArray *waiters,
+			      const struct event_sink *sink);
 
 /* Whether a CPU has come online since the last call. */
 bool sampler_has_new_cpus(struct sampler *sampler);

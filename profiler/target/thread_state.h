@@ -13,6 +13,8 @@ struct thread_state {
 	int tid;
 	uint64_t pc;
 	uint64_t sp;
+	/* 0 unless the thread is x86-64's. */
+	uint64_t thread_pointer;
 	/* By DWARF number, as in struct unspool_snapshot. */
 	uint64_t registers[MAX_THREAD_REGISTERS];
 	uint64_t known_registers;

@@ -1,4 +1,4 @@
-#include "profiler/sources/core/thread_state.h"
+#include "profiler/target/thread_state.h"
 
 #include <glib.h>
 
@@ -11,8 +11,13 @@ static const struct layout {
 	uint8_t indexes[16];
 	/* If not 0, overrides the index of the last register: PowerPC's link register. */
 	uint8_t last_index;
+	uint8_t thread_pointer;
 } layouts[] = {
-	{ "x86_64", 16, 19, { 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0 } },
+	{ "x86_64",
+	  16,
+	  19,
+	  { 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0 },
+	  .thread_pointer = 21 },
 	{ "i386", 12, 15, { 6, 1, 2, 0, 15, 5, 3, 4 } },
 	{ "aarch64", 32, 31 },
 	{ "arm", 15, 13 },
@@ -36,7 +41,8 @@ bool thread_state_read(struct thread_state *state, const struct unspool_arch *ar
 
 	while (strcmp(layout->arch, unspool_arch_name(arch)) != 0)
 		layout++;
-	if (size / word <= MAX(MAX(layout->pc, layout->sp), layout->last_index))
+	if (size / word <=
+	    MAX(MAX(layout->pc, layout->sp), MAX(layout->last_index, layout->thread_pointer)))
 		return false;
 	for (size_t number = 0; number < count; number++) {
 		size_t index = layout->indexes[0] ? layout->indexes[number] : number;
@@ -51,5 +57,8 @@ bool thread_state_read(struct thread_state *state, const struct unspool_arch *ar
 	state->known_registers = (UINT64_C(1) << count) - 1;
 	state->pc = target_word(arch, bytes + word * layout->pc, word);
 	state->sp = target_word(arch, bytes + word * layout->sp, word);
+	if (layout->thread_pointer)
+		state->thread_pointer =
+			target_word(arch, bytes + word * layout->thread_pointer, word);
 	return true;
 }
