@@ -23,6 +23,8 @@ struct chain_plan {
 	__u64 kind;
 	/* Added to an ELF address of the interpreter's binary, it gives the address in memory. */
 	__u64 bias;
+	/* 0 at first. What the BPF program leaves here, it finds again at the next sample. */
+	__u64 learned;
 	/* The struct in that interpreter's layout.h. */
 	__u64 layout[12];
 };

@@ -17,7 +17,7 @@ void chain_clear(struct chain *chain)
 void chain_empty(struct chain *chain)
 {
 	g_array_set_size(chain->frames, 0);
-	chain->next_text = chain->evaluator = 0;
+	*chain = (struct chain){ chain->frames, chain->text };
 	chain_discard_text(chain);
 }
 
@@ -60,6 +60,8 @@ void chain_end_run(struct chain *chain, uint64_t anchor)
 	if (last && !last->ends_run) {
 		last->ends_run = true;
 		last->anchor = anchor;
+	} else {
+		chain->empty_runs++;
 	}
 }
 

@@ -42,7 +42,29 @@ struct chain {
 	size_t next_text;
 	/* An address in the evaluator, if the chain gave one away. */
 	uint64_t evaluator;
+	/* How many calls of the evaluator are known to have no frames left. */
+	uint32_t empty_runs;
+	/* The innermost run made no sense, and is left out as if the evaluator were still linking
+	 * it in. */
+	bool lacks_first_run;
 };
+
+/* Brent's algorithm. A zeroed one is ready. */
+struct cycle_finder {
+	uint64_t marked;
+	size_t steps;
+};
+
+/* Call it for each link of a list. Returns true once the list has come round. */
+static inline bool has_cycled(struct cycle_finder *finder, uint64_t link)
+{
+	if (link == finder->marked)
+		return true;
+	finder->steps++;
+	if (!(finder->steps & (finder->steps - 1)))
+		finder->marked = link;
+	return false;
+}
 
 #define chain_frame(chain, index) (&g_array_index((chain)->frames, struct language_frame, index))
 
@@ -60,7 +82,7 @@ void chain_end_name(struct chain *chain);
 void chain_discard_text(struct chain *chain);
 /* Returns false, and adds nothing, if the chain is full. */
 bool chain_add_frame(struct chain *chain, uint32_t line, uint64_t native_function);
-/* The latest frame is the outermost of its run. Does nothing if the run has no frames. */
+/* The latest frame is the outermost of its run, unless that has no frames. */
 void chain_end_run(struct chain *chain, uint64_t anchor);
 
 /* Such as "language frames torn". */

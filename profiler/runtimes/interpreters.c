@@ -9,9 +9,15 @@
 /* Most binaries have less code than any interpreter, and are not searched. */
 #define SMALLEST_INTERPRETER (1 << 20)
 
+/* More than an interpreter takes to start. */
+#define ENOUGH_SAMPLES 100
+
 struct binary_interpreter {
 	struct interpreter_build build;
 	struct evaluator evaluator;
+	/* How many of its processes' samples were read, and whether any had a chain. */
+	uint64_t samples;
+	bool has_given_chain;
 };
 
 static bool is_own_binary(const struct binary *binary, const struct interpreter *interpreter)
@@ -196,6 +202,8 @@ enum chain_fault chain_reader_merge(struct chain_reader *reader, struct process 
 	chain_empty(&reader->chain);
 	chain_memory_replay(reader->memory, sampled->copy, sampled->size, sampled->now,
 			    (struct memory_reader){ read_constant, &constant });
+	binary->interpreter->samples++;
+	binary->interpreter->has_given_chain |= sampled->root != 0;
 	if (sampled->root)
 		fault = build->interpreter->read_chain(
 			&(struct chain_reading){ &plan, &thread, sampled->root, reader->memory,
@@ -222,6 +230,11 @@ void interpreters_report(const struct binaries *binaries, const char *advice)
 		if (build->problem) {
 			say("only native frames are shown for %s: %s %s %s", binary->path,
 			    build->interpreter->name, build->version, build->problem);
+		} else if (binary->interpreter->samples >= ENOUGH_SAMPLES &&
+			   !binary->interpreter->has_given_chain) {
+			say("only native frames are shown for %s: no sampled thread had a state of "
+			    "%s %s's",
+			    binary->path, build->interpreter->name, build->version);
 		} else if (advice && !g_ptr_array_find(advised, build->interpreter, NULL)) {
 			g_ptr_array_add(advised, (gpointer)build->interpreter);
 			say("to see %s's functions among the native ones, %s",

@@ -134,21 +134,20 @@ static uint32_t list_stack_pointers(const struct merge *merge, uint64_t *pointer
 	return count;
 }
 
-/* Whether the calls that have no run are those that may lack one. */
+/* Beside those of empty runs, only the innermost call and those outside a fiber may lack a run. */
 static bool accounts_for_calls(const struct merge *merge)
 {
-	uint32_t call = 0;
+	uint32_t run = 0, unmatched = 0;
 
-	for (uint32_t run = 0; run < merge->run_count; run++) {
-		uint32_t first = call;
-
-		while (call < merge->call_count && merge->calls[call] < merge->hosts[run])
-			call++;
-		if (call - first > (run == 0))
-			return false;
-		call += call < merge->call_count && merge->calls[call] == merge->hosts[run];
+	for (uint32_t call = 0; call < merge->call_count; call++) {
+		while (run < merge->run_count && merge->hosts[run] < merge->calls[call])
+			run++;
+		if (run == merge->run_count && (merge->is_too_deep || begins_fiber(merge, call)))
+			break;
+		unmatched += call &&
+			     (run == merge->run_count || merge->hosts[run] != merge->calls[call]);
 	}
-	return call == merge->call_count || merge->is_too_deep || begins_fiber(merge, call);
+	return unmatched <= merge->chain->empty_runs;
 }
 
 static bool place_by_anchors(struct merge *merge)
@@ -182,6 +181,8 @@ static bool place_runs(struct merge *merge)
 	bool is_plain = merge->call_count == merge->run_count &&
 			merge->native->stack->stop == UNSPOOL_STOP_WHOLE;
 
+	if (merge->chain->lacks_first_run && (!merge->call_count || merge->calls[0] != 0))
+		return false;
 	return merge->native->build->has_anchors && merge->run_count && !is_plain
 		       ? place_by_anchors(merge)
 		       : place_by_counting(merge);

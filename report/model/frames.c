@@ -31,7 +31,8 @@ static bool is_shown(const struct profile *profile, const struct profile_locatio
 	case FRAMES_MIXED:
 		return !is_native || !(inner->ends_with_language ||
 				       (inner->has_language && inner->language_left &&
-					profile_binary(profile, location->binary)->runtime[0]));
+					(location->kind == LOCATION_GENERATED ||
+					 profile_binary(profile, location->binary)->runtime[0])));
 	case FRAMES_NATIVE:
 		return !is_about_language(profile, location);
 	case FRAMES_LANGUAGE:

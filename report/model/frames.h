@@ -9,7 +9,7 @@
 enum frames_view {
 	/*
 	 * Leaves out the native frame that runs a language frame, and the runtime's own functions
-	 * between two language frames.
+	 * and JIT code between two language frames.
 	 */
 	FRAMES_MIXED,
 	FRAMES_ALL,

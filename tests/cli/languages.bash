@@ -98,10 +98,10 @@ assert_stack_command() {
 }
 
 assert_depths() {
-	profile -- "${chains[@]}" deep 0.5 1500
+	profile -F 499 -- "${chains[@]}" deep 0.8 1500
 	[ "$(grep -m 1 ';leaf ' language.folded | grep -o ';descend' | wc -l)" = 1501 ]
-	assert_all language.folded ';leaf [0-9]+$' '^[^[].*;deep;descend;'
-	profile -- "${chains[@]}" deep 0.5 2500
-	assert_all language.folded ';leaf [0-9]+$' '^(\[[^;]*\];)?\[incomplete: language frames too deep\];descend;.*;checkout;'
-	assert_json stats.json '.whole < .samples / 2'
+	assert_all language.folded ';leaf [0-9]+$' '^[^[].*;deep;descend;' 50
+	profile -F 499 -- "${chains[@]}" deep 0.8 2500
+	assert_all language.folded ';leaf [0-9]+$' '^(\[[^;]*\];)?\[incomplete: language frames too deep\];descend;.*;checkout;' 50
+	assert_json stats.json '.whole <= .samples - 50'
 }

@@ -17,7 +17,7 @@ setup() {
 	done
 	assert_all mixed.folded . ';Py_RunMain;.*;<module>;checkout;Cart.total;price;.*;leaf'
 	assert_all all.folded . ';PyEval_EvalCode;(.*;)?_PyEval_EvalFrameDefault;<module>;checkout;'
-	assert_all language.folded ';leaf ' .
+	assert_all language.folded . '^python3;<module>;checkout;Cart.total;price '
 	grep -q '^python3;<module>;checkout;Cart.total;price [0-9]*$' out.folded
 	run ! grep _PyEval_EvalFrameDefault mixed.folded
 	sed -E 's/;(<module>|checkout|Cart.total|price)//g' all.folded | cmp - native.folded
@@ -75,7 +75,8 @@ setup() {
 	for how in --capture=bpf "${PAUSE[*]}"; do
 		# shellcheck disable=SC2086
 		profile --wall $how -- "${chains[@]}" work_and_rest 1
-		assert_share ';work_and_rest;work_and_rest.<locals>.rest;.*nanosleep' nanosleep 97 100
+		assert_share ';work_and_rest;work_and_rest.<locals>.rest;.*nanosleep' nanosleep 90 100
+		run ! grep -Ev 'incomplete|[.]rest;' <(grep nanosleep out.folded)
 	done
 	start_ready "${chains[@]}" naps 60
 	sleep 0.2

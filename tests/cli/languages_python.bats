@@ -53,6 +53,12 @@ setup() {
 	assert_all language.folded '^[^[]' "^<module>;short_calls(;running|(;$LOCAL<genexpr>)?(;key)?)(;[^;]+)? [0-9]+\$"
 }
 
+@test "Python: a finalizer that runs while a frame is being left" {
+	start_ready "${chains[@]}" finalizers 60
+	profile -p "$target" -d 0.5
+	assert_chain "<module>;finalizers;(${LOCAL}holder;)?[^;]*__del__;price"
+}
+
 @test "Python: generators and asyncio tasks are under whoever resumed them" {
 	profile -- "${chains[@]}" generators 0.5
 	assert_chain '<module>;generators;outer_generator;inner_generator;price'
@@ -93,13 +99,20 @@ setup() {
 
 @test "Python: unspool stack, for a hung process and a core" { assert_stack_command 2; }
 
-@test "Python: embedded in a program, through libpython" {
-	local config=$PYTHON-config flags
-	[ -x "$config" ] || skip "there is no $config"
-	read -ra flags < <("$config" --includes --ldflags --embed | xargs)
-	library=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_config_var("LIBDIR"))')
-	gcc -O2 "$LANGUAGES/embedder.c" -o embedder "${flags[@]}" -Wl,-rpath,"$library"
-	PYTHONHOME=$("$config" --prefix) profile -- ./embedder chains.py checkout 0.7
+# embed FOLDER FILE ENDING FLAG...: links with the library that those variables of sysconfig name.
+embed() {
+	local library
+	library=$("$PYTHON" -c 'import sys, sysconfig as s; print(*map(s.get_config_var, sys.argv[1:]), sep="/")' "$1" "$2")
+	[[ -f $library && $library == *$3* ]] || skip "$PYTHON has no $3 library"
+	gcc -O2 "$LANGUAGES/embedder.c" -o embedder "$library" -Wl,-rpath,"${library%/*}" "${@:4}"
+	PYTHONHOME=$("$PYTHON" -c 'import sys; print(sys.prefix)') profile -- ./embedder chains.py checkout 0.7
 	assert_chain "<module>;$CHECKOUT"
 	assert_all user.folded ';leaf [0-9]+$' ';main;run_script;.*<module>'
+}
+
+@test "Python: embedded in a program, through libpython" { embed LIBDIR INSTSONAME .so; }
+
+@test "Python: linked into a program" {
+	[ "$PYTHON" = /usr/bin/python3 ] || skip "it knows the libraries only of Debian's"
+	embed LIBPL LIBRARY .a -no-pie -rdynamic -lm -lz -lexpat
 }

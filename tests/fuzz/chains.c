@@ -36,7 +36,7 @@ static struct chain_plan plan_number(unsigned number)
 		{ PYTHON_COMMON, .minor = 14, .frame_owner = 28, .frame_copy = 24,
 		  .code_copies = 56 },
 	};
-	struct chain_plan plan = { INTERPRETER_PYTHON, 8 };
+	struct chain_plan plan = { .kind = INTERPRETER_PYTHON, .bias = 8 };
 
 	if (number < G_N_ELEMENTS(pythons)) {
 		memcpy(plan.layout, &pythons[number], sizeof(*pythons));

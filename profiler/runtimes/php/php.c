@@ -159,8 +159,9 @@ static enum chain_fault read_chain(const struct chain_reading *reading)
 
 	if (!memory_fetch(reading->memory, reading->root, &address, sizeof(address)))
 		return CHAIN_NOT_COPIED;
-	for (size_t links = 0; address && !fault; address = word_at(frame, PHP_FRAME_PREVIOUS)) {
-		if (++links > MAX_CHAIN_LINKS ||
+	for (struct cycle_finder met = { 0 }; address && !fault;
+	     address = word_at(frame, PHP_FRAME_PREVIOUS)) {
+		if (has_cycled(&met, address) ||
 		    !memory_fetch(reading->memory, address, frame, sizeof(frame)))
 			return CHAIN_TORN;
 		/* It stands for the generators that delegate to the running one. */

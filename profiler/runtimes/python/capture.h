@@ -69,7 +69,7 @@ static long python_take_frame(__u32 index __attribute__((unused)), struct chain_
 	const struct python_layout *layout = python_layout(copier);
 	__u64 code, copy;
 
-	if (!take(copier, copier->at, layout->frame_size))
+	if (!is_new(copier, copier->at) || !take(copier, copier->at, layout->frame_size))
 		return 1;
 	copier->at = taken_word(copier, layout->frame_previous);
 	code = python_untag(taken_word(copier, layout->frame_code));
@@ -173,9 +173,16 @@ VERIFIED_ONCE int python_capture(struct chain_copier *copier)
 	if (!take(copier, copier->root + layout->thread_frame, 8))
 		return 0;
 	copier->at = taken_word(copier, 0);
-	if (layout->cframe_previous)
+	copier->outer = 0;
+	if (layout->cframe_previous) {
+		copier->outer = read_word(read_word(copier->at + layout->cframe_previous) +
+					  layout->cframe_frame);
 		bpf_loop(MAX_CHAIN_LINKS, python_take_cframe, &copier, 0);
+	}
 	copier->at = python_innermost_frame(copier, copier->root);
+	bpf_loop(MAX_CHAIN_LINKS, python_take_frame, &copier, 0);
+	/* The innermost C frame may not be filled in yet. If it is, this loop ends at once. */
+	copier->at = copier->outer;
 	bpf_loop(MAX_CHAIN_LINKS, python_take_frame, &copier, 0);
 	return 0;
 }

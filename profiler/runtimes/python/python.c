@@ -197,51 +197,72 @@ static enum chain_fault read_frames(const struct chain_reading *reading, uint64_
 				    struct cframes cframes)
 {
 	const struct python_layout *layout = layout_of(reading->plan);
+	struct cycle_finder frames_met = { 0 }, cframes_met = { 0 };
 	uint8_t frame[MAX_OBJECT_SIZE];
 	enum chain_fault fault = CHAIN_WHOLE;
 
-	for (size_t links = 0; !fault; links++) {
-		if (links > 2 * MAX_CHAIN_LINKS)
-			return CHAIN_TORN;
+	while (!fault) {
+		uint64_t previous;
+
 		if (cframes.outer && address == cframes.outer_frame) {
 			chain_end_run(reading->chain, cframes.own);
-			if (!step_cframes(reading, &cframes))
+			if (has_cycled(&cframes_met, cframes.outer) ||
+			    !step_cframes(reading, &cframes))
 				return CHAIN_TORN;
 			continue;
 		}
 		if (!address)
 			return cframes.outer ? CHAIN_TORN : CHAIN_WHOLE;
-		if (!memory_fetch(reading->memory, address, frame, layout->frame_size))
+		if (has_cycled(&frames_met, address) ||
+		    !memory_fetch(reading->memory, address, frame, layout->frame_size))
 			return CHAIN_TORN;
+		previous = word_at(frame, layout->frame_previous);
 		if (!layout->frame_owner || frame[layout->frame_owner] < FIRST_HIDDEN_OWNER)
 			fault = add_frame(reading, frame);
-		else if (!layout->cframe_previous)
+		else if (layout->cframe_previous && previous != cframes.outer_frame)
+			return CHAIN_TORN;
+		/* From 3.15, the last frame belongs to the thread and not to a call. */
+		else if (!layout->cframe_previous && (previous || layout->minor < 15))
 			chain_end_run(reading->chain, address);
 		if (layout->minor <= 10)
 			chain_end_run(reading->chain, 0);
-		address = word_at(frame, layout->frame_previous);
+		address = previous;
 	}
 	return fault;
+}
+
+/* The evaluator links its C frame in some instructions before it fills it. */
+static enum chain_fault read_runs(const struct chain_reading *reading, uint64_t first_cframe)
+{
+	struct cframes cframes = { .outer = first_cframe };
+	uint8_t cframe[PYTHON_CFRAME_SIZE];
+	enum chain_fault fault;
+	uint64_t outer_frame;
+
+	if (!memory_fetch(reading->memory, first_cframe, cframe, sizeof(cframe)) ||
+	    !step_cframes(reading, &cframes))
+		return CHAIN_TORN;
+	fault = read_frames(reading, word_at(cframe, layout_of(reading->plan)->cframe_frame),
+			    cframes);
+	outer_frame = cframes.outer_frame;
+	if (fault != CHAIN_TORN || memory_is_full(reading->memory) ||
+	    !step_cframes(reading, &cframes))
+		return fault;
+	chain_empty(reading->chain);
+	reading->chain->lacks_first_run = true;
+	return read_frames(reading, outer_frame, cframes);
 }
 
 static enum chain_fault read_chain(const struct chain_reading *reading)
 {
 	const struct python_layout *layout = layout_of(reading->plan);
-	struct cframes cframes = { 0 };
-	uint8_t cframe[PYTHON_CFRAME_SIZE];
 	uint64_t first;
 
 	if (!memory_fetch(reading->memory, reading->root + layout->thread_frame, &first,
 			  sizeof(first)))
 		return CHAIN_NOT_COPIED;
-	if (layout->cframe_previous) {
-		cframes.outer = first;
-		if (!memory_fetch(reading->memory, first, cframe, sizeof(cframe)) ||
-		    !step_cframes(reading, &cframes))
-			return CHAIN_TORN;
-		first = word_at(cframe, layout->cframe_frame);
-	}
-	return read_frames(reading, first, cframes);
+	return layout->cframe_previous ? read_runs(reading, first)
+				       : read_frames(reading, first, (struct cframes){ 0 });
 }
 
 static const struct interpreter python = {

@@ -145,6 +145,8 @@ static long ruby_try_tls_word(__u32 index, struct chain_copier **context)
 			     taken_word(copier, RUBY_CONTEXT_FRAME)))
 		return 0;
 	copier->root = candidate;
+	/* No thread need search any further than this, least of all one that has no context. */
+	copier->plan.learned = (__u64)index + 1;
 	return 1;
 }
 
@@ -152,7 +154,7 @@ VERIFIED_ONCE int ruby_capture(struct chain_copier *copier)
 {
 	if (!copier)
 		return 0;
-	bpf_loop(RUBY_TLS_WORDS, ruby_try_tls_word, &copier, 0);
+	bpf_loop(copier->plan.learned ?: RUBY_TLS_WORDS, ruby_try_tls_word, &copier, 0);
 	if (!copier->root)
 		return 0;
 	copier->at = taken_word(copier, RUBY_CONTEXT_FRAME);

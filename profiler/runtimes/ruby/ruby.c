@@ -21,7 +21,7 @@ static bool detect(struct elf_file *file, struct interpreter_build *build)
 		struct ruby_layout layout;
 	} known[] = {
 		{ "3.1.", { 64, 40, 120, 16 } },
-		{ "3.2.", { 64, 40, 112, 24 } },
+		{ "3.2.", { 64, 48, 112, 24 } },
 		{ "3.3.", { 56, 48, 112, 24, 152, 128, 0x1000 } },
 		{ "3.4.", { 56, 48, 112, 24, 152, 128, 0x2000 } },
 	};
@@ -30,6 +30,7 @@ static bool detect(struct elf_file *file, struct interpreter_build *build)
 	if (!version || !elf_file_symbol(file, "rb_cObject"))
 		return false;
 	elf_file_read(file, version, build->version, sizeof("3.1.10"));
+	build->evaluator = elf_file_symbol(file, "vm_exec_core");
 	build->problem = "is not a version from 3.1 to 3.4";
 	for (size_t i = 0; i < G_N_ELEMENTS(known); i++) {
 		if (g_str_has_prefix(build->version, known[i].version)) {

@@ -27,7 +27,7 @@ struct {
 VERIFIED_ONCE int copy_chain(struct sample_message *sample)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	const struct chain_plan *plan;
+	struct chain_plan *plan;
 	struct chain_copier *copier;
 	__u32 pid, cause;
 
@@ -51,6 +51,7 @@ VERIFIED_ONCE int copy_chain(struct sample_message *sample)
 	else if (copier->plan.kind == INTERPRETER_RUBY)
 		ruby_capture(copier);
 	send_objects(copier);
+	plan->learned = copier->plan.learned;
 	sample->chain_root = copier->root;
 	return copier->is_lost;
 }

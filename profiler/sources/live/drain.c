@@ -78,8 +78,8 @@ static void take_event(void *context, struct event *event)
 	}
 	if (event->kind != EVENT_SAMPLE)
 		chain_plans_apply(drain->sampler->chain_plans, event);
-	else if (drain->sampler->pauser)
-		event = pauser_extend(drain->sampler->pauser, event);
+	else if (drain->sampler->pauser && !(event = pauser_extend(drain->sampler->pauser, event)))
+		return;
 	drain->saw_mapping |= event->kind == EVENT_MAPPING;
 	drain->pass_bytes += event->size;
 	g_ptr_array_add(drain->pass, event);

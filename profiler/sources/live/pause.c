@@ -10,11 +10,21 @@
 #include "profiler/target/stopped.h"
 
 #define STOP_TIMEOUT_NS (50 * NS_PER_MS)
+#define REMEMBERED_STOPS 8
+#define STOP_MEMORY_NS (100 * NS_PER_MS)
 #define RED_ZONE 128
 /* `syscall` leaves the pc in rcx, and rdx is the byte count of read, write and their kin. */
 #define RCX 2
 #define RDX 1
 #define LONG_TRANSFER (64 << 10)
+
+/* A thread's latest stops, newest first. */
+struct stops {
+	uint64_t began[REMEMBERED_STOPS];
+	uint64_t ended[REMEMBERED_STOPS];
+	/* A copy of the sample that was taken at the newest, or NULL. */
+	struct event *sample;
+};
 
 struct pauser {
 	struct chain_plans *plans;
@@ -22,12 +32,18 @@ struct pauser {
 	struct stop_options options;
 	/* The tids that we have seized and could not yet release. */
 	GArray *late;
-	/* By tid, a copy of the sample that its last stop gave in this pass. */
-	GHashTable *latest;
+	/* By tid. */
+	GHashTable *stops;
 	_Atomic bool was_refused;
 	uint32_t stack_size;
 	uint8_t *stack;
 };
+
+static void stops_free(gpointer stops)
+{
+	event_free(((struct stops *)stops)->sample);
+	g_free(stops);
+}
 
 struct pauser *pauser_new(struct chain_plans *plans, uint32_t stack_size)
 {
@@ -37,7 +53,7 @@ struct pauser *pauser_new(struct chain_plans *plans, uint32_t stack_size)
 				   .options = { unspool_arch_find(SAMPLED_ARCH), STOP_TIMEOUT_NS,
 						true },
 				   .late = g_array_new(false, false, sizeof(int)),
-				   .latest = g_hash_table_new_full(NULL, NULL, NULL, event_free),
+				   .stops = g_hash_table_new_full(NULL, NULL, NULL, stops_free),
 				   .stack_size = stack_size,
 				   .stack = g_malloc(stack_size) };
 	chain_reader_init(&pauser->reader);
@@ -51,7 +67,7 @@ void pauser_free(struct pauser *pauser)
 {
 	chain_reader_clear(&pauser->reader);
 	g_array_unref(pauser->late);
-	g_hash_table_unref(pauser->latest);
+	g_hash_table_unref(pauser->stops);
 	g_free(pauser->stack);
 	g_free(pauser);
 }
@@ -161,38 +177,79 @@ static bool is_in_long_transfer(const struct sample_event *sample)
 	       sample->registers[RDX] > LONG_TRANSFER && sample->registers[RDX] <= INT32_MAX;
 }
 
-struct event *pauser_extend(struct pauser *pauser, struct event *event)
+static void remember_stop(struct pauser *pauser, const struct event *sample, uint64_t began,
+			  uint64_t ended)
 {
-	int tid = (int)event->tid, cause;
-	const struct event *latest = g_hash_table_lookup(pauser->latest, GINT_TO_POINTER(tid));
-	struct stopped_thread stopped;
-	struct chain_plan plan;
-	uint64_t sp, pc, began = monotonic_ns();
+	struct stops *stops = g_hash_table_lookup(pauser->stops, GUINT_TO_POINTER(sample->tid));
 
-	if (event->sample.user_state != USER_STATE_SNAPSHOT ||
-	    !chain_plans_get(pauser->plans, event->pid, &plan))
-		return event;
-	if (latest && is_tick(event) && event->time < latest->time)
-		return share_stop(latest, event);
-	if (blocked_position(tid, &sp, &pc))
-		return extend_blocked(pauser, &plan, event, pc, sp);
-	if (is_in_long_transfer(&event->sample))
-		return event;
-	cause = thread_stop(tid, &pauser->options, &stopped);
+	if (!stops)
+		g_hash_table_insert(pauser->stops, GUINT_TO_POINTER(sample->tid),
+				    stops = g_new0(struct stops, 1));
+	memmove(stops->began + 1, stops->began, sizeof(stops->began) - sizeof(began));
+	memmove(stops->ended + 1, stops->ended, sizeof(stops->ended) - sizeof(ended));
+	stops->began[0] = began;
+	stops->ended[0] = ended;
+	event_free(stops->sample);
+	stops->sample = sample->time > began ? copy_of(sample) : NULL;
+}
+
+static bool is_our_own_wait(const struct stops *stops, const struct event *event)
+{
+	for (size_t i = 0; event->sample.role == ROLE_WAITING && i < REMEMBERED_STOPS; i++) {
+		if (event->time > stops->began[i] && event->time < stops->ended[i])
+			return true;
+	}
+	return false;
+}
+
+static struct event *stop_and_extend(struct pauser *pauser, const struct chain_plan *plan,
+				     struct event *event)
+{
+	uint64_t began = monotonic_ns(), ended;
+	int tid = (int)event->tid;
+	struct stopped_thread stopped;
+	int cause = thread_stop(tid, &pauser->options, &stopped);
+
 	if (!cause)
-		event = extend_stopped(pauser, &plan, event, &stopped);
+		event = extend_stopped(pauser, plan, event, &stopped);
+	ended = monotonic_ns();
 	if (!thread_release(tid))
 		g_array_append_val(pauser->late, tid);
 	else if (cause == EPERM && thread_is_alive(tid))
 		pauser->was_refused = true;
-	if (event->time > began && event->sample.chain_root)
-		g_hash_table_insert(pauser->latest, GINT_TO_POINTER(tid), copy_of(event));
+	remember_stop(pauser, event, began, ended);
 	return event;
+}
+
+struct event *pauser_extend(struct pauser *pauser, struct event *event)
+{
+	const struct stops *last = g_hash_table_lookup(pauser->stops, GUINT_TO_POINTER(event->tid));
+	struct chain_plan plan;
+	uint64_t sp, pc;
+
+	if (event->sample.user_state != USER_STATE_SNAPSHOT ||
+	    !chain_plans_get(pauser->plans, event->pid, &plan))
+		return event;
+	if (last && last->sample && is_tick(event) && event->time < last->ended[0])
+		return share_stop(last->sample, event);
+	/* It is not the program's, and must not lead to another stop. */
+	if (last && is_our_own_wait(last, event)) {
+		event_free(event);
+		return NULL;
+	}
+	if (blocked_position((int)event->tid, &sp, &pc))
+		return extend_blocked(pauser, &plan, event, pc, sp);
+	return is_in_long_transfer(&event->sample) ? event : stop_and_extend(pauser, &plan, event);
+}
+
+static gboolean is_old(gpointer tid G_GNUC_UNUSED, gpointer stops, gpointer now)
+{
+	return ((const struct stops *)stops)->ended[0] + STOP_MEMORY_NS < *(const uint64_t *)now;
 }
 
 bool pauser_end_pass(struct pauser *pauser)
 {
-	g_hash_table_remove_all(pauser->latest);
+	g_hash_table_foreach_remove(pauser->stops, is_old, &(uint64_t){ monotonic_ns() });
 	for (guint i = pauser->late->len; i-- > 0;) {
 		if (thread_release(g_array_index(pauser->late, int, i)))
 			g_array_remove_index_fast(pauser->late, i);

@@ -11,7 +11,7 @@ struct pauser;
 struct pauser *pauser_new(struct chain_plans *plans, uint32_t stack_size);
 void pauser_free(struct pauser *pauser);
 
-/* Takes a sample that has just come, and returns it or the one that replaces it. */
+/* Takes a sample that has just come, and returns it, the one that replaces it, or NULL. */
 struct event *pauser_extend(struct pauser *pauser, struct event *sample);
 /* Call it after each pass over the rings. Returns whether some thread is still to be released. */
 bool pauser_end_pass(struct pauser *pauser);

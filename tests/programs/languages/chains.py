@@ -71,6 +71,18 @@ def short_calls():
         sum(key(number) for number in numbers)
 
 
+def finalizers():
+    class Held:
+        def __del__(self):
+            price()
+
+    def holder(_):
+        held = Held()
+
+    while running():
+        list(map(holder, [1]))
+
+
 def inner_generator():
     while running():
         yield price()
@@ -175,7 +187,7 @@ def naps():
 
 def work_and_rest():
     def rest():
-        time.sleep(0.01)
+        time.sleep(0.05)
 
     while running():
         price()
