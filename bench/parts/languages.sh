@@ -6,8 +6,8 @@ requests_a_second() {
 	taskset -c 1 wrk -t1 -c4 -d"$1" "http://127.0.0.1:$port/" | awk '/^Requests.sec/ { print $2 }'
 }
 
-# Prints the profiler's CPU time and peak memory, and the service's loss of throughput in percent,
-# against unprofiled runs just before and after. The profiler shares a CPU with the load generator.
+# Prints the profiler's CPU time and peak memory, the service's loss of throughput in percent against
+# unprofiled runs just before and after, and the number of samples. The profiler shares a CPU with the load generator.
 under_profiler() {
 	local before during
 
@@ -17,7 +17,8 @@ under_profiler() {
 	during=$(requests_a_second 4)
 	wait $!
 	echo "$(<profiler.cost) $before $during $(requests_a_second 2)" |
-		awk '{ printf "%s %s %.1f\n", $1, $2, 100 * (1 - 2 * $4 / ($3 + $5)) }'
+		awk -v samples="$(awk '{ sum += $NF } END { print sum }' out.folded)" \
+			'{ printf "%s %s %.1f %d\n", $1, $2, 100 * (1 - 2 * $4 / ($3 + $5)), samples }'
 }
 
 part_django() {
@@ -35,10 +36,10 @@ part_django() {
 	worker=$(pgrep -P $!)
 	run_bpf() { under_profiler unspool record -F 999 -p "$worker" -d 6 -o out.folded; }
 	run_pause() { under_profiler unspool record --capture perf --pause -F 999 -p "$worker" -d 6 -o out.folded; }
-	run_pyspy() { under_profiler timeout -s INT 6 "$py_spy" record --native -r 999 -p "$worker" -f raw -o out.folded; }
+	run_pyspy() { under_profiler timeout --preserve-status -s INT 6 "$py_spy" record --native -r 999 -p "$worker" -f raw -o out.folded; }
 	take_turns 5 bpf pause pyspy
 	for name in bpf pause pyspy; do
-		echo "| $name | $(awk '{ print $1 " s | " $2 " MiB" }' "$name.median") | $(cut -d' ' -f3 "$name.turns" | median)% |"
+		echo "| $name | $(awk '{ print $4 " | " $1 " s | " $2 " MiB" }' "$name.median") | $(cut -d' ' -f3 "$name.turns" | median)% |"
 	done
 	stop_all
 }
