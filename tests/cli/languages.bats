@@ -6,7 +6,6 @@ load languages
 
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
-	started=()
 	use_language chains.py "$PYTHON"
 }
 

@@ -9,7 +9,6 @@ CHECKOUT='checkout;Cart::total;price;leaf'
 
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
-	started=()
 	use_language chains.php "$PHP"
 }
 

@@ -6,7 +6,6 @@ load languages
 
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
-	started=()
 	use_language chains.py "$PYTHON"
 	# Before 3.11, a code object has no qualified name.
 	if "$PYTHON" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then

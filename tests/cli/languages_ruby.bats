@@ -6,7 +6,6 @@ load languages
 
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
-	started=()
 	use_language chains.rb "$RUBY"
 	# Before 3.3, a class does not point to its name.
 	if "$RUBY" -e 'exit RUBY_VERSION >= "3.3"'; then
