@@ -164,11 +164,10 @@ static bool place_by_anchors(struct merge *merge)
 		       (frame->anchor < pointers[host] || frame->anchor >= pointers[host + 1] ||
 			binary_of(merge, host) != merge->native->binary))
 			host++;
-		if (host + 1 < known)
-			merge->hosts[run++] = host++;
-		else if (merge->native->stack->stop == UNSPOOL_STOP_WHOLE)
+		if (host + 1 >= known && merge->native->stack->stop == UNSPOOL_STOP_WHOLE)
 			return false;
-		else if (run < merge->call_count && merge->calls[merge->call_count - 1] == host)
+		if (host + 1 < known ||
+		    (run < merge->call_count && merge->calls[merge->call_count - 1] == host))
 			merge->hosts[run++] = host++;
 		else
 			merge->hosts[run++] = merge->frame_count;

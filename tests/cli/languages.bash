@@ -14,7 +14,7 @@ FOREIGN='([^;]+;)*'
 use_language() {
 	script=$1
 	cp "$LANGUAGES/$script" .
-	gcc -O2 -shared -fPIC "$LANGUAGES/leaves.c" -o leaves.so
+	gcc -O2 -fno-ipa-icf -shared -fPIC "$LANGUAGES/leaves.c" -o leaves.so
 	chains=("${@:2}" "$script")
 }
 

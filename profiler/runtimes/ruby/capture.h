@@ -150,16 +150,14 @@ static long ruby_try_tls_word(__u32 index, struct chain_copier **context)
 	return 1;
 }
 
-VERIFIED_ONCE int ruby_capture(struct chain_copier *copier)
+/* Inlined: with its callees, it would exceed the eight call frames that Linux 6.1 allows. */
+static __always_inline void ruby_capture(struct chain_copier *copier)
 {
-	if (!copier)
-		return 0;
 	bpf_loop(copier->plan.learned ?: RUBY_TLS_WORDS, ruby_try_tls_word, &copier, 0);
 	if (!copier->root)
-		return 0;
+		return;
 	copier->at = taken_word(copier, RUBY_CONTEXT_FRAME);
 	copier->outer = taken_word(copier, RUBY_CONTEXT_STACK) +
 			8 * taken_word(copier, RUBY_CONTEXT_STACK_WORDS);
 	bpf_loop(MAX_CHAIN_LINKS, ruby_take_frame, &copier, 0);
-	return 0;
 }

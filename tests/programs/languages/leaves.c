@@ -1,6 +1,6 @@
 /* Native functions for the interpreters' tests to call. Each burns for about so many nanoseconds.
  */
-#define KEPT __attribute__((noinline, noipa))
+#define KEPT __attribute__((noinline))
 
 static inline __attribute__((always_inline)) int burn(int rounds)
 {
