@@ -108,7 +108,7 @@ java_server() {
 
 @test "python3 as a server" {
 	serve 0.2 /usr/bin/python3 -m http.server -b 127.0.0.1 
-	assert_whole 0.999 ';BaseHTTPRequestHandler.handle;'
+	assert_whole 0.999 ';BaseHTTPRequestHandler.handle_\[j\];'
 }
 
 @test "a Rust service" {
