@@ -33,9 +33,12 @@ static uint64_t find_root(const struct chain_plan *plan, const struct chain_thre
 	const struct python_layout *layout = layout_of(plan);
 	uint64_t next = memory_word_now(memory, layout->interpreters + plan->bias), state = 0,
 		 root = 0;
+	struct cycle_finder cycle = { 0 };
 
 	for (size_t i = 0; thread->thread_pointer && (state || next) && i < PYTHON_MAX_THREADS;
 	     i++) {
+		if (has_cycled(&cycle, state ?: next))
+			break;
 		if (!state) {
 			state = memory_word_now(memory, next + layout->interpreter_threads);
 			next = memory_word_now(memory, next + layout->interpreter_next);
