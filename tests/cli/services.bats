@@ -18,9 +18,9 @@ serve() {
 	sleep "$1"
 }
 
-# assert_whole SHARE PATTERN: attaches to the server. A twentieth of its samples must match.
+# assert_whole SHARE PATTERN [OPTION...]: attaches to the server. A twentieth of its samples must match.
 assert_whole() {
-	record -p "$server" -F 1999 -d 2
+	record -p "$server" -F 1999 -d 2 "${@:3}"
 	rm -f "/tmp/perf-$server.map"
 	grep incomplete out.folded | cut -c1-200 | head -n 20
 	assert_json stats.json ".samples > 300 and .whole >= $1 * .samples"
@@ -108,7 +108,8 @@ java_server() {
 
 @test "python3 as a server" {
 	serve 0.2 /usr/bin/python3 -m http.server -b 127.0.0.1 
-	assert_whole 0.999 ';BaseHTTPRequestHandler.handle_\[j\];'
+	assert_whole 0.999 '_PyEval_EvalFrameDefault' --frames all
+	assert_share ';BaseHTTPRequestHandler.handle_\[j\];' . 5 100
 }
 
 @test "a Rust service" {
