@@ -157,6 +157,7 @@ static bool place_by_anchors(struct merge *merge)
 
 	for (guint i = 0; i < merge->chain->frames->len; i++) {
 		const struct language_frame *frame = chain_frame(merge->chain, i);
+		bool has_found_anchor;
 
 		if (!frame->ends_run)
 			continue;
@@ -164,9 +165,10 @@ static bool place_by_anchors(struct merge *merge)
 		       (frame->anchor < pointers[host] || frame->anchor >= pointers[host + 1] ||
 			binary_of(merge, host) != merge->native->binary))
 			host++;
-		if (host + 1 >= known && merge->native->stack->stop == UNSPOOL_STOP_WHOLE)
+		has_found_anchor = host + 1 < known;
+		if (!has_found_anchor && merge->native->stack->stop == UNSPOOL_STOP_WHOLE)
 			return false;
-		if (host + 1 < known ||
+		if (has_found_anchor ||
 		    (run < merge->call_count && merge->calls[merge->call_count - 1] == host))
 			merge->hosts[run++] = host++;
 		else

@@ -150,7 +150,10 @@ static long ruby_try_tls_word(__u32 index, struct chain_copier **context)
 	return 1;
 }
 
-/* Inlined: with its callees, it would exceed the eight call frames that Linux 6.1 allows. */
+/*
+ * It must be inlined. Linux 6.1 allows a BPF program eight call frames, and the path through here
+ * to a class's name uses all of them.
+ */
 static __always_inline void ruby_capture(struct chain_copier *copier)
 {
 	bpf_loop(copier->plan.learned ?: RUBY_TLS_WORDS, ruby_try_tls_word, &copier, 0);
