@@ -62,6 +62,33 @@ unsigned unspool_arch_register_count(const struct unspool_arch *arch);
 /* The name of a general, floating-point or vector register. NULL for any other number. */
 const char *unspool_arch_register_name(const struct unspool_arch *arch, unsigned number);
 
+enum unspool_flow {
+	UNSPOOL_FLOW_NEXT = 0,
+	/* A conditional jump. */
+	UNSPOOL_FLOW_BRANCH,
+	UNSPOOL_FLOW_JUMP,
+	UNSPOOL_FLOW_CALL,
+	UNSPOOL_FLOW_RETURN,
+	UNSPOOL_FLOW_TRAP,
+};
+
+struct unspool_instruction {
+	size_t size;
+	unsigned length;
+	enum unspool_flow flow;
+	/* Of a direct branch, jump or call. Otherwise 0. */
+	uint64_t target;
+	/* On x86-64: by how many bytes a push, a pop or a small constant lowers the stack pointer.
+	 */
+	int stack_growth;
+	/* On x86-64: it reloads the frame pointer from the stack. */
+	bool pops_frame_pointer;
+};
+
+/* Describes the instruction that `code` begins with, which lies at `address` in the target. */
+enum unspool_error unspool_arch_scan(const struct unspool_arch *arch, const void *code, size_t size,
+				     uint64_t address, struct unspool_instruction *ret);
+
 /* Images. Addresses here are ELF addresses, as `objdump` prints them. */
 
 struct unspool_image;
@@ -268,6 +295,27 @@ enum unspool_log_level {
 };
 
 /*
+ * A virtual machine knows more of its frames than their code tells: how large each is, and which
+ * function it runs. Whoever can read that may step out of such frames, and give them labels.
+ */
+enum unspool_code {
+	UNSPOOL_CODE_NATIVE = 0,
+	/* The library unwinds it, and label_frame says what it runs. */
+	UNSPOOL_CODE_LABELLED,
+	/* The last two are only for code in no image. leave_managed_frame unwinds this one. */
+	UNSPOOL_CODE_MANAGED,
+	/* It was asked about as a return address, and cannot be one. */
+	UNSPOOL_CODE_NO_RETURN,
+};
+
+/* A label is a number from 1 to UINT32_MAX. In a stack, it is added to this, which is no address.
+ */
+#define UNSPOOL_LABEL_BASE (UINT64_C(1) << 63)
+
+struct unspool_frame;
+struct unspool_step;
+
+/*
  * The callbacks here are called accessors, and each may be NULL. Each gets `context`, runs on the
  * thread that is walking, and must not use the space. What they answer about code is cached until
  * the space is flushed.
@@ -318,6 +366,17 @@ struct unspool_space_options {
 	 * pointer authentication code. 0 means 48.
 	 */
 	unsigned address_bits;
+	/*
+	 * Set all three or none. The first is asked about code that no unwind table covers. Its
+	 * answers are cached, unless the code is generated: that is, in no image.
+	 */
+	enum unspool_code (*classify_code)(void *context, uint64_t pc, bool is_return_address,
+					   bool is_generated);
+	/* Returns a label or 0. `cfa` is the caller's stack pointer, or 0 if the step failed. */
+	uint32_t (*label_frame)(void *context, const struct unspool_frame *frame, uint64_t cfa);
+	/* Returns whether it found the caller. The walk still checks that caller's pc. */
+	bool (*leave_managed_frame)(void *context, const struct unspool_frame *frame,
+				    struct unspool_step *ret);
 };
 
 struct unspool_counters {
@@ -400,6 +459,10 @@ struct unspool_snapshot {
 	size_t range_count;
 };
 
+/* Reads as a walk does: from the snapshot, or else from its space. An accessor may call it. */
+bool unspool_snapshot_read(const struct unspool_snapshot *snapshot, uint64_t address, void *buffer,
+			   size_t size);
+
 enum unspool_stop {
 	/* The walk reached the first function of its thread or fiber. */
 	UNSPOOL_STOP_WHOLE = 0,
@@ -418,11 +481,34 @@ enum unspool_stop {
 /* "whole", "snapshot ended", "no rule", "no mapping", "bad frame" or "no user stack". */
 const char *unspool_stop_text(enum unspool_stop stop);
 
+/* The library allocates these two for accessors, and may add members. */
+
+struct unspool_frame {
+	const struct unspool_snapshot *snapshot;
+	uint64_t pc;
+	bool is_return_address;
+	bool is_generated;
+	/* As in a snapshot. In a caller, perhaps only the stack and frame pointers are known. */
+	const uint64_t *registers;
+	uint64_t known_registers;
+};
+
+struct unspool_step {
+	/* Of the frame that is left, or 0. It counts even if the step fails. */
+	uint32_t label;
+	/* Why the step failed. It starts as UNSPOOL_STOP_NO_RULE. */
+	enum unspool_stop stop;
+	/* The caller's. Its other registers count as lost. */
+	uint64_t return_address;
+	uint64_t sp;
+	uint64_t fp;
+};
+
 struct unspool_stack {
 	/*
 	 * Innermost first. Each address lies inside the instruction that its frame is executing, so
 	 * it can be looked up as it is: for a caller, it is the return address less one. They last
-	 * until the walker's next walk.
+	 * until the walker's next walk. A frame's label, if an accessor gave one, comes before it.
 	 */
 	const uint64_t *frames;
 	uint32_t frame_count;
@@ -525,6 +611,8 @@ void unspool_cursor_destroy(struct unspool_cursor *cursor);
 bool unspool_cursor_step(struct unspool_cursor *cursor, enum unspool_stop *stop_ret);
 /* An address inside the instruction that the frame is executing, as in struct unspool_stack. */
 uint64_t unspool_cursor_address(const struct unspool_cursor *cursor);
+/* The label of the frame that the last step left, or failed to leave. 0 if it has none. */
+uint32_t unspool_cursor_last_label(const struct unspool_cursor *cursor);
 /* After a step that stopped because the snapshot ended: the address that it lacked, or else 0. */
 uint64_t unspool_cursor_missing_address(const struct unspool_cursor *cursor);
 /*

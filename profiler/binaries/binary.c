@@ -29,6 +29,7 @@ void binary_free(struct binary *binary)
 	g_free(binary->path);
 	g_free(binary->build_id);
 	g_free(binary->interpreter);
+	g_free(binary->vm);
 	g_free(binary);
 }
 

@@ -27,9 +27,10 @@ struct binary {
 	uint64_t reopened_inode;
 	/* That failed once. */
 	_Atomic bool was_lost;
-	/* Set by runtimes/interpreters.h: what it found in the file, or NULL. g_free frees it. */
+	/* Set by runtimes_search: what it found in the file, or NULL. g_free frees each. */
 	bool is_searched;
 	struct binary_interpreter *interpreter;
+	struct vm_build *vm;
 	/* The runtime whose own binary it is, such as "python", or NULL. */
 	const char *runtime;
 	/* Some stack has had a frame in it. */

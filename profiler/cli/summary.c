@@ -61,9 +61,9 @@ void summary_add(struct summary *summary, const struct pipeline_counts *counts,
 	summary->totals.lost_samples += profile->lost;
 }
 
-static unsigned stop_of(const struct profile *profile, uint32_t outermost)
+static unsigned stop_of(const struct profile *profile, uint32_t id)
 {
-	const struct profile_location *location = profile_location(profile, outermost);
+	const struct profile_location *location = profile_location(profile, id);
 
 	for (unsigned stop = UNSPOOL_STOP_WHOLE + 1;
 	     location->kind == LOCATION_REMARK && location->line_count && stop < STOP_COUNT;
@@ -86,8 +86,7 @@ struct summary summary_of_profile(const struct profile *profile)
 	for (guint id = EMPTY_STACK + 1; id < profile->stacks->len; id++) {
 		const struct profile_stack *stack = profile_stack(profile, id);
 
-		stops[id] =
-			stack->callers ? stops[stack->callers] : stop_of(profile, stack->location);
+		stops[id] = stops[stack->callers] ?: stop_of(profile, stack->location);
 	}
 	for (guint i = 0; i < profile->totals->len; i++) {
 		const struct profile_total *total = profile_total(profile, i);

@@ -179,9 +179,11 @@ static size_t walk_some(struct batch *batch, struct batch_walker *walker, size_t
 	code_view = batch->view;
 	walk(batch, walker, first, end - first);
 	saw_change = code_view.saw_change;
+	batch->surprises += code_view.surprises;
 	for (size_t i = first; i < end; i++) {
 		/* Where code has changed, each sample is walked with the code of its own time. */
-		if (saw_change && batch->threads[i]->process->code.pages)
+		if (saw_change &&
+		    (batch->threads[i]->process->code.pages || batch->threads[i]->process->vm))
 			batch->met_rewrite |= rewalk(walker->rewalker, &batch->snapshots[i],
 						     batch->events[i]->time, &batch->stacks[i]);
 		keep_frames(batch, walker, i);
@@ -202,6 +204,7 @@ static bool needs_whole_stack(const struct batch *batch, size_t index)
 void batch_walk(struct batch *batch, struct batch_walker *walker)
 {
 	batch->met_rewrite = false;
+	batch->surprises = 0;
 	g_array_set_size(batch->frames, 0);
 	for (size_t first = 0; first < batch->count;)
 		first = walk_some(batch, walker, first);

@@ -27,6 +27,8 @@ struct batch {
 	GArray *frames;
 	/* A change of JIT code has cut a stack short. */
 	bool met_rewrite;
+	/* As in struct code_view. */
+	unsigned surprises;
 };
 
 struct batch *batch_new(void);

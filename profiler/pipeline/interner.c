@@ -1,6 +1,8 @@
 #include "profiler/pipeline/interner.h"
 
+#include "profiler/pipeline/language_locations.h"
 #include "profiler/runtimes/interpreters.h"
+#include "profiler/runtimes/vms.h"
 #include "report/model/pair_table.h"
 
 #define RUN_BITS 13
@@ -32,6 +34,9 @@ struct cached_address {
 	uint64_t address;
 	/* The location's id plus one, or 0. */
 	uint32_t location;
+	/* The frame's label or 0, and the id plus one of the location that the label adds, or 0. */
+	uint32_t label;
+	uint32_t label_location;
 };
 
 /* A binary's id in the profile, and its locations there. */
@@ -47,14 +52,12 @@ struct interner {
 	struct runtimes *runtimes;
 	/* The arguments of the interner_push call under way. */
 	const struct process *process;
-	uint64_t time;
+	/* Of the frame that is being located. */
+	struct code_address at;
 	/* A frame of this run was JIT code or unmapped, so the run must not be cached. */
 	bool saw_uncacheable;
 	GHashTable *binaries;
-	/* From a hash of a language frame to its location, and from an interpreter to its binary's
-	 * id. */
-	struct pair_table *language_locations;
-	struct pair_table *language_binaries;
+	struct language_locations language;
 	/* Placeholders for kernel addresses, and for those outside every mapping. */
 	struct binary *kernel;
 	struct binary *unmapped;
@@ -83,16 +86,14 @@ struct interner *interner_new(struct profile *profile, struct binaries *binaries
 	interner->kernel = binaries_placeholder(binaries, "[kernel]");
 	interner->unmapped = binaries_placeholder(binaries, "");
 	interner->binaries = g_hash_table_new_full(NULL, NULL, NULL, known_binary_free);
-	interner->language_locations = pair_table_new();
-	interner->language_binaries = pair_table_new();
+	language_locations_init(&interner->language, profile);
 	return interner;
 }
 
 void interner_free(struct interner *interner)
 {
 	g_hash_table_unref(interner->binaries);
-	pair_table_free(interner->language_locations);
-	pair_table_free(interner->language_binaries);
+	language_locations_clear(&interner->language);
 	g_free(interner);
 }
 
@@ -139,8 +140,8 @@ static uint32_t location_in(struct interner *interner, struct binary *binary, ui
 	if (pair_table_find(known->locations, address, &id))
 		return id;
 	if (interner->process && binary->is_generated)
-		return runtimes_locate(interner->runtimes, interner->profile,
-				       interner->process->pid, known->id, address, interner->time);
+		return runtimes_locate(interner->runtimes, interner->profile, known->id,
+				       &interner->at);
 	id = profile_add_location(interner->profile, kind, known->id, address);
 	namer_request(interner->namer, id, kind == LOCATION_KERNEL ? NULL : binary, address);
 	return pair_table_add(known->locations, address, id);
@@ -166,21 +167,65 @@ static uint32_t locate(struct interner *interner, const struct unspool_space *sp
 			   location.image || binary->is_generated ? location.address : 0);
 }
 
-static uint32_t push_one(struct interner *interner, uint32_t callers,
-			 const struct unspool_space *space, uint64_t version, uint64_t address)
+/* The id plus one of the location that a label adds to its native frame, or 0. */
+static uint32_t locate_label(struct interner *interner, uint32_t number)
 {
+	struct vm *vm = interner->process->vm;
+	struct label labels[MAX_INLINE_DEPTH];
+	struct profile_line lines[MAX_INLINE_DEPTH];
+	size_t count = vm_labels(vm, number, labels);
+	const char *name_in_map;
+
+	interner->at.kind = labels[0].code;
+	if (number == LABEL_GAP)
+		return language_remark(&interner->language, CHAIN_IN_HEAP) + 1;
+	if (!labels[0].function)
+		return 0;
+	for (size_t i = 0; i < count; i++)
+		lines[i] = (struct profile_line){ labels[i].function, labels[i].file ?: "",
+						  labels[i].line };
+	if (vm->machine->prefers_perf_map &&
+	    (name_in_map = runtimes_code_name(interner->runtimes, &interner->at)))
+		lines[count - 1].function = name_in_map;
+	return language_location(&interner->language, vm->machine->language, lines, count) + 1;
+}
+
+/* `frames` ends with the frame's address, and begins with its label if `count` is 2. */
+static uint32_t push_one(struct interner *interner, uint32_t callers,
+			 const struct unspool_space *space, uint64_t version,
+			 const uint64_t *frames, size_t count)
+{
+	uint64_t address = frames[count - 1];
+	uint32_t label = count == 2 ? label_of_entry(frames[0]) : 0;
 	struct cached_address *known =
-		&interner->addresses[(address + version) * HASH_MULTIPLIER >> (64 - ADDRESS_BITS)];
-	uint32_t id = known->location - 1;
+		&interner->addresses[(address + version + pair_key(label, label)) *
+					     HASH_MULTIPLIER >>
+				     (64 - ADDRESS_BITS)];
+	struct cached_address found = *known;
 	bool is_uncacheable = false;
 
-	if (!known->location || known->address != address || known->version != version) {
-		id = locate(interner, space, address, &is_uncacheable);
+	if (!found.location || found.address != address || found.version != version ||
+	    found.label != label) {
+		interner->at.address = address;
+		interner->at.kind = NULL;
+		found = (struct cached_address){ version, address, .label = label };
+		found.label_location = label ? locate_label(interner, label) : 0;
+		found.location = locate(interner, space, address, &is_uncacheable) + 1;
+		/* Another function at the same address would have another label. */
+		is_uncacheable &= !label || label == LABEL_UNKNOWN;
 		if (!is_uncacheable)
-			*known = (struct cached_address){ version, address, id + 1 };
+			*known = found;
 	}
 	interner->saw_uncacheable |= is_uncacheable;
-	return profile_push_frame(interner->profile, callers, id);
+	callers = profile_push_frame(interner->profile, callers, found.location - 1);
+	return found.label_location
+		       ? profile_push_frame(interner->profile, callers, found.label_location - 1)
+		       : callers;
+}
+
+static bool is_label(const struct interner *interner, uint64_t entry)
+{
+	return label_of_entry(entry) && interner->process && interner->process->vm;
 }
 
 static uint32_t push_run(struct interner *interner, uint32_t callers,
@@ -201,8 +246,10 @@ static uint32_t push_run(struct interner *interner, uint32_t callers,
 		return known->stack;
 
 	interner->saw_uncacheable = false;
-	for (size_t i = count; i-- > 0;)
-		stack = push_one(interner, stack, space, version, frames[i]);
+	for (size_t end = count, size; end > 0; end -= size) {
+		size = 1 + (end > 1 && is_label(interner, frames[end - 2]));
+		stack = push_one(interner, stack, space, version, frames + end - size, size);
+	}
 	if (count > ARENA_FRAMES / 8 || interner->saw_uncacheable)
 		return stack;
 	if (interner->arena_position % ARENA_FRAMES + count > ARENA_FRAMES)
@@ -219,64 +266,17 @@ uint32_t interner_push(struct interner *interner, uint32_t callers, const struct
 {
 	const struct unspool_space *space = process ? process->space : NULL;
 	uint64_t version = space ? unspool_space_version(space) : 0;
+	size_t leaf;
 
 	interner->process = process;
-	interner->time = time;
+	interner->at = (struct code_address){ process ? process->pid : 0, .time = time };
+	leaf = 1 + (count > 1 && is_label(interner, frames[0]));
 	/*
 	 * The sampled pc varies far more than its callers do, so it is left out of the cached run.
 	 */
-	if (count > 1)
-		callers = push_run(interner, callers, space, version, frames + 1, count - 1);
-	return count ? push_one(interner, callers, space, version, frames[0]) : callers;
-}
-
-/* A language's functions are in no binary, so one such as "[python]" stands in. */
-static uint32_t language_binary(struct interner *interner, const struct interpreter *interpreter)
-{
-	g_autofree char *path = g_strdup_printf("[%s]", interpreter->program);
-	uint32_t id;
-
-	if (pair_table_find(interner->language_binaries, interpreter->kind, &id))
-		return id;
-	id = profile_add_binary(
-		interner->profile,
-		&(struct profile_binary){ .path = path, .runtime = interpreter->program });
-	return pair_table_add(interner->language_binaries, interpreter->kind, id);
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text, size_t size)
-{
-	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-		uint64_t word = 0;
-		unsigned __int128 product;
-
-		if (size - at >= sizeof(word))
-			memcpy(&word, text + at, sizeof(word));
-		else
-			memcpy(&word, text + at, size - at);
-		product = (unsigned __int128)(hash ^ word) * HASH_MULTIPLIER;
-		hash = (uint64_t)product ^ (uint64_t)(product >> 64);
-	}
-	return hash;
-}
-
-/* It goes by the frame's text and never by an address, which another function can take over. */
-static uint32_t language_location(struct interner *interner, const struct interpreter *interpreter,
-				  const struct chain *chain, const struct language_frame *frame)
-{
-	const char *name = chain->text->str + frame->text_start;
-	uint64_t key = hash_text(pair_key(interpreter->kind, frame->line) * HASH_MULTIPLIER, name,
-				 frame->text_size);
-	uint32_t id;
-
-	if (pair_table_find(interner->language_locations, key, &id))
-		return id;
-	id = profile_add_location(interner->profile, LOCATION_LANGUAGE,
-				  language_binary(interner, interpreter), 0);
-	profile_name_location(interner->profile, id,
-			      &(struct profile_line){ name, name + strlen(name) + 1, frame->line },
-			      1);
-	return pair_table_add(interner->language_locations, key, id);
+	if (count > leaf)
+		callers = push_run(interner, callers, space, version, frames + leaf, count - leaf);
+	return count ? push_one(interner, callers, space, version, frames, leaf) : callers;
 }
 
 uint32_t interner_push_merged(struct interner *interner, uint32_t callers,
@@ -287,6 +287,8 @@ uint32_t interner_push_merged(struct interner *interner, uint32_t callers,
 
 	for (guint i = chain->frames->len; i-- > 0;) {
 		const struct language_frame *frame = chain_frame(chain, i);
+		const char *name = chain->text->str + frame->text_start;
+		struct profile_line line = { name, name + strlen(name) + 1, frame->line };
 
 		if (frame->host < left)
 			callers = interner_push(interner, callers, process, time,
@@ -294,10 +296,10 @@ uint32_t interner_push_merged(struct interner *interner, uint32_t callers,
 		left = frame->host;
 		callers = profile_push_frame(
 			interner->profile, callers,
-			language_location(
-				interner,
-				interpreter_build_of(process->interpreter.binary)->interpreter,
-				chain, frame));
+			language_location(&interner->language,
+					  interpreter_build_of(process->interpreter.binary)
+						  ->interpreter->program,
+					  &line, 1));
 	}
 	return interner_push(interner, callers, process, time, stack->frames, left);
 }

@@ -9,6 +9,7 @@
 #include "profiler/pipeline/tally.h"
 #include "profiler/pipeline/walkers.h"
 #include "profiler/runtimes/interpreters.h"
+#include "profiler/runtimes/vms.h"
 #include "profiler/target/describe.h"
 #include "profiler/target/proc.h"
 
@@ -35,6 +36,12 @@
  */
 #define HURRY_AT_FIRST_NS NS_PER_SECOND
 #define HURRY_AFTER_REWRITE_NS (5 * NS_PER_SECOND)
+/*
+ * A virtual machine's objects must be read before they, or their process, are gone. So rounds are
+ * also short while more than one sample in this many needs a new one.
+ */
+#define SAMPLES_PER_SURPRISE 100
+#define TOLERATED_SURPRISES 4
 
 struct pipeline {
 	struct profile *profile;
@@ -56,6 +63,8 @@ struct pipeline {
 	uint64_t time;
 	uint64_t waits_counted_at;
 	uint64_t hurry_until;
+	/* A leaky bucket: each surprise fills it, and each sample drains it. */
+	uint64_t surprise_level;
 	uint64_t swept_at;
 	/* The pids to resync at the end of this round. */
 	GHashTable *resync_pids;
@@ -154,6 +163,15 @@ static uint32_t outer_stack(struct pipeline *pipeline, const struct event *event
 				  profile_remark(pipeline->profile, "[stitched]"));
 }
 
+static bool has_gap(const struct unspool_stack *stack)
+{
+	for (uint32_t i = 0; i < stack->frame_count; i++) {
+		if (label_of_entry(stack->frames[i]) == LABEL_GAP)
+			return true;
+	}
+	return false;
+}
+
 static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 			   struct thread *thread, const struct unspool_snapshot *snapshot,
 			   const struct unspool_stack *stack, unsigned *stop_ret)
@@ -163,6 +181,8 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 	enum chain_fault fault;
 	uint32_t callers;
 
+	/* For the cursors that walk it again. */
+	code_view.first = code_view.last = event->time;
 	if (stack->stop == UNSPOOL_STOP_WHOLE)
 		thread->outer_sp = stack->outer_sp;
 	/* An exiting thread has lost its memory, so use the stack from the start of its exit. */
@@ -182,6 +202,8 @@ static uint32_t user_stack(struct pipeline *pipeline, const struct event *event,
 	fault = read_chain(pipeline, event, process, snapshot, stack);
 	if (fault)
 		callers = push_remark(pipeline, callers, STOP_FOR_CHAIN(fault));
+	else if (process->vm && has_gap(stack))
+		fault = CHAIN_IN_HEAP;
 	*stop_ret = stack->stop || !fault ? stack->stop : STOP_FOR_CHAIN(fault);
 	return interner_push_merged(pipeline->interner, callers, process, event->time, stack,
 				    &pipeline->chains.chain);
@@ -207,12 +229,26 @@ static void add_sample(struct pipeline *pipeline, const struct event *event, str
 	pipeline->counts.by_stop[stop]++;
 }
 
+static void set_pace(struct pipeline *pipeline, const struct batch *batch)
+{
+	uint64_t *level = &pipeline->surprise_level;
+
+	*level += (uint64_t)batch->surprises * SAMPLES_PER_SURPRISE;
+	*level -= MIN(*level, batch->count);
+	if (*level > TOLERATED_SURPRISES * SAMPLES_PER_SURPRISE) {
+		*level = 0;
+		pipeline->hurry_until =
+			MAX(pipeline->hurry_until, pipeline->time + HURRY_AT_FIRST_NS);
+	}
+	if (batch->met_rewrite)
+		pipeline->hurry_until = pipeline->time + HURRY_AFTER_REWRITE_NS;
+}
+
 static void add_batch(void *context, struct batch *batch)
 {
 	struct pipeline *pipeline = context;
 
-	if (batch->met_rewrite)
-		pipeline->hurry_until = pipeline->time + HURRY_AFTER_REWRITE_NS;
+	set_pace(pipeline, batch);
 	/* Another CPU may have written them. */
 	for (guint i = 0; i < batch->frames->len; i += WORDS_IN_CACHE_LINE)
 		__builtin_prefetch(&g_array_index(batch->frames, uint64_t, i));
@@ -299,7 +335,7 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	order_init(&pipeline->order, handle_in_order, pipeline);
 	pipeline->binaries = binaries_new(options->is_live, options->naming.debug_directories);
 	pipeline->binaries->recorded_at = options->recorded_at;
-	pipeline->processes = processes_new(options->is_live);
+	pipeline->processes = processes_new(options->is_live, &vm_hooks);
 	pipeline->walkers = walkers_new(options->method, add_batch, pipeline);
 	pipeline->namer = namer_new(&pipeline->options.naming);
 	pipeline->runtimes = runtimes_new(options->is_live);
@@ -340,7 +376,7 @@ static void detect_interpreter(struct pipeline *pipeline, const struct event *ev
 	struct chain_plan plan;
 
 	if (pipeline->options.is_live)
-		interpreters_detect(event->mapping.binary);
+		runtimes_search(event->mapping.binary);
 	if (pipeline->options.set_chain_plan && chain_plan_of_mapping(&event->mapping, &plan))
 		pipeline->options.set_chain_plan(pipeline->options.context, event->pid, &plan);
 }
@@ -512,6 +548,7 @@ void pipeline_report_binaries(const struct pipeline *pipeline)
 	binaries_report(pipeline->binaries);
 	namer_report(pipeline->namer);
 	interpreters_report(pipeline->binaries, pipeline->options.chain_advice);
+	vms_report(pipeline->binaries);
 	runtimes_report(pipeline->runtimes, pipeline->counts.by_stop[UNSPOOL_STOP_WHOLE] <
 						    pipeline->counts.samples * 99 / 100);
 }

@@ -4,10 +4,13 @@
 
 #define MAX_KNOWN_FRAMES 200000
 
-/* An entry of thread->callers, keyed by `sp` and `address`. Only `is_ambiguous` ever changes. */
+/* An entry of thread->callers, keyed by its first three members. Only `is_ambiguous` ever changes.
+ */
 struct known_frame {
 	uint64_t sp;
 	uint64_t address;
+	/* An interpreter's frames have the same addresses, whatever function they run. */
+	uint64_t label;
 	/* NULL for the root. */
 	const struct known_frame *caller;
 	/* It has been seen with another caller too. */
@@ -39,10 +42,13 @@ static GArray *list_frames(const struct unspool_snapshot *snapshot, enum unspool
 
 	if (unspool_cursor_create(snapshot, &options, &cursor) != UNSPOOL_OK)
 		return frames;
-	while (frames->len + 1 < count && unspool_cursor_step(cursor, NULL)) {
+	for (bool goes_on = unspool_cursor_step(cursor, NULL);
+	     goes_on && frames->len + 1 < count;) {
 		struct known_frame frame = { .address = unspool_cursor_address(cursor) };
 
 		unspool_cursor_get(cursor, UNSPOOL_REGISTER_SP, &frame.sp);
+		goes_on = unspool_cursor_step(cursor, NULL);
+		frame.label = unspool_cursor_last_label(cursor);
 		g_array_append_val(frames, frame);
 	}
 	unspool_cursor_destroy(cursor);
@@ -89,6 +95,8 @@ bool stitch(struct thread *thread, const struct unspool_snapshot *snapshot,
 	g_array_set_size(outer, 0);
 	for (const struct known_frame *frame = join; is_certain && frame; frame = frame->caller) {
 		is_certain = !frame->is_ambiguous;
+		if (frame != join && frame->label)
+			g_array_append_val(outer, (uint64_t){ UNSPOOL_LABEL_BASE + frame->label });
 		if (frame != join)
 			g_array_append_val(outer, frame->address);
 	}

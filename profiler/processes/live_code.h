@@ -27,6 +27,8 @@ struct code_view {
 	uint64_t oldest_wanted;
 	/* Set when bytes that were read may have changed between `first` and `last`. */
 	bool saw_change;
+	/* How often a virtual machine's object was not known yet, or was in doubt. */
+	unsigned surprises;
 };
 
 /* Which state of the code this thread's reads get. At first, that is the newest. */

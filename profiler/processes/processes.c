@@ -22,6 +22,8 @@ static void clear_address_space(struct process *process)
 	process->extents = (struct stack_extents){ 0 };
 	process->interpreter.binary = NULL;
 	g_clear_pointer(&process->notes, g_hash_table_unref);
+	if (process->vm)
+		process->owner->vm_hooks->release(g_steal_pointer(&process->vm));
 	process->next_resync = process->resyncs = 0;
 }
 
@@ -43,12 +45,21 @@ static void reset_address_space(struct process *process, const struct process *p
 						 processes->read_memory ? read_stopped : NULL };
 	enum unspool_error error;
 
+	if (processes->vm_hooks) {
+		options.classify_code = processes->vm_hooks->classify_code;
+		options.label_frame = processes->vm_hooks->label_frame;
+		options.leave_managed_frame = processes->vm_hooks->leave_managed_frame;
+	}
 	clear_address_space(process);
 	process->placements = parent ? g_array_copy(parent->placements)
 				     : g_array_new(false, false, sizeof(struct placement));
 	process->has_image = parent && parent->has_image;
 	if (parent)
 		process->interpreter = parent->interpreter;
+	if (parent && parent->vm) {
+		process->vm = g_rc_box_acquire(parent->vm);
+		process->vm_binary = parent->vm_binary;
+	}
 	if (parent)
 		error = unspool_space_fork(parent->space, &options, &process->space);
 	else
@@ -131,11 +142,12 @@ struct thread *processes_thread(struct processes *processes, const struct event 
 	return thread;
 }
 
-struct processes *processes_new(bool is_live)
+struct processes *processes_new(bool is_live, const struct vm_hooks *vm_hooks)
 {
 	struct processes *processes = g_new0(struct processes, 1);
 
 	processes->is_live = is_live;
+	processes->vm_hooks = vm_hooks;
 	processes->by_pid = g_hash_table_new(NULL, NULL);
 	processes->threads = g_hash_table_new(NULL, NULL);
 	return processes;
@@ -199,6 +211,10 @@ static void apply_mapping(struct processes *processes, const struct event *event
 	process->has_image |= reported.binary->image != NULL;
 	if (reported.binary->interpreter && !reported.is_data && !process->interpreter.binary)
 		process->interpreter = reported;
+	if (reported.binary->vm && !reported.is_data && !process->vm) {
+		process->vm = processes->vm_hooks->attach(process, &reported);
+		process->vm_binary = reported.binary;
+	}
 	if (!reported.binary->is_generated)
 		placements_add(process->placements, &reported);
 	else if (processes->is_live)
@@ -287,6 +303,8 @@ static void mark_binaries(const struct process *process, uint64_t time)
 		g_array_index(process->placements, struct placement, i).binary->used_at = time;
 	if (process->interpreter.binary)
 		process->interpreter.binary->used_at = time;
+	if (process->vm)
+		process->vm_binary->used_at = time;
 }
 
 void processes_mark_binaries(const struct processes *processes, uint64_t time)

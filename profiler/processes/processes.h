@@ -32,6 +32,9 @@ struct process {
 	struct mapping_event interpreter;
 	/* What that interpreter's reader remembers of the process, or NULL. */
 	GHashTable *notes;
+	/* Its virtual machine and the binary that holds it, or NULL. A fork shares its parent's. */
+	struct vm *vm;
+	struct binary *vm_binary;
 	/* When its chain_plan was last sent again. */
 	uint64_t plan_resent_at;
 	/*
@@ -71,8 +74,23 @@ struct thread {
 	GHashTable *callers;
 };
 
+/* How a process gets a virtual machine, and how walks ask it. See runtimes/vms.h. */
+struct vm_hooks {
+	/* For a mapping whose binary has a `vm`. Returns a GRcBox, or NULL. */
+	struct vm *(*attach)(const struct process *process, const struct mapping_event *mapping);
+	void (*release)(struct vm *vm);
+	/* Accessors, whose context is the process. */
+	enum unspool_code (*classify_code)(void *process, uint64_t pc, bool is_return_address,
+					   bool is_generated);
+	uint32_t (*label_frame)(void *process, const struct unspool_frame *frame, uint64_t cfa);
+	bool (*leave_managed_frame)(void *process, const struct unspool_frame *frame,
+				    struct unspool_step *ret);
+};
+
 struct processes {
 	bool is_live;
+	/* May be NULL, if no binary is searched for a virtual machine. */
+	const struct vm_hooks *vm_hooks;
 	GHashTable *by_pid;
 	GHashTable *threads;
 	/* The tids of exited threads that are not freed yet, oldest first. */
@@ -84,7 +102,7 @@ struct processes {
 	void *context;
 };
 
-struct processes *processes_new(bool is_live);
+struct processes *processes_new(bool is_live, const struct vm_hooks *vm_hooks);
 void processes_free(struct processes *processes);
 /* For every kind of event but a sample. */
 void processes_apply(struct processes *processes, const struct event *event);

@@ -47,7 +47,6 @@ bool chain_add_frame(struct chain *chain, uint32_t line, uint64_t native_functio
 	if (chain->frames->len == MAX_CHAIN_FRAMES)
 		return false;
 	chain->next_text = g_string_append_c(chain->text, '\0')->len;
-	frame.text_size = (uint32_t)(chain->next_text - frame.text_start);
 	g_array_append_val(chain->frames, frame);
 	return true;
 }
@@ -72,6 +71,7 @@ const char *chain_fault_text(enum chain_fault fault)
 		[CHAIN_TORN] = LANGUAGE_FRAMES " torn",
 		[CHAIN_TOO_DEEP] = LANGUAGE_FRAMES " too deep",
 		[CHAIN_NOT_COPIED] = LANGUAGE_FRAMES " not copied",
+		[CHAIN_IN_HEAP] = LANGUAGE_FRAMES " in the heap",
 	};
 
 	return texts[fault];

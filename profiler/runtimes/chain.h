@@ -16,13 +16,14 @@ enum chain_fault {
 	/* Only its innermost frames are shown. */
 	CHAIN_TOO_DEEP,
 	CHAIN_NOT_COPIED,
+	/* A virtual thread's older frames wait there. The remark stands in their place. */
+	CHAIN_IN_HEAP,
 	CHAIN_FAULT_COUNT,
 };
 
 struct language_frame {
 	/* The function's name and then its file, each ending in a NUL, in the chain's `text`. */
 	uint32_t text_start;
-	uint32_t text_size;
 	uint32_t line;
 	/* It is the outermost frame of a run. */
 	bool ends_run;

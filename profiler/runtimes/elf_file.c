@@ -39,33 +39,49 @@ static Elf_Data *section_data(Elf_Scn *section)
 	return data && data->d_buf ? data : NULL;
 }
 
-static uint64_t symbol_in(Elf_Scn *table, const Elf_Data *names, const char *name)
+void elf_file_symbols(struct elf_file *file, const char *prefix,
+		      void (*visit)(void *context, const char *rest_of_name,
+				    const GElf_Sym *symbol),
+		      void *context)
 {
-	size_t size = strlen(name) + 1;
-	Elf_Data *symbols = names && memmem(names->d_buf, names->d_size, name, size)
-				    ? section_data(table)
-				    : NULL;
+	size_t size = strlen(prefix);
+	GElf_Shdr header;
 	GElf_Sym symbol;
 
-	for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
-		if (symbol.st_shndx != SHN_UNDEF && symbol.st_name + size <= names->d_size &&
-		    memcmp((const char *)names->d_buf + symbol.st_name, name, size) == 0)
-			return symbol.st_value;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const Elf_Data *names;
+		Elf_Data *symbols;
+
+		if (!gelf_getshdr(section, &header) ||
+		    (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB) ||
+		    !(names = section_data(elf_getscn(file->elf, header.sh_link))) ||
+		    !memmem(names->d_buf, names->d_size, prefix, size) ||
+		    ((const char *)names->d_buf)[names->d_size - 1] ||
+		    !(symbols = section_data(section)))
+			continue;
+		for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
+			const char *name = (const char *)names->d_buf + symbol.st_name;
+
+			if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < names->d_size &&
+			    strncmp(name, prefix, size) == 0)
+				visit(context, name + size, &symbol);
+		}
 	}
-	return 0;
+}
+
+static void keep_exact_match(void *context, const char *rest_of_name, const GElf_Sym *symbol)
+{
+	uint64_t *address = context;
+
+	if (!*rest_of_name && !*address)
+		*address = symbol->st_value;
 }
 
 uint64_t elf_file_symbol(struct elf_file *file, const char *name)
 {
 	uint64_t address = 0;
-	GElf_Shdr header;
 
-	for (Elf_Scn *section = NULL; !address && (section = elf_nextscn(file->elf, section));) {
-		if (gelf_getshdr(section, &header) &&
-		    (header.sh_type == SHT_DYNSYM || header.sh_type == SHT_SYMTAB))
-			address = symbol_in(
-				section, section_data(elf_getscn(file->elf, header.sh_link)), name);
-	}
+	elf_file_symbols(file, name, keep_exact_match, &address);
 	return address;
 }
 

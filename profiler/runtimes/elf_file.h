@@ -23,6 +23,11 @@ void elf_file_close(struct elf_file *file);
 
 /* The ELF address of a symbol that the file defines, or 0. */
 uint64_t elf_file_symbol(struct elf_file *file, const char *name);
+/* Calls `visit` for each symbol that the file defines and whose name begins with `prefix`. */
+void elf_file_symbols(struct elf_file *file, const char *prefix,
+		      void (*visit)(void *context, const char *rest_of_name,
+				    const GElf_Sym *symbol),
+		      void *context);
 /* Reads at an ELF address. False unless the file holds all the bytes. */
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size);
 /* What follows `prefix` in the first string of .rodata that has it, or NULL. It lasts until close.

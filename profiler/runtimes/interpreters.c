@@ -6,9 +6,6 @@
 #include "profiler/runtimes/runtime.h"
 #include "profiler/target/proc.h"
 
-/* Most binaries have less code than any interpreter, and are not searched. */
-#define SMALLEST_INTERPRETER (1 << 20)
-
 /* More than an interpreter takes to start. */
 #define ENOUGH_SAMPLES 100
 
@@ -28,7 +25,7 @@ static bool is_own_binary(const struct binary *binary, const struct interpreter 
 				interpreter->program);
 }
 
-static void detect_in_file(struct binary *binary, struct elf_file *file)
+void interpreters_detect(struct binary *binary, struct elf_file *file)
 {
 	for (const struct runtime *const *each = known_runtimes; *each; each++) {
 		struct binary_interpreter found = { .build.interpreter = (*each)->interpreter };
@@ -45,22 +42,6 @@ static void detect_in_file(struct binary *binary, struct elf_file *file)
 			binary->runtime = found.build.interpreter->program;
 		return;
 	}
-}
-
-void interpreters_detect(struct binary *binary)
-{
-	uint64_t start, end, offset;
-	struct elf_file file;
-
-	if (binary->is_searched || !binary->image)
-		return;
-	binary->is_searched = true;
-	unspool_image_text(binary->image, &start, &end, &offset);
-	if (end - start < SMALLEST_INTERPRETER)
-		return;
-	if (elf_file_open(&file, binary_reopen(binary)))
-		detect_in_file(binary, &file);
-	elf_file_close(&file);
 }
 
 const struct interpreter_build *interpreter_build_of(const struct binary *binary)

@@ -4,8 +4,8 @@
 #include "profiler/processes/processes.h"
 #include "profiler/runtimes/merge.h"
 
-/* Looks once at a newly opened binary, and sets its `interpreter` if it holds one. */
-void interpreters_detect(struct binary *binary);
+/* Sets the binary's `interpreter` if its file holds one. */
+void interpreters_detect(struct binary *binary, struct elf_file *file);
 /* For a binary that has an `interpreter`. */
 const struct interpreter_build *interpreter_build_of(const struct binary *binary);
 

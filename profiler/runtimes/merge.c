@@ -6,6 +6,8 @@
  */
 #include "profiler/runtimes/merge.h"
 
+#include "profiler/runtimes/labels.h"
+
 struct merge {
 	struct chain *chain;
 	const struct native_stack *native;
@@ -124,10 +126,10 @@ static uint32_t list_stack_pointers(const struct merge *merge, uint64_t *pointer
 	if (unspool_cursor_create(merge->native->snapshot, &options, &cursor) != UNSPOOL_OK)
 		return 0;
 	while (count < merge->frame_count &&
-	       unspool_cursor_address(cursor) == merge->frames[count] &&
+	       (unspool_cursor_address(cursor) == merge->frames[count] ||
+		label_of_entry(merge->frames[count])) &&
 	       unspool_cursor_get(cursor, UNSPOOL_REGISTER_SP, &pointers[count]) == UNSPOOL_OK) {
-		count++;
-		if (!unspool_cursor_step(cursor, NULL))
+		if (!label_of_entry(merge->frames[count++]) && !unspool_cursor_step(cursor, NULL))
 			break;
 	}
 	unspool_cursor_destroy(cursor);

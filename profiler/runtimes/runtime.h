@@ -1,11 +1,12 @@
 /*
  * The interface to a language runtime (Go, Python), or to a convention that several share (perf
- * maps, jitdump). Each has a folder here, and does some of five things:
+ * maps, jitdump). Each has a folder here, and does some of six things:
  *
  *  - Detects itself in a process, from that process's mappings.
  *  - Has extra memory captured with each sample. That runs in BPF, so it is not a hook below but
  *    a header in the same folder, which sources/bpf/snapshot.h calls.
  *  - Has frames of its own, which are merged into the native stack: see interpreter.h.
+ *  - Describes its own frames on the native stack: see vm.h.
  *  - Supplies the names of JIT functions.
  *  - Names addresses in the binaries that its compiler built.
  */
@@ -14,6 +15,7 @@
 #include "profiler/binaries/binary.h"
 #include "profiler/runtimes/code_table.h"
 #include "profiler/runtimes/interpreter.h"
+#include "profiler/runtimes/vm.h"
 #include "report/model/profile.h"
 
 /* Hints for the user: how to get JIT code named, and unwound. Either may be NULL. */
@@ -42,8 +44,9 @@ struct runtime {
 	 */
 	bool (*name_in_binary)(const struct binary *binary, uint64_t address, GArray *lines);
 
-	/* NULL unless it is one. */
+	/* Each is NULL unless it is one. */
 	const struct interpreter *interpreter;
+	const struct virtual_machine *machine;
 };
 
 /* In table.c. It ends with NULL. */

@@ -2,7 +2,9 @@
 
 #include "profiler/base/clock.h"
 #include "profiler/base/error.h"
+#include "profiler/runtimes/interpreters.h"
 #include "profiler/runtimes/runtime.h"
+#include "profiler/runtimes/vms.h"
 #include "report/model/pair_table.h"
 
 #define UPDATE_INTERVAL_NS (20 * NS_PER_MS)
@@ -13,6 +15,9 @@
 #define NEW_PROCESS_GRACE_NS (2 * NS_PER_SECOND)
 /* Even a runtime that names its code leaves out a few stubs, so this many give no warning. */
 #define TOLERATED_MISSES 20
+/* Most binaries have less code than any runtime, and are not searched. */
+#define SMALLEST_RUNTIME (1 << 20)
+#define KIND_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 #define MAX_GENERATIONS 64
 #define GENERAL_ADVICE "Have its runtime write /tmp/perf-PID.map, or a jitdump file"
 
@@ -20,11 +25,15 @@
 struct jit_process {
 	uint64_t first_seen_at;
 	struct code_table code;
-	/* From each sampled address that has no name yet to its location id plus one. */
+	/* From a hash of each sampled address that has no name yet, and its kind, to its location
+	 * id plus one. */
 	GHashTable *unnamed;
 	/* How many functions `code` had when those were last looked up. */
 	guint count_at_last_lookup;
+	uint64_t read_at;
 	bool is_sampled;
+	/* Its virtual machine has described some of its code. */
+	bool has_labels;
 	bool has_generated_code;
 	/* The process that it was forked from, whose code it has as of `forked_at`. NULL after an
 	 * exec. */
@@ -98,6 +107,22 @@ static struct jit_process *get_jit_process(struct runtimes *runtimes, uint32_t p
 		g_hash_table_insert(runtimes->by_pid, GUINT_TO_POINTER(pid), process);
 	}
 	return process;
+}
+
+void runtimes_search(struct binary *binary)
+{
+	uint64_t start, end, offset;
+	struct elf_file file;
+
+	if (binary->is_searched || !binary->image)
+		return;
+	binary->is_searched = true;
+	unspool_image_text(binary->image, &start, &end, &offset);
+	if (end - start < SMALLEST_RUNTIME)
+		return;
+	if (elf_file_open(&file, binary_reopen(binary)) && !vms_detect(binary, &file))
+		interpreters_detect(binary, &file);
+	elf_file_close(&file);
 }
 
 bool runtimes_detect(struct runtimes *runtimes, const struct event *mapping)
@@ -186,6 +211,7 @@ static guint count_functions(const struct jit_process *process)
 
 static void read_code_names(struct jit_process *process, bool is_last)
 {
+	process->read_at = monotonic_ns();
 	for (size_t i = 0; known_runtimes[i]; i++) {
 		if (process->states[i] && known_runtimes[i]->read_code_names)
 			known_runtimes[i]->read_code_names(process->states[i], &process->code,
@@ -217,16 +243,30 @@ static void set_name(struct profile *profile, uint32_t location, const char *nam
 	profile_name_location(profile, location, &(struct profile_line){ .function = name }, 1);
 }
 
-uint32_t runtimes_locate(struct runtimes *runtimes, struct profile *profile, uint32_t pid,
-			 uint32_t binary, uint64_t address, uint64_t time)
+const char *runtimes_code_name(struct runtimes *runtimes, const struct code_address *at)
 {
-	struct jit_process *process = get_jit_process(runtimes, pid);
-	struct generated_function *function = find_function(process, address, time);
+	struct jit_process *process = get_jit_process(runtimes, at->pid);
+	const struct generated_function *function;
+
+	/* The line may be newer than the last update. */
+	if (count_functions(process) && process->read_at < at->time)
+		read_code_names(process, false);
+	function = find_function(process, at->address, at->time);
+	return function ? function->name : NULL;
+}
+
+uint32_t runtimes_locate(struct runtimes *runtimes, struct profile *profile, uint32_t binary,
+			 const struct code_address *at)
+{
+	struct jit_process *process = get_jit_process(runtimes, at->pid);
+	struct generated_function *function = find_function(process, at->address, at->time);
+	gpointer key = GSIZE_TO_POINTER(at->address + (uintptr_t)at->kind * KIND_MULTIPLIER);
 	uint32_t id;
 
-	if (!process->is_sampled)
+	if (!process->is_sampled && !at->kind)
 		add_once(runtimes->advice_for_stacks, advice_for(process).for_whole_stacks);
 	process->is_sampled = true;
+	process->has_labels |= at->kind != NULL;
 	if (function && !function->location) {
 		function->location =
 			profile_add_location(profile, LOCATION_GENERATED, binary, function->start) +
@@ -235,11 +275,12 @@ uint32_t runtimes_locate(struct runtimes *runtimes, struct profile *profile, uin
 	}
 	if (function)
 		return function->location - 1;
-	id = GPOINTER_TO_UINT(g_hash_table_lookup(process->unnamed, GSIZE_TO_POINTER(address)));
+	id = GPOINTER_TO_UINT(g_hash_table_lookup(process->unnamed, key));
 	if (!id) {
-		id = profile_add_location(profile, LOCATION_GENERATED, binary, address) + 1;
-		g_hash_table_insert(process->unnamed, GSIZE_TO_POINTER(address),
-				    GUINT_TO_POINTER(id));
+		id = profile_add_location(profile, LOCATION_GENERATED, binary, at->address) + 1;
+		g_hash_table_insert(process->unnamed, key, GUINT_TO_POINTER(id));
+		if (at->kind)
+			set_name(profile, id - 1, at->kind);
 	}
 	return id - 1;
 }
@@ -252,7 +293,7 @@ static void resolve_unnamed(struct runtimes *runtimes, struct jit_process *proce
 			    struct profile *profile, bool is_last)
 {
 	GHashTableIter at;
-	gpointer address, stored;
+	gpointer stored;
 	unsigned misses = 0;
 
 	read_code_names(process, is_last);
@@ -263,21 +304,22 @@ static void resolve_unnamed(struct runtimes *runtimes, struct jit_process *proce
 		return;
 	process->count_at_last_lookup = count_functions(process);
 	for (g_hash_table_iter_init(&at, process->unnamed);
-	     g_hash_table_iter_next(&at, &address, &stored);) {
-		const struct generated_function *function =
-			find_function(process, GPOINTER_TO_SIZE(address), 0);
-		g_autofree char *mapping_name = NULL;
+	     g_hash_table_iter_next(&at, NULL, &stored);) {
 		uint32_t id = GPOINTER_TO_UINT(stored) - 1;
+		const struct generated_function *function =
+			find_function(process, profile_location(profile, id)->address, 0);
+		g_autofree char *mapping_name = NULL;
 
 		if (!function && !is_last)
 			continue;
 		mapping_name = g_path_get_basename(
 			profile_binary(profile, profile_location(profile, id)->binary)->path);
-		set_name(profile, id, function ? function->name : mapping_name);
-		misses += !function;
+		misses += !function && !profile_location(profile, id)->line_count;
+		if (function || !profile_location(profile, id)->line_count)
+			set_name(profile, id, function ? function->name : mapping_name);
 		g_hash_table_iter_remove(&at);
 	}
-	if (misses > (count_functions(process) ? TOLERATED_MISSES : 0))
+	if (misses > (count_functions(process) || process->has_labels ? TOLERATED_MISSES : 0))
 		add_once(runtimes->advice_for_names, advice_for(process).for_names);
 }
 

@@ -6,6 +6,7 @@
 #include "profiler/base/clock.h"
 #include "profiler/pipeline/interner.h"
 #include "profiler/runtimes/interpreters.h"
+#include "profiler/runtimes/vms.h"
 #include "profiler/target/blocked.h"
 #include "profiler/target/proc.h"
 
@@ -48,7 +49,7 @@ struct dump *dump_new(const struct pipeline_options *options, int pid, unspool_r
 			       pid,
 			       profile_new(),
 			       binaries_new(options->is_live, options->naming.debug_directories),
-			       processes_new(options->is_live),
+			       processes_new(options->is_live, &vm_hooks),
 			       namer_new(&dump->options.naming),
 			       runtimes_new(options->is_live),
 			       .threads = g_array_new(false, false, sizeof(struct kept_thread)) };
@@ -95,7 +96,7 @@ void dump_apply(struct dump *dump, struct event *event)
 		runtimes_detect(dump->runtimes, event);
 	}
 	if (event->kind == EVENT_MAPPING)
-		interpreters_detect(event->mapping.binary);
+		runtimes_search(event->mapping.binary);
 	processes_apply(dump->processes, event);
 	event_free(event);
 }
@@ -161,6 +162,7 @@ const struct unspool_stack *dump_walk(struct dump *dump, const struct unspool_sn
 	for (uint64_t known = snapshot->known_registers; known; known &= known - 1)
 		dump->registers[__builtin_ctzll(known)] =
 			snapshot->registers[__builtin_ctzll(known)];
+	code_view.first = code_view.last = monotonic_ns();
 	if (unspool_walk(dump->walker, snapshot, 1, &dump->last) != UNSPOOL_OK)
 		g_error("out of memory");
 	return &dump->last;
@@ -177,11 +179,13 @@ bool dump_keep(struct dump *dump, int tid)
 {
 	const struct unspool_stack *last = &dump->last;
 	struct process *process = thread_of(dump, tid)->process;
-	struct kept_thread kept = { tid, EMPTY_STACK,
-				    g_memdup2(last->frames, last->frame_count * sizeof(uint64_t)),
-				    last->frame_count };
+	struct kept_thread kept = { tid, EMPTY_STACK, g_new(uint64_t, last->frame_count) };
 	enum chain_fault fault = CHAIN_WHOLE;
 
+	for (uint32_t i = 0; i < last->frame_count; i++) {
+		if (!process->vm || !label_of_entry(last->frames[i]))
+			kept.addresses[kept.count++] = last->frames[i];
+	}
 	if (last->stop != UNSPOOL_STOP_WHOLE)
 		kept.stack = remark(dump, kept.stack, unspool_stop_text(last->stop));
 	if (dump_has_chains(dump))
@@ -258,7 +262,7 @@ static void print_thread(struct dump *dump, const struct kept_thread *kept, enum
 			number =
 				print_frame(dump, location, number,
 					    address < kept->addresses + kept->count ? *address : 0);
-		address += location->kind != LOCATION_LANGUAGE;
+		address += location->kind != LOCATION_LANGUAGE && location->kind != LOCATION_REMARK;
 	}
 }
 
@@ -274,4 +278,5 @@ void dump_print(struct dump *dump, enum frames_view view)
 	fflush(stdout);
 	binaries_report(dump->binaries);
 	interpreters_report(dump->binaries, NULL);
+	vms_report(dump->binaries);
 }

@@ -482,7 +482,7 @@ int main(int argc, char **argv)
 	oracle.kinds = g_hash_table_new(NULL, NULL);
 	oracle.reported = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	oracle.binaries = binaries_new(true, NULL);
-	oracle.processes = processes_new(true);
+	oracle.processes = processes_new(true, NULL);
 	oracle.shadow = shadow_new();
 	oracle.suspended = g_hash_table_new(NULL, NULL);
 	init_method(&oracle.methods[0], "auto", UNSPOOL_METHOD_AUTO);

@@ -182,6 +182,11 @@ uint64_t unspool_cursor_address(const struct unspool_cursor *cursor)
 	return cursor_frame_address(&cursor->cursor);
 }
 
+uint32_t unspool_cursor_last_label(const struct unspool_cursor *cursor)
+{
+	return cursor->cursor.label;
+}
+
 uint64_t unspool_cursor_missing_address(const struct unspool_cursor *cursor)
 {
 	return cursor->cursor.stop == UNSPOOL_STOP_SNAPSHOT_ENDED ? cursor->cursor.unreadable : 0;

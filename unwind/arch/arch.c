@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "unwind/base/sized.h"
+
 static const struct unspool_arch *const architectures[] = { &arch_x86_64, &arch_i386, &arch_aarch64,
 							    &arch_arm,	  &arch_ppc,  NULL };
 
@@ -43,6 +45,26 @@ bool unspool_arch_is_big_endian(const struct unspool_arch *arch)
 unsigned unspool_arch_register_count(const struct unspool_arch *arch)
 {
 	return arch->register_count;
+}
+
+enum unspool_error unspool_arch_scan(const struct unspool_arch *arch, const void *code, size_t size,
+				     uint64_t address, struct unspool_instruction *ret)
+{
+	static const enum unspool_flow flows[] = {
+		[FLOW_NEXT] = UNSPOOL_FLOW_NEXT,     [FLOW_BRANCH] = UNSPOOL_FLOW_BRANCH,
+		[FLOW_JUMP] = UNSPOOL_FLOW_JUMP,     [FLOW_JUMP_INDIRECT] = UNSPOOL_FLOW_JUMP,
+		[FLOW_CALL] = UNSPOOL_FLOW_CALL,     [FLOW_CALL_INDIRECT] = UNSPOOL_FLOW_CALL,
+		[FLOW_RETURN] = UNSPOOL_FLOW_RETURN, [FLOW_TRAP] = UNSPOOL_FLOW_TRAP,
+	};
+	struct instruction_info info = { 0 };
+
+	if (!arch->scan(code, size, address, &info))
+		return UNSPOOL_ERROR_MALFORMED;
+	sized_write(ret,
+		    &(struct unspool_instruction){ 0, info.length, flows[info.flow], info.target,
+						   info.stack_growth, info.pops_frame_pointer },
+		    sizeof(*ret));
+	return UNSPOOL_OK;
 }
 
 uint8_t arch_register(const struct unspool_arch *arch, uint64_t column)

@@ -4,6 +4,7 @@
 
 #include "unwind/image/lookup.h"
 #include "unwind/walk/guess.h"
+#include "unwind/walk/managed.h"
 
 /* So many bytes above a zero must hold no return address for it to end a fiber. */
 #define FIBER_END_CLEARANCE 1024
@@ -134,7 +135,7 @@ static bool step_by_accessor(struct attempt *attempt)
  */
 static bool may_guess(const struct site *site, enum unspool_stop stop)
 {
-	if (site->kind == SITE_UNMAPPED)
+	if (site->kind == SITE_UNMAPPED || site->code == UNSPOOL_CODE_MANAGED)
 		return false;
 	if (stop != UNSPOOL_STOP_BAD_FRAME)
 		return stop == UNSPOOL_STOP_NO_RULE;
@@ -153,12 +154,15 @@ bool cursor_step(struct cursor *cursor)
 	attempt.callee = &cursor->frame;
 	attempt.cfa = attempt.unreadable = 0;
 	attempt.stop = UNSPOOL_STOP_NO_RULE;
+	cursor->label = 0;
 	if (site->kind == SITE_FIBER_END)
 		attempt.stop = UNSPOOL_STOP_WHOLE;
 	else if (site->kind == SITE_UNMAPPED)
 		attempt.stop = UNSPOOL_STOP_NO_MAPPING;
 	else if (site->kind == SITE_SPECIAL)
 		stepped = step_by_accessor(&attempt);
+	else if (site->code == UNSPOOL_CODE_MANAGED)
+		stepped = managed_leave(&attempt);
 	else if (site->leave)
 		stepped = site->leave(&attempt);
 	else if (site->rule && !(site->rule->flags & RULE_OTHER_STACK))
@@ -166,6 +170,8 @@ bool cursor_step(struct cursor *cursor)
 
 	if (!stepped && may_analyse(cursor) && may_guess(site, attempt.stop))
 		stepped = step_by_guess(&attempt);
+	if (site->code == UNSPOOL_CODE_LABELLED)
+		managed_label(&attempt, stepped);
 	if (stepped)
 		cursor->frame = attempt.caller;
 	cursor->stop = attempt.stop;

@@ -43,6 +43,8 @@ struct cursor {
 	enum unspool_stop stop;
 	/* Then: the address that it could not read, or 0. */
 	uint64_t unreadable;
+	/* Of the frame that the last step left, or failed to leave. 0 if it has none. */
+	uint32_t label;
 	/*
 	 * A step needed a register that was unknown. A cursor that began with only sp and fp must
 	 * then be run again from the first frame.

@@ -96,6 +96,11 @@ static bool find_prologue(struct window *window, bool is_return_address, struct 
 			return true;
 		}
 		*ret = prologue.body;
+		/* Only the frame pointer is pushed, so the stack pointer is what it will be. */
+		if (back == 1 && arch->frame_pointer_prologue(at, back + window->after)) {
+			ret->cfa.base = arch->sp;
+			return true;
+		}
 		return prologue.length <= back && leads_to_pc(window, back - prologue.length, ret);
 	}
 	return false;

@@ -223,6 +223,24 @@ static struct site return_site(const struct site_query *query, struct surroundin
 	return site;
 }
 
+static enum unspool_code classify(const struct site_query *query)
+{
+	const struct unspool_space_options *options = &query->space->options;
+
+	return options->classify_code
+		       ? options->classify_code(options->context, query->pc,
+						query->is_return_address, !query->mapping->image)
+		       : UNSPOOL_CODE_NATIVE;
+}
+
+/* A virtual machine's built-in routines are in its image, but they have no unwind tables. */
+static bool is_labelled_in_image(const struct site_query *query, const struct site *site)
+{
+	return !(site->rule && rule_is_from_tables(site->rule)) &&
+	       classify(query) == UNSPOOL_CODE_LABELLED &&
+	       !rule_in_image(query, UNSPOOL_METHOD_CFI, query->pc - query->is_return_address);
+}
+
 /* The uncached lookup. */
 static struct site examine(const struct site_query *query, struct surroundings *code)
 {
@@ -232,6 +250,8 @@ static struct site examine(const struct site_query *query, struct surroundings *
 		query->is_return_address ? return_site(query, code) : interrupted_site(query, code);
 
 	site.is_generated = !query->mapping->image;
+	if (!site.is_generated && is_labelled_in_image(query, &site))
+		site.code = UNSPOOL_CODE_LABELLED;
 	runtimes_examine(query, &site);
 	query->finder->misses++;
 	space_log(space, UNSPOOL_LOG_DEBUG, since, "the rule at %#" PRIx64 " is from: %s",
@@ -283,7 +303,7 @@ static bool begin_query(struct site_query *query, struct site *ret)
 }
 
 /* Examines the site, unless it is in the cache and its code is still the same. */
-static struct site find_and_cache(struct site_query *query)
+static struct site find_and_cache(struct site_query *query, enum unspool_code generated_code)
 {
 	struct site_finder *finder = query->finder;
 	struct surroundings code = { .before = 0 };
@@ -297,17 +317,34 @@ static struct site find_and_cache(struct site_query *query)
 		if (cached->key == key && !finder->options.no_profile_cache &&
 		    cached->code_hash == hash_code(query, &code, &cached->site)) {
 			cached->checked_in = finder->call;
+			cached->site.code = generated_code;
 			finder->hits++;
 			return cached->site;
 		}
 	}
 	site = examine(query, &code);
+	if (site.is_generated)
+		site.code = generated_code;
 	if (site.rule && site.rule == query->scratch &&
 	    !(site.rule = rule_set_intern(&finder->rules, site.rule)))
 		site.leave = NULL;
 	*cached = (struct cached_site){ key, site.is_generated ? hash_code(query, &code, &site) : 0,
 					finder->call, site };
 	return site;
+}
+
+static struct site find_in_generated_code(struct site_query *query)
+{
+	enum unspool_method method = query->finder->options.method;
+	enum unspool_code code = classify(query);
+	struct site site = { .kind = SITE_IMPOSSIBLE, .is_generated = true };
+
+	if (code == UNSPOOL_CODE_NO_RETURN && query->is_return_address)
+		return site;
+	if (code == UNSPOOL_CODE_MANAGED &&
+	    (method == UNSPOOL_METHOD_AUTO || method == UNSPOOL_METHOD_PROLOGUE))
+		return (struct site){ .is_generated = true, .code = UNSPOOL_CODE_MANAGED };
+	return find_and_cache(query, code ? UNSPOOL_CODE_LABELLED : UNSPOOL_CODE_NATIVE);
 }
 
 struct site site_find(struct site_finder *finder, const struct unspool_space *space, uint64_t pc,
@@ -326,7 +363,10 @@ struct site site_find(struct site_finder *finder, const struct unspool_space *sp
 		finder->hits++;
 		return cached->site;
 	}
-	return begin_query(&query, &site) ? find_and_cache(&query) : site;
+	if (!begin_query(&query, &site))
+		return site;
+	return query.mapping->image ? find_and_cache(&query, UNSPOOL_CODE_NATIVE)
+				    : find_in_generated_code(&query);
 }
 
 struct site site_find_in_image(struct site_finder *finder, const struct unspool_space *space,

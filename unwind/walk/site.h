@@ -49,6 +49,8 @@ struct site {
 	bool is_generated;
 	/* It follows a call that is in this process's memory, but not in the file. */
 	bool is_patched;
+	/* An enum unspool_code. */
+	uint8_t code;
 };
 
 #define SITE_CACHE_BITS 14

@@ -36,6 +36,12 @@ bool snapshot_read(const struct unspool_snapshot *snapshot, uint64_t address, vo
 	       space_read_code(snapshot->space, mapping, address, buffer, size) == size;
 }
 
+bool unspool_snapshot_read(const struct unspool_snapshot *snapshot, uint64_t address, void *buffer,
+			   size_t size)
+{
+	return snapshot_read(snapshot, address, buffer, size);
+}
+
 size_t snapshot_most_frames(const struct unspool_snapshot *snapshot)
 {
 	const struct unspool_space *space = snapshot->space;

@@ -104,6 +104,14 @@ static bool make_room(struct unspool_walker *walker, struct lane *lane)
 	return true;
 }
 
+static bool append(struct unspool_walker *walker, struct lane *lane, uint64_t frame)
+{
+	if (lane->out == lane->out_end && !make_room(walker, lane))
+		return false;
+	*lane->out++ = frame;
+	return true;
+}
+
 static void rewind_output(struct unspool_walker *walker, struct lane *lane)
 {
 	const struct frame_buffer *buffer = &walker->buffers.items[lane->index];
@@ -156,7 +164,7 @@ static bool resume(struct unspool_walker *walker, struct lane *lane, const struc
 	const struct unspool_range *range = snapshot_range(cursor->snapshot, sp - WORD, WORD);
 
 	if (!range || !frame->is_caller || frame->fp_is_suspect || frame->has_switched_stack ||
-	    frame->site.is_generated || frame->site.kind != SITE_ORDINARY ||
+	    frame->site.is_generated || frame->site.code || frame->site.kind != SITE_ORDINARY ||
 	    !(frame->known & REGISTER_BIT(arch->fp)) || !enter_range(lane, range, sp) ||
 	    load_word(copy_of(lane, sp - WORD)) != frame->pc)
 		return false;
@@ -181,6 +189,7 @@ static enum handover run_cursor(struct unspool_walker *walker, struct lane *lane
 	size_t limit = snapshot_most_frames(cursor->snapshot);
 
 	for (;;) {
+		uint64_t address = cursor_frame_address(cursor);
 		bool stepped;
 
 		lane->sp = cursor->frame.registers[cursor->snapshot->space->arch->sp];
@@ -195,10 +204,10 @@ static enum handover run_cursor(struct unspool_walker *walker, struct lane *lane
 			finish(walker, lane, UNSPOOL_STOP_BAD_FRAME);
 			return HANDOVER_FINISHED;
 		}
-		if (lane->out == lane->out_end && !make_room(walker, lane))
-			return HANDOVER_FINISHED;
-		*lane->out++ = cursor_frame_address(cursor);
 		stepped = cursor_step(cursor);
+		if ((cursor->label && !append(walker, lane, UNSPOOL_LABEL_BASE + cursor->label)) ||
+		    !append(walker, lane, address))
+			return HANDOVER_FINISHED;
 		if (may_resume && cursor->missed_register)
 			return HANDOVER_NEEDS_REGISTERS;
 		if (!stepped) {
@@ -292,7 +301,8 @@ cache_rule(struct unspool_walker *walker, const struct unspool_space *space, uin
 	/* A new mapping can fill a gap with no change of the space's version. */
 	if (site.kind == SITE_UNMAPPED || site.kind == SITE_SPECIAL)
 		return NULL;
-	packed = rule_pack(site.kind == SITE_ORDINARY && !site.leave ? site.rule : NULL,
+	packed = rule_pack(site.kind == SITE_ORDINARY && !site.leave && !site.code ? site.rule
+										   : NULL,
 			   space->arch);
 	if (shared_key && packed.kind != PACKED_COMPLEX && !site.is_patched)
 		rule_cache_add(&walker->image_rules, shared_key, packed);

@@ -277,6 +277,7 @@ static int16_t stack_growth(const struct x86_encoding *encoding, const uint8_t *
 	case 0x9c: /* pushf */
 		return 8;
 	case 0x58 ... 0x5f:
+	case 0x8f:
 	case 0x9d:
 		return -8;
 	case 0xff:
