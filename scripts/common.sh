@@ -12,7 +12,7 @@ BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev 
 TEST_PACKAGES=(bats libcmocka-dev jq lld python3 redis-server redis-tools openssl libgmp-dev
 	libdevel-nytprof-perl llvm chromium golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
 	iproute2 curl libclang-rt-dev nginx-light wrk gdb qemu-user gcc-multilib musl-tools
-	python3-dev python3-django python3-numpy python3-gevent gunicorn ruby php-cli php-fpm
+	python3-dev python3-django python3-numpy python3-gevent gunicorn ruby php-cli php-fpm tomcat10-common
 	libc6-dev-{arm64,armhf,powerpc}-cross libgcc-"$(gcc -dumpversion 2>/dev/null || echo 12)"-dev-{arm64,armhf,powerpc}-cross)
 
 as_root() {

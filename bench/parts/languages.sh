@@ -43,3 +43,24 @@ part_django() {
 	done
 	stop_all
 }
+
+# The cost of 30 s at 999 Hz, against that of perf, which has no Java names to show for it.
+part_tomcat() {
+	local server
+
+	port=$(free_port)
+	start "$ROOT/tests/programs/servers/tomcat" "$port"
+	server=$!
+	until curl -s --noproxy '*' "http://127.0.0.1:$port/" >/dev/null; do sleep 0.1; done
+	start wrk -t1 -c8 -d1000 "http://127.0.0.1:$port/"
+	sleep 20
+	run_unspool() { profiler_cost unspool -F 999 -p "$server" -d 30; }
+	run_perf() {
+		cost_once perf record -q -N -e cpu-clock -F 999 --call-graph dwarf -p "$server" -o tomcat.data -- sleep 30 >record.cost
+		cost_once perf script -i tomcat.data | paste - record.cost | awk '{ print $1 + $3, ($2 > $4 ? $2 : $4) }'
+	}
+	take_turns 3 unspool perf
+	versus "Tomcat, $(jq .samples stats.json) samples" "$(<unspool.median)" "$(<perf.median)"
+	awk '{ printf "unspool took %.1f%% of a core\n", 100 * $1 / 30 }' unspool.median
+	stop_all
+}

@@ -38,7 +38,7 @@
 #define HURRY_AFTER_REWRITE_NS (5 * NS_PER_SECOND)
 /*
  * A virtual machine's objects must be read before they, or their process, are gone. So rounds are
- * also short while more than one sample in this many needs a new one.
+ * also short while more than one sample in this many has a surprise: see struct code_view.
  */
 #define SAMPLES_PER_SURPRISE 100
 #define TOLERATED_SURPRISES 4

@@ -27,7 +27,7 @@ struct code_view {
 	uint64_t oldest_wanted;
 	/* Set when bytes that were read may have changed between `first` and `last`. */
 	bool saw_change;
-	/* How often a virtual machine's object was not known yet, or was in doubt. */
+	/* How often it would have been better to read a virtual machine's object sooner. */
 	unsigned surprises;
 };
 

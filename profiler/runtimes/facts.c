@@ -12,7 +12,7 @@
 #define BYTES_PER_ENTRY (3 * sizeof(struct pair_slot))
 /* Witnesses within this many bytes are read as one piece. */
 #define MAX_PIECE 512
-#define MAX_PIECES 256
+#define MAX_PIECES 64
 /* A fact that was confirmed, or used, within this time of a sample counts as current. */
 #define RECENT_NS NS_PER_SECOND
 /* For how long the reuse of one address makes us wary of all. */
@@ -157,6 +157,7 @@ static void check_piece(const struct inquiry *inquiry, size_t index, const uint8
 	const struct witness *first = inquiry->of[index].first;
 	struct fact *fact = inquiry->of[index].fact;
 
+	fact->is_unmapped |= !copy;
 	for (const struct witness *each = first; each < inquiry->of[index].end; each++) {
 		if (!copy ||
 		    number_at(copy, each->address - first->address, each->size) != each->value)
@@ -305,8 +306,9 @@ static struct fact *learn(struct facts *facts, uint64_t address, const void *hin
 	if (pair_table_find(facts->misses, address, &missed_at) &&
 	    (int32_t)(missed_at - tick_of(code_view.last)) > 0)
 		return NULL;
-	code_view.surprises++;
 	fact = facts->kind->read(facts->context, address, hint);
+	/* Reading sooner helps if the process may end, or if the hint may have gone stale. */
+	code_view.surprises += now < facts->remote->young_until || (!fact && hint);
 	/* Another hint may do better. */
 	if (!fact && !hint)
 		pair_table_add(facts->misses, address, tick_of(now));
@@ -346,12 +348,11 @@ static struct fact *look_up(struct facts *facts, uint64_t address)
 static bool outlived_sample(const struct facts *facts, const struct fact *fact)
 {
 	uint64_t since = code_view.last - MIN(fact->confirmed_at, code_view.last);
-	bool has_ended = facts->remote->refusal == ESRCH;
 
-	return since <= safe_distance(facts, fact->refuted_at) &&
-	       (has_ended ? since < RECENT_NS || !facts->remote->reused_at
-			  : since < RECENT_NS && code_view.last < fact->refuted_at &&
-				    !facts->kind->may_miss_successor);
+	if (code_view.last >= fact->refuted_at || since > safe_distance(facts, fact->refuted_at))
+		return false;
+	return fact->is_unmapped ? since < RECENT_NS || !facts->remote->reused_at
+				 : since < RECENT_NS && !facts->kind->may_miss_successor;
 }
 
 void *facts_find(struct facts *facts, uint64_t address, const void *hint)
@@ -386,15 +387,21 @@ bool facts_are_unsure(struct facts *facts, uint64_t address)
 
 bool facts_still_hold(struct facts *facts, const struct fact *fact)
 {
-	code_view.surprises++;
 	confirm(facts, (gpointer[]){ (gpointer)fact }, 1);
 	return !fact->refuted_at;
+}
+
+void facts_charge(struct facts *facts, const struct fact *fact, size_t bytes)
+{
+	((struct fact *)fact)->bytes += bytes;
+	facts->bytes += bytes;
 }
 
 void facts_refute(struct fact *fact)
 {
 	fact->refuted_at = 1;
 	fact->confirmed_at = 0;
+	fact->is_unmapped = false;
 }
 
 bool facts_are_wary(const struct facts *facts)

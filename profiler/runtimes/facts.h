@@ -33,6 +33,8 @@ struct fact {
 	uint64_t confirmed_at;
 	/* When a witness was first found changed or unreadable, or 0. */
 	uint64_t refuted_at;
+	/* It was unreadable, as when a machine gives its memory back on its way out. */
+	bool is_unmapped;
 	/* The time of the latest sample that it served. */
 	uint64_t used_at;
 };
@@ -69,6 +71,8 @@ bool facts_are_unsure(struct facts *facts, uint64_t address);
 /* Whether its object still lives, so that what was just read of it is its own. */
 bool facts_still_hold(struct facts *facts, const struct fact *fact);
 
+/* Counts memory that a fact has taken since it was read. */
+void facts_charge(struct facts *facts, const struct fact *fact, size_t bytes);
 /* For a fact that other evidence has shown to be wrong. facts_find then reads the object anew. */
 void facts_refute(struct fact *fact);
 /* Whether, lately, an address has been reused right after a sample was there. */

@@ -14,6 +14,8 @@ struct remote {
 	uint64_t bias;
 	/* Why the process cannot be read at all: ESRCH or EPERM. Otherwise 0. */
 	int refusal;
+	/* Until then, the process is so young that it may well end soon. */
+	uint64_t young_until;
 	/* For facts.h: the shortest time from an object's use to its address's reuse, and when. */
 	uint64_t reuse_delay;
 	uint64_t reused_at;

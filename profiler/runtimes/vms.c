@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "profiler/base/clock.h"
 #include "profiler/base/error.h"
 #include "profiler/runtimes/runtime.h"
 #include "profiler/target/proc.h"
+
+#define YOUTH_NS (60 * NS_PER_SECOND)
 
 bool vms_detect(struct binary *binary, struct elf_file *file)
 {
@@ -24,6 +27,15 @@ bool vms_detect(struct binary *binary, struct elf_file *file)
 		return true;
 	}
 	return false;
+}
+
+/* Whether the process began after the profiler did. */
+static bool is_new(const struct process *process)
+{
+	uint64_t ours, theirs;
+
+	return stat_fields(getpid(), 0, STAT_START_TIME, 1, &ours) &&
+	       stat_fields((int)process->pid, 0, STAT_START_TIME, 1, &theirs) && theirs >= ours;
 }
 
 static struct vm *attach(const struct process *process, const struct mapping_event *mapping)
@@ -48,6 +60,8 @@ static struct vm *attach(const struct process *process, const struct mapping_eve
 	if (processes->is_live)
 		vm->remote.tid = (int)(thread_is_alive((int)process->pid) ? process->pid
 									  : process->live_tid);
+	if (processes->is_live && is_new(process))
+		vm->remote.young_until = monotonic_ns() + YOUTH_NS;
 	vm->code = facts_new(machine->code, vm, &vm->remote);
 	vm->functions = facts_new(machine->functions, vm, &vm->remote);
 	if (machine->init)

@@ -84,7 +84,7 @@ take_turns() {
 	assert_mostly_whole 0.99
 }
 
-# assert_stack_command COUNT: `unspool stack` shows that many threads in `nap`, live and in a core.
+# assert_stack_command COUNT [FUNCTION]: `unspool stack` shows that many threads in `nap`, live and in a core.
 assert_stack_command() {
 	local source
 	start_ready "${chains[@]}" naps 60
@@ -92,7 +92,7 @@ assert_stack_command() {
 	gcore -o core "$target" >/dev/null 2>&1
 	for source in "$target" "--core=core.$target"; do
 		unspool stack "$source" | tee stack.txt
-		[ "$(grep -cE " nap at .*$script:$(grep -n 'at: nap' "$script" | cut -d: -f1) " stack.txt)" = "$1" ]
+		[ "$(grep -cE " ${2:-nap} at .*$script:$(grep -n 'at: nap' "$script" | cut -d: -f1) " stack.txt)" = "$1" ]
 		run ! grep incomplete stack.txt
 	done
 }

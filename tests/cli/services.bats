@@ -3,35 +3,7 @@
 # shellcheck disable=SC2030,SC2031,SC2154 # The helpers set these variables.
 
 load helpers
-
-SERVERS=$PROGRAMS/servers
-# No one method will do: it loses its name if it is compiled again after the map is written.
-COMPILED_JAVA=';JavaCalls::call_helper.*;Interpreter_\[j\];.*java\.(util|lang)\.'
-
-# serve SECONDS_TO_WARM COMMAND...: starts it on $port, which follows the command, under load.
-serve() {
-	port=${port:-$(free_port)}
-	start "${@:2}" "$port"
-	server=$!
-	wait_until curl -s --noproxy '*' "http://127.0.0.1:$port/"
-	start wrk -t1 -c8 -d100 "http://127.0.0.1:$port/"
-	sleep "$1"
-}
-
-# assert_whole SHARE PATTERN [OPTION...]: attaches to the server. A twentieth of its samples must match.
-assert_whole() {
-	record -p "$server" -F 1999 -d 2 "${@:3}"
-	rm -f "/tmp/perf-$server.map"
-	grep incomplete out.folded | cut -c1-200 | head -n 20
-	assert_json stats.json ".samples > 300 and .whole >= $1 * .samples"
-	assert_share "$2" . 5 100
-}
-
-java_server() {
-	javac -d . "$SERVERS/Server.java"
-	serve 4 java "$@" Server
-	jcmd "$server" Compiler.perfmap
-}
+load services
 
 @test "redis-server under load, attached" {
 	port=$(free_port)
@@ -122,19 +94,4 @@ java_server() {
 	"${GO:-go}" build -ldflags='-s -w' -o server "$SERVERS/server.go"
 	serve 0.2 ./server
 	assert_whole 0.99 ';net/http.\(\*conn\).serve;.*;main.handle;'
-}
-
-@test "a node service" {
-	serve 2 node --perf-basic-prof --interpreted-frames-native-stack "$SERVERS/server.js"
-	assert_whole 0.99 '^node;_start;.*;uv_run;.*;[A-Za-z]+:.?handle [^;]*server.js[^;]*_\[j\]'
-}
-
-@test "a Java service with frame pointers" {
-	java_server -XX:+PreserveFramePointer
-	assert_whole 0.99 "$COMPILED_JAVA"
-}
-
-@test "a Java service without" {
-	java_server
-	assert_whole 0.9 "$COMPILED_JAVA"
 }

@@ -125,11 +125,11 @@ static struct fact *read_blob(void *context, uint64_t pc, const void *hint)
 	*blob = (struct blob){
 		{ block, address + field_in(head, layout->blob_size),
 		  field_in(head, layout->blob_name), sizeof(*blob) },
-		kind_of(name),
-		labels_text(jvm->vm.labels, name),
-		address_in(head, layout->code_start, address),
-		address + field_in(head, layout->data_start),
-		(uint64_t)MAX((int32_t)field_in(head, layout->frame_words), 0) * WORD,
+		.kind = kind_of(name),
+		.name = labels_text(jvm->vm.labels, name),
+		.code_start = address_in(head, layout->code_start, address),
+		.code_end = address + field_in(head, layout->data_start),
+		.frame_size = (uint64_t)MAX((int32_t)field_in(head, layout->frame_words), 0) * WORD,
 	};
 	/* A free block is split from its end, so code can be overwritten while its header stays. */
 	fact_witness(&blob->fact, block + layout->block_is_used.place,
@@ -144,10 +144,25 @@ static struct fact *read_blob(void *context, uint64_t pc, const void *hint)
 
 static void clear_blob(struct fact *fact)
 {
+	g_free(((struct blob *)fact)->code);
 	g_free(((struct blob *)fact)->pcs);
 }
 
 const struct fact_kind blob_facts = { read_blob, clear_blob };
+
+const uint8_t *blob_code(struct hotspot *jvm, const struct blob *blob)
+{
+	size_t size = blob->code_end - blob->code_start;
+	g_autofree uint8_t *code = NULL;
+
+	if (!blob->code &&
+	    (code = remote_copy(&jvm->vm.remote, blob->code_start, size, MAX_BLOB_SIZE)) &&
+	    facts_still_hold(jvm->vm.code, &blob->fact)) {
+		facts_charge(jvm->vm.code, &blob->fact, size);
+		((struct blob *)blob)->code = g_steal_pointer(&code);
+	}
+	return blob->code;
+}
 
 static uint64_t pc_at(const struct layout *layout, const struct blob *blob, size_t index)
 {
@@ -262,23 +277,18 @@ static uint32_t label_between(struct hotspot *jvm, const struct blob *blob, size
 uint32_t blob_label(struct hotspot *jvm, const struct blob *blob, uint64_t pc,
 		    bool is_return_address)
 {
-	uint32_t key =
-		blob->kind == BLOB_NMETHOD
-			? blob_note(blob, is_return_address ? NOTE_RETURN_LABEL : NOTE_LABEL, pc)
-			: NOTE_LABEL;
-	uint32_t label;
+	uint32_t key = blob_note(blob, NOTE_LABEL, pc), label;
 	size_t index;
 
+	if (blob->kind != BLOB_NMETHOD)
+		return labels_add(jvm->vm.labels, &(struct label){ blob->name });
+	/* A PcDesc describes the code that ends at its pc. */
+	if (!is_return_address)
+		return scope_label(jvm, blob, first_pc_from(&jvm->layout, blob, pc + 1));
 	if (facts_recall(jvm->vm.code, &blob->fact, key, &label))
 		return label;
-	/* A PcDesc describes the code that ends at its pc. */
-	index = first_pc_from(&jvm->layout, blob, pc + !is_return_address);
-	if (blob->kind != BLOB_NMETHOD)
-		label = labels_add(jvm->vm.labels, &(struct label){ blob->name });
-	else if (is_return_address && !blob_describes(jvm, blob, pc))
-		label = label_between(jvm, blob, index);
-	else
-		label = scope_label(jvm, blob, index);
+	index = first_pc_from(&jvm->layout, blob, pc);
+	label = (blob_describes(jvm, blob, pc) ? scope_label : label_between)(jvm, blob, index);
 	return label == LABEL_UNKNOWN ? label
 				      : facts_remember(jvm->vm.code, &blob->fact, key, label);
 }

@@ -24,6 +24,8 @@ struct blob {
 	const char *name;
 	uint64_t code_start;
 	uint64_t code_end;
+	/* See blob_code. */
+	uint8_t *code;
 	/* In bytes, with the return address. 0 for most stubs. */
 	uint64_t frame_size;
 
@@ -44,14 +46,7 @@ struct blob {
 extern const struct fact_kind blob_facts;
 
 /* What is remembered of a place in a blob. */
-enum note {
-	NOTE_LABEL,
-	NOTE_RETURN_LABEL,
-	NOTE_SCOPE_LABEL,
-	NOTE_DEPTH,
-	NOTE_CALL,
-	NOTE_DESCRIBED
-};
+enum note { NOTE_LABEL, NOTE_SCOPE_LABEL, NOTE_DEPTH, NOTE_CALL, NOTE_DESCRIBED };
 
 /* A key for facts_recall. */
 static inline uint32_t blob_note(const struct blob *blob, enum note note, uint64_t pc)
@@ -61,6 +56,8 @@ static inline uint32_t blob_note(const struct blob *blob, enum note note, uint64
 
 /* The heap that holds the address, or NULL. */
 const struct code_heap *code_heap_of(const struct layout *layout, uint64_t address);
+/* A copy of its instructions, which is made on first use. NULL if the blob is gone. */
+const uint8_t *blob_code(struct hotspot *jvm, const struct blob *blob);
 /* Whether the compiler has described the frame at exactly that pc, as it does after a Java call. */
 bool blob_describes(struct hotspot *jvm, const struct blob *blob, uint64_t pc);
 /* With the methods that are inlined there, if it is an nmethod. */

@@ -3,12 +3,8 @@
 #include "report/model/pair_table.h"
 
 #define WORD 8
-#define WINDOW_SIZE 1024
-#define LONGEST_INSTRUCTION 15
+#define PUSH_RBP 0x55
 #define LARGEST_FRAME (1 << 20)
-/* An nmethod's frame is complete once so many instructions in a row have left rsp alone. */
-#define SETTLED_AFTER 24
-/* Limits on the search through a stub. */
 #define MAX_INSTRUCTIONS 2048
 #define MAX_FORKS 32
 
@@ -27,35 +23,32 @@ struct path {
 struct scanner {
 	struct hotspot *jvm;
 	const struct blob *blob;
-	const struct unspool_arch *arch;
-	uint64_t window_start;
-	size_t window_size;
-	uint8_t window[WINDOW_SIZE];
+	const uint8_t *code;
 	/* The instruction that was scanned last. */
 	struct unspool_instruction last;
 };
+
+static bool is_outside(const struct blob *blob, uint64_t pc)
+{
+	return pc < blob->code_start || pc >= blob->code_end;
+}
 
 /* Moves the path past one instruction, or along a direct jump. */
 static bool advance(struct scanner *scanner, struct path *path)
 {
 	struct unspool_instruction *last = &scanner->last;
-	size_t offset = path->pc - scanner->window_start;
+	const struct blob *blob = scanner->blob;
+	const uint8_t *at;
 
-	if (offset >= scanner->window_size || scanner->window_size - offset < LONGEST_INSTRUCTION) {
-		scanner->window_start = path->pc;
-		scanner->window_size = remote_read_some(&scanner->jvm->vm.remote, path->pc,
-							scanner->window, WINDOW_SIZE);
-		offset = 0;
-	}
-	last->size = sizeof(*last);
-	if (!scanner->window_size ||
-	    unspool_arch_scan(scanner->arch, scanner->window + offset,
-			      scanner->window_size - offset, path->pc, last) != UNSPOOL_OK)
+	if (is_outside(blob, path->pc))
+		return false;
+	at = scanner->code + (path->pc - blob->code_start);
+	if (unspool_arch_scan(scanner->jvm->arch, at, blob->code_end - path->pc, path->pc, last) !=
+	    UNSPOOL_OK)
 		return false;
 	path->pc = last->flow == UNSPOOL_FLOW_JUMP ? last->target : path->pc + last->length;
 	path->popped -= last->stack_growth;
-	/* That is push %rbp. */
-	path->has_pushed_rbp |= scanner->window[offset] == 0x55;
+	path->has_pushed_rbp |= *at == PUSH_RBP;
 	path->has_popped_rbp |= last->pops_frame_pointer && !path->has_pushed_rbp;
 	return true;
 }
@@ -66,31 +59,31 @@ static bool is_leave(const struct unspool_instruction *instruction)
 	return instruction->pops_frame_pointer && !instruction->stack_growth;
 }
 
-static bool is_outside(const struct blob *blob, uint64_t pc)
-{
-	return pc < blob->code_start || pc >= blob->code_end;
-}
-
-/* Any one path will do, as it soon returns or comes to a place where the frame is complete. */
+/* Any path will do that comes to a return, or to a Java call, where the frame is complete. */
 static int64_t scan_nmethod(struct scanner *scanner, struct path *path)
 {
 	const struct unspool_instruction *last = &scanner->last;
 	const struct blob *blob = scanner->blob;
+	/* The branch so far that leads furthest on. It is the way out of a loop. */
+	struct path furthest = { 0 };
 
-	for (unsigned quiet = 0, count = 0; quiet < SETTLED_AFTER && count < MAX_INSTRUCTIONS &&
-					    advance(scanner, path) && !is_leave(last);
-	     count++) {
+	for (unsigned count = 0; count < MAX_INSTRUCTIONS; count++) {
+		uint64_t pc = path->pc;
+
 		/* An indirect jump is a switch, or in a method with no frame, a tail call. */
-		if (last->flow == UNSPOOL_FLOW_JUMP && !last->target)
+		if (!advance(scanner, path) || is_leave(last) || last->flow == UNSPOOL_FLOW_TRAP ||
+		    (last->flow == UNSPOOL_FLOW_JUMP && !last->target) ||
+		    (last->flow == UNSPOOL_FLOW_CALL &&
+		     blob_describes(scanner->jvm, blob, path->pc)))
 			break;
 		if (last->flow == UNSPOOL_FLOW_RETURN ||
 		    (last->flow == UNSPOOL_FLOW_JUMP && is_outside(blob, path->pc)))
 			return WORD + path->popped;
-		if (last->flow == UNSPOOL_FLOW_TRAP ||
-		    (last->flow == UNSPOOL_FLOW_CALL &&
-		     blob_describes(scanner->jvm, blob, path->pc)))
-			break;
-		quiet = last->stack_growth ? 0 : quiet + 1;
+		if (last->flow == UNSPOOL_FLOW_BRANCH && last->target > furthest.pc &&
+		    !is_outside(blob, last->target))
+			furthest = (struct path){ last->target, path->popped };
+		if (path->pc <= pc && furthest.pc > pc)
+			*path = furthest;
 	}
 	return (int64_t)MAX(blob->frame_size, WORD) + path->popped;
 }
@@ -137,24 +130,33 @@ static int64_t scan_stub(struct scanner *scanner, struct path *path)
 	return jump.has_jumped_away ? WORD + jump.popped : 0;
 }
 
+static struct depth scan(struct hotspot *jvm, const struct blob *blob, uint64_t pc)
+{
+	struct scanner scanner = {
+		jvm, blob, blob_code(jvm, blob), { .size = sizeof(scanner.last) }
+	};
+	struct path path = { pc };
+	int64_t bytes;
+
+	if (!scanner.code)
+		return (struct depth){ 0 };
+	bytes = (blob->kind == BLOB_NMETHOD ? scan_nmethod : scan_stub)(&scanner, &path);
+	return (struct depth){ bytes > 0 && bytes < LARGEST_FRAME ? (uint32_t)bytes : 0,
+			       path.has_left, path.has_popped_rbp, path.has_jumped_away };
+}
+
 struct depth depth_at(struct hotspot *jvm, const struct blob *blob, uint64_t pc)
 {
 	uint32_t key = blob_note(blob, NOTE_DEPTH, pc), packed;
+	struct depth depth;
 
-	if (!facts_recall(jvm->vm.code, &blob->fact, key, &packed)) {
-		struct scanner scanner = { jvm, blob, unspool_arch_find("x86_64") };
-		struct path path = { pc };
-		int64_t bytes =
-			(blob->kind == BLOB_NMETHOD ? scan_nmethod : scan_stub)(&scanner, &path);
-
-		packed = bytes > 0 && bytes < LARGEST_FRAME ? (uint32_t)bytes << 3 : 0;
-		if (!facts_still_hold(jvm->vm.code, &blob->fact))
-			return (struct depth){ 0 };
-		packed = facts_remember(jvm->vm.code, &blob->fact, key,
-					packed | path.has_left << 2U | path.has_jumped_away << 1U |
-						path.has_popped_rbp);
-	}
-	return (struct depth){ packed >> 3, packed & 4, packed & 1, packed & 2 };
+	if (facts_recall(jvm->vm.code, &blob->fact, key, &packed))
+		return (struct depth){ packed >> 3, packed & 4, packed & 2, packed & 1 };
+	depth = scan(jvm, blob, pc);
+	facts_remember(jvm->vm.code, &blob->fact, key,
+		       depth.bytes << 3 | depth.is_from_rbp << 2U | depth.pops_rbp << 1U |
+			       depth.ends_in_jump);
+	return depth;
 }
 
 bool follows_call(struct hotspot *jvm, const struct blob *blob, uint64_t pc)

@@ -17,7 +17,5 @@ struct depth {
 	bool ends_in_jump;
 };
 
-/* These cache their results. */
-
 struct depth depth_at(struct hotspot *jvm, const struct blob *blob, uint64_t pc);
 bool follows_call(struct hotspot *jvm, const struct blob *blob, uint64_t pc);

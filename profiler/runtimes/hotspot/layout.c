@@ -249,6 +249,7 @@ bool hotspot_is_ready(struct hotspot *jvm)
 
 	if (jvm->is_ready || monotonic_ns() < jvm->tried_at + RETRY_INTERVAL_NS)
 		return jvm->is_ready;
+	jvm->arch = unspool_arch_find("x86_64");
 	jvm->has_fields = jvm->has_fields || read_tables(jvm);
 	jvm->tried_at = monotonic_ns();
 	if (!jvm->has_fields || jvm->vm.remote.refusal)

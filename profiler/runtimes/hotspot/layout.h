@@ -90,6 +90,7 @@ struct layout {
 
 struct hotspot {
 	struct vm vm;
+	const struct unspool_arch *arch;
 	bool has_fields;
 	bool is_ready;
 	uint64_t tried_at;

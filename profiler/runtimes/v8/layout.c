@@ -34,7 +34,7 @@ static int32_t value_at(const struct elf_file *file, uint64_t address)
 {
 	int32_t value;
 
-	return elf_file_read(file, address, &value, sizeof(value)) ? value : 0;
+	return address && elf_file_read(file, address, &value, sizeof(value)) ? value : 0;
 }
 
 static void note_constant(void *context, const char *name, const GElf_Sym *symbol)

@@ -1,4 +1,4 @@
-// Call chains that are known by construction: java Chains MODE SECONDS.
+// Call chains that are known by construction: java Chains MODE SECONDS [VERSION_TO_CLAIM].
 // A comment "at: NAME" marks the line that NAME's frame must have.
 import java.io.InputStream;
 import java.lang.invoke.MethodHandle;
@@ -87,8 +87,14 @@ public class Chains {
 		return checkout(x);
 	}
 
-	static void jni() {
+	static native void claimVersion(int major);
+
+	static void loadLibrary() {
 		System.load(new java.io.File("chains_jni.so").getAbsolutePath());
+	}
+
+	static void jni() {
+		loadLibrary();
 		while (goesOn()) sink = throughC(sink);
 	}
 
@@ -112,16 +118,12 @@ public class Chains {
 		return x;
 	}
 
-	static long constant() {
+	public static long base() {
 		try {
 			return (long)CONSTANT.invokeExact();
 		} catch (Throwable impossible) {
 			throw new AssertionError(impossible);
 		}
-	}
-
-	public static long base() {
-		return constant();
 	}
 
 	// Twins, whose code and metadata are the same size, so that each takes the other's place.
@@ -195,6 +197,10 @@ public class Chains {
 
 	public static void main(String[] arguments) throws Exception {
 		end = System.nanoTime() + (long)(Double.parseDouble(arguments[1]) * 1e9);
+		if (arguments.length > 2) {
+			loadLibrary();
+			claimVersion(Integer.parseInt(arguments[2]));
+		}
 		System.out.println("ready");
 		switch (arguments[0]) {
 		case "shop": shop(); break; // at: Chains.main

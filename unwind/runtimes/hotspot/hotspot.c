@@ -1,4 +1,7 @@
-/* HotSpot's compiled methods and its template interpreter on x86-64. */
+/*
+ * HotSpot's compiled methods and its template interpreter on x86-64, for a space whose accessors do
+ * not describe them. It goes by the conventions that every JVM from 8 to 25 shares.
+ */
 #include "unwind/arch/x86/x86.h"
 #include "unwind/walk/guess.h"
 #include "unwind/walk/runtime.h"
@@ -6,7 +9,7 @@
 #define WORD 8
 /*
  * A resume point is where a Java call returns to the interpreter. It restores the stack pointer
- * from the frame's last_sp slot, and clears that slot within this many bytes.
+ * from the frame's last_sp slot, and begins to clear that slot within this many bytes.
  */
 #define RESUME_POINT_SIZE 16
 /* By how much the interpreter may extend its caller's frame, to hold the callee's locals. */
@@ -67,25 +70,19 @@ static bool match_prologue(const uint8_t *bytes, size_t size, struct prologue *r
 	return true;
 }
 
-/* Each bytecode's template ends in: movabs $TABLE, %r10; jmp *(%r10,%rbx,8) */
+/* Each bytecode's template ends by jumping through a table: jmp *(%r10,%rbx,8) */
 static bool has_dispatch(const uint8_t *code, size_t size)
 {
 	static const uint8_t jump[] = { 0x41, 0xff, 0x24, 0xda };
 
-	for (const uint8_t *at = code + 10;
-	     at < code + size && (at = memmem(at, (size_t)(code + size - at), jump, sizeof(jump)));
-	     at++) {
-		if (at[-10] == 0x49 && at[-9] == 0xba)
-			return true;
-	}
-	return false;
+	return memmem(code, size, jump, sizeof(jump));
 }
 
 static bool match_interpreter(const struct code_window *code, bool is_resume_point,
 			      struct rule *ret)
 {
-	/* movq $0, -16(%rbp) */
-	static const uint8_t clear_last_sp[] = { 0x48, 0xc7, 0x45, 0xf0, 0, 0, 0, 0 };
+	/* movq $0, -16(%rbp), up to its immediate */
+	static const uint8_t clear_last_sp[] = { 0x48, 0xc7, 0x45, 0xf0 };
 
 	if (is_resume_point ? !memmem(code->here, MIN(code->after, RESUME_POINT_SIZE),
 				      clear_last_sp, sizeof(clear_last_sp))
