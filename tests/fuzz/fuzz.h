@@ -10,4 +10,5 @@ struct fuzz_target {
 };
 
 /* Each list ends in a NULL name. */
-extern const struct fuzz_target unwind_targets[], file_targets[], chain_targets[];
+extern const struct fuzz_target unwind_targets[], file_targets[], chain_targets[],
+	machine_targets[];

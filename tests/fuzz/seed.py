@@ -102,3 +102,6 @@ notes = b"".join(struct.pack("<3I8s", 5, len(body), kind, b"CORE") + body for ki
     (0x46494c45, struct.pack("<5Q8s", 1, 4096, CODE, TABLE, 0, b"/app"))))
 seed("core", struct.pack("<16s2HI3QI6H", b"\x7fELF\2\1\1", 4, 62, 1, 0, 64, 0, 0, 64, 56, 2, 0, 0, 0) +
      struct.pack("<2I6Q", 4, 0, 176, 0, 0, len(notes), 0, 4) + struct.pack("<2I6Q", 1, 6, 0, 0, 0, 64, 64, 1) + notes)
+# Every word is 1, which V8 takes for an object and for its own Map. HotSpot finds blobs by these names.
+seed("machine", *(bytes([1] + [8 * (i % 4) for i in range(63)]) + struct.pack("<Q", word) * 64 for word in (1, 9)),
+     *(bytes(4) + bytes([32] * 60) + name.ljust(448, b"\1") for name in (b"nmethod\0", b"Interpreter\0", b"adapters\0")))

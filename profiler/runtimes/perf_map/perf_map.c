@@ -17,8 +17,7 @@ static const struct {
 } writers[] = {
 	{ "libjvm.so",
 	  { "For Java, run `jcmd PID Compiler.perfmap` before or while you record, or start it "
-	    "with "
-	    "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+	    "with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
 	    "start Java with -XX:+PreserveFramePointer" } },
 	{ "node", { "Start node with --perf-basic-prof --interpreted-frames-native-stack" } },
 	{ "libnode.so", { "Start node with --perf-basic-prof --interpreted-frames-native-stack" } },
