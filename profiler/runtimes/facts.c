@@ -15,10 +15,11 @@
 #define MAX_PIECES 64
 /* A fact that was confirmed, or used, within this time of a sample counts as current. */
 #define RECENT_NS NS_PER_SECOND
+#define SHORT_LIFE_NS (250 * NS_PER_MS)
 /* For how long the reuse of one address makes us wary of all. */
-#define WARY_NS (10 * NS_PER_SECOND)
-/* The next reuse may come so many times sooner than the soonest yet. */
-#define SAFETY_FACTOR 16
+#define WARY_NS (5 * NS_PER_SECOND)
+/* The next object may live so many times shorter than the shortest yet. */
+#define SAFETY_FACTOR 4
 /* For an address to go to another object and back takes two collections, and so this long. */
 #define SHORTEST_RECURRENCE_NS (25 * NS_PER_MS)
 
@@ -212,7 +213,7 @@ static void add_to_inquiry(struct remote *remote, struct inquiry *inquiry, struc
 static uint64_t safe_distance(const struct facts *facts, uint64_t now)
 {
 	return facts->remote->reused_at && now < facts->remote->reused_at + WARY_NS
-		       ? facts->remote->reuse_delay / SAFETY_FACTOR
+		       ? facts->remote->shortest_life / SAFETY_FACTOR
 		       : UINT64_MAX;
 }
 
@@ -267,17 +268,18 @@ static void confirm_with_others(struct facts *facts, struct fact *fact)
 
 static void replace(struct facts *facts, struct fact *old, struct fact *fresh)
 {
-	uint64_t now = fresh->confirmed_at, delay = now - MIN(old->used_at, now);
+	uint64_t now = fresh->confirmed_at, life = now - old->first_seen;
 
 	if (old->identity == fresh->identity && old->start == fresh->start) {
 		fresh->trusted_from = facts->kind->may_recur
 					      ? MAX(fresh->trusted_from, old->trusted_from)
 					      : old->trusted_from;
 		fresh->is_successor |= old->is_successor;
+		fresh->first_seen = old->first_seen;
 	} else {
 		fresh->is_successor = true;
-		if (delay / SAFETY_FACTOR <= safe_distance(facts, now)) {
-			facts->remote->reuse_delay = delay;
+		if (life / SAFETY_FACTOR <= safe_distance(facts, now)) {
+			facts->remote->shortest_life = life;
 			facts->remote->reused_at = now;
 		}
 		if (old->used_at + RECENT_NS > code_view.first)
@@ -406,7 +408,7 @@ void facts_refute(struct fact *fact)
 
 bool facts_are_wary(const struct facts *facts)
 {
-	return safe_distance(facts, code_view.last) < RECENT_NS / SAFETY_FACTOR;
+	return safe_distance(facts, code_view.last) < SHORT_LIFE_NS / SAFETY_FACTOR;
 }
 
 bool facts_recall(const struct facts *facts, const struct fact *fact, uint32_t key, uint32_t *ret)

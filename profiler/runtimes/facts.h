@@ -75,7 +75,7 @@ bool facts_still_hold(struct facts *facts, const struct fact *fact);
 void facts_charge(struct facts *facts, const struct fact *fact, size_t bytes);
 /* For a fact that other evidence has shown to be wrong. facts_find then reads the object anew. */
 void facts_refute(struct fact *fact);
-/* Whether, lately, an address has been reused right after a sample was there. */
+/* Whether, lately, objects have been replaced within a fraction of a second. */
 bool facts_are_wary(const struct facts *facts);
 
 /* Numbers that were worked out from a fact, each under a key of the caller's. */

@@ -10,7 +10,7 @@ import sys
 
 TOLERANCE = 3
 # V8's profiler gives the collector's time no callers. Flight Recorder takes no sample while a
-# thread is outside Java code.
+# thread is outside Java code, nor while it is starting itself.
 UNSEEN_IN_V8 = re.compile(r"Heap::CollectGarbage")
 
 
@@ -46,7 +46,7 @@ def our_stacks(path, is_v8, is_filtered):
             if in_language:
                 stack.append(frame[:-4])
         is_unseen = UNSEEN_IN_V8.search(text) if is_v8 else not in_language
-        if not (is_filtered and is_unseen) and (is_v8 or "JavaMain" in frames):
+        if not (is_filtered and is_unseen) and (is_v8 or "javac.Main.main" in text):
             yield stack, int(count)
 
 
