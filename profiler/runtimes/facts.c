@@ -367,7 +367,8 @@ void *facts_find(struct facts *facts, uint64_t address, const void *hint)
 		fact = learn(facts, address, hint) ?: fact;
 	if (!fact)
 		return NULL;
-	if (code_view.first < fact->trusted_from ||
+	if ((code_view.first < fact->trusted_from &&
+	     (fact->is_transient || !facts->kind->is_checked_by_user)) ||
 	    (fact->refuted_at && !outlived_sample(facts, fact))) {
 		/* It may still hold for some of the samples that are being walked together. */
 		code_view.saw_change = true;

@@ -46,8 +46,10 @@ struct fact_kind {
 	void (*clear)(struct fact *fact);
 	/* Its reader can fail although another object has taken the address. */
 	bool may_miss_successor;
-	/* Its objects have no serial number, so one that is made anew has the same witnesses. */
+	/* An object can leave and come back with the same witnesses: made anew, or moved twice. */
 	bool may_recur;
+	/* Its user has better evidence than `trusted_from`, for facts that are not transient. */
+	bool is_checked_by_user;
 };
 
 /* The facts of one kind, in one process. It needs its machine's lock. */

@@ -18,13 +18,14 @@ def v8_stacks(path):
     profile = json.load(open(path))
     nodes = {node["id"]: node for node in profile["nodes"]}
     parents = {child: node["id"] for node in nodes.values() for child in node.get("children", [])}
-    for at, count in collections.Counter(profile["samples"]).items():
+    # Its samples come at uneven times, so each counts for the milliseconds until the next.
+    for at, microseconds in zip(profile["samples"], profile["timeDeltas"][1:]):
         stack = []
         while at in parents:
             if nodes[at]["callFrame"]["url"]:
                 stack.insert(0, nodes[at]["callFrame"]["functionName"] or "(anonymous)")
             at = parents[at]
-        yield stack, count
+        yield stack, microseconds / 1000
 
 
 def flight_recorder_stacks(path):
@@ -69,7 +70,7 @@ theirs.pop("(anonymous)", None)
 # The functions near the root are in every stack, and would prove nothing.
 by_total = [name for name in sorted(theirs, key=theirs.get, reverse=True) if theirs[name] < 90][:10]
 by_own = [name for name, _ in their_own.most_common() if name in theirs][:10]
-print(f"# {their_count} samples of theirs, and {our_count} of ours. Theirs, ours, and ours with what they cannot see:")
+print(f"# {their_count:.0f} samples of theirs, and {our_count} of ours. Theirs, ours, and ours with what they cannot see:")
 worst = worst_of_everything = 0
 for name in dict.fromkeys(by_total + by_own):
     print(f"# {theirs[name]:5.1f} {ours.get(name, 0):5.1f} {everything.get(name, 0):5.1f}  {name}")

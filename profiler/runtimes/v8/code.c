@@ -173,7 +173,8 @@ static void clear_code(struct fact *fact)
 	g_clear_pointer(&code->exits, g_array_unref);
 }
 
-const struct fact_kind code_facts = { read_code, clear_code };
+const struct fact_kind code_facts = { read_code, clear_code, .may_recur = true,
+				      .is_checked_by_user = true };
 
 /* The size of the bytecode at `at`, with its prefix, or 0. */
 static size_t bytecode_size(const struct v8_build *layout, const uint8_t *at, size_t left)

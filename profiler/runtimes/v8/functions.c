@@ -279,7 +279,9 @@ const struct bytecode *bytecode_find(struct v8 *v8, uint64_t array,
 	}
 	owner = find_owner(v8, array, holders);
 	if (!owner || owner == bytecode->shared)
-		return owner || !facts_are_wary(v8->vm.functions) ? bytecode : NULL;
+		return owner || !(bytecode->fact.is_transient || facts_are_wary(v8->vm.functions))
+			       ? bytecode
+			       : NULL;
 	facts_refute(&bytecode->fact);
 	return facts_find(v8->vm.functions, array, holders);
 }

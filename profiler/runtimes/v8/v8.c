@@ -114,8 +114,8 @@ static bool is_javascript(const struct code *code)
 }
 
 /*
- * The collector can move code away and back between two readings, with other code there meanwhile.
- * So the next two check it against the frame.
+ * The collector moves code, so other code may have had the address at the sample. The next two
+ * check it against the frame.
  */
 
 static uint32_t baseline_label(struct v8 *v8, const struct code *code,
@@ -130,7 +130,7 @@ static uint32_t baseline_label(struct v8 *v8, const struct code *code,
 	if (slots->bytecode && slots->bytecode != array) {
 		array = slots->bytecode;
 		place = 0;
-	} else if (!slots->bytecode && facts_are_wary(v8->vm.code)) {
+	} else if (!slots->bytecode && code_view.first < code->fact.trusted_from) {
 		return LABEL_UNKNOWN;
 	}
 	return bytecode_label(v8, bytecode_find(v8, array, slots->holders), (int64_t)place - 1,
@@ -140,16 +140,17 @@ static uint32_t baseline_label(struct v8 *v8, const struct code *code,
 static uint32_t optimised_label(struct v8 *v8, const struct code *code,
 				const struct unspool_frame *frame, const struct slots *slots)
 {
-	bool is_return = frame->is_return_address, is_wary = facts_are_wary(v8->vm.code);
+	bool is_return = frame->is_return_address,
+	     is_in_doubt = code_view.first < code->fact.trusted_from;
 	uint32_t key = note_key(code, is_return ? NOTE_RETURN : NOTE_INTERRUPTED, frame->pc), label;
 
 	/* A young closure is soon gone, so this check is made only where there is cause for doubt.
 	 */
-	if (is_wary || code_view.first < code->fact.first_seen) {
+	if (is_in_doubt || code_view.first < code->fact.first_seen) {
 		uint64_t shared = heap_field(v8, slots->holders[0], layout_of(v8)->function_shared);
 
 		if (shared != code->shared &&
-		    (is_wary ||
+		    (is_in_doubt ||
 		     (slots->context && heap_type(v8, shared) == layout_of(v8)->shared_type)))
 			return LABEL_UNKNOWN;
 	}
