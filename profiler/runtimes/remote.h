@@ -16,7 +16,8 @@ struct remote {
 	int refusal;
 	/* Until then, the process is so young that it may well end soon. */
 	uint64_t young_until;
-	/* For facts.h: the least time from an object's first reading to its replacement, and when. */
+	/* For facts.h: the least time from an object's first reading to its replacement, and when.
+	 */
 	uint64_t shortest_life;
 	uint64_t reused_at;
 };
