@@ -11,6 +11,8 @@
 #define MAX_MISSES 65536
 #define BYTES_PER_ENTRY (3 * sizeof(struct pair_slot))
 /* Witnesses within this many bytes are read as one piece. */
+/* A process that is younger may well end soon. */
+#define YOUTH_NS (60 * NS_PER_SECOND)
 #define MAX_PIECE 512
 #define MAX_PIECES 64
 /* A fact that was confirmed, or used, within this time of a sample counts as current. */
@@ -310,7 +312,9 @@ static struct fact *learn(struct facts *facts, uint64_t address, const void *hin
 		return NULL;
 	fact = facts->kind->read(facts->context, address, hint);
 	/* Reading sooner helps if the process may end, or if the hint may have gone stale. */
-	code_view.surprises += now < facts->remote->young_until || (!fact && hint);
+	code_view.surprises +=
+		(facts->remote->started_at && now < facts->remote->started_at + YOUTH_NS) ||
+		(!fact && hint);
 	/* Another hint may do better. */
 	if (!fact && !hint)
 		pair_table_add(facts->misses, address, tick_of(now));

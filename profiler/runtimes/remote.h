@@ -14,8 +14,8 @@ struct remote {
 	uint64_t bias;
 	/* Why the process cannot be read at all: ESRCH or EPERM. Otherwise 0. */
 	int refusal;
-	/* Until then, the process is so young that it may well end soon. */
-	uint64_t young_until;
+	/* When the machine was loaded, or 0 if the process is older than the profiler. */
+	uint64_t started_at;
 	/* For facts.h: the least time from an object's first reading to its replacement, and when.
 	 */
 	uint64_t shortest_life;

@@ -8,7 +8,8 @@
 #include "profiler/runtimes/runtime.h"
 #include "profiler/target/proc.h"
 
-#define YOUTH_NS (60 * NS_PER_SECOND)
+/* For this long, a new process is always read as soon as can be. It may end at any moment. */
+#define INFANCY_NS (10 * NS_PER_SECOND)
 
 bool vms_detect(struct binary *binary, struct elf_file *file)
 {
@@ -61,7 +62,7 @@ static struct vm *attach(const struct process *process, const struct mapping_eve
 		vm->remote.tid = (int)(thread_is_alive((int)process->pid) ? process->pid
 									  : process->live_tid);
 	if (processes->is_live && is_new(process))
-		vm->remote.young_until = monotonic_ns() + YOUTH_NS;
+		vm->remote.started_at = monotonic_ns();
 	vm->code = facts_new(machine->code, vm, &vm->remote);
 	vm->functions = facts_new(machine->functions, vm, &vm->remote);
 	if (machine->init)
@@ -103,6 +104,8 @@ static struct vm *enter(const struct process *process)
 
 static void leave(struct vm *vm)
 {
+	code_view.surprises +=
+		vm->remote.started_at && code_view.last < vm->remote.started_at + INFANCY_NS;
 	if (vm->remote.refusal == EPERM)
 		vm->build->is_forbidden = true;
 	g_mutex_unlock(&vm->lock);

@@ -6,7 +6,7 @@
 #define PUSH_RBP 0x55
 #define LARGEST_FRAME (1 << 20)
 #define MAX_INSTRUCTIONS 2048
-#define MAX_FORKS 32
+#define MAX_FORKS 64
 
 /* A way through the code. */
 struct path {
@@ -59,68 +59,67 @@ static bool is_leave(const struct unspool_instruction *instruction)
 	return instruction->pops_frame_pointer && !instruction->stack_growth;
 }
 
-/* Any path will do that comes to a return, or to a Java call, where the frame is complete. */
-static int64_t scan_nmethod(struct scanner *scanner, struct path *path)
+/* The depth at the path's start, if the instruction that it has just passed settles that. Else 0.
+ */
+static int64_t nmethod_depth(const struct scanner *scanner, struct path *path)
 {
 	const struct unspool_instruction *last = &scanner->last;
 	const struct blob *blob = scanner->blob;
-	/* The branch so far that leads furthest on. It is the way out of a loop. */
-	struct path furthest = { 0 };
+	bool is_jump = last->flow == UNSPOOL_FLOW_JUMP;
 
-	for (unsigned count = 0; count < MAX_INSTRUCTIONS; count++) {
-		uint64_t pc = path->pc;
-
-		/* An indirect jump is a switch, or in a method with no frame, a tail call. */
-		if (!advance(scanner, path) || is_leave(last) || last->flow == UNSPOOL_FLOW_TRAP ||
-		    (last->flow == UNSPOOL_FLOW_JUMP && !last->target) ||
-		    (last->flow == UNSPOOL_FLOW_CALL &&
-		     blob_describes(scanner->jvm, blob, path->pc)))
-			break;
-		if (last->flow == UNSPOOL_FLOW_RETURN ||
-		    (last->flow == UNSPOOL_FLOW_JUMP && is_outside(blob, path->pc)))
-			return WORD + path->popped;
-		if (last->flow == UNSPOOL_FLOW_BRANCH && last->target > furthest.pc &&
-		    !is_outside(blob, last->target))
-			furthest = (struct path){ last->target, path->popped };
-		if (path->pc <= pc && furthest.pc > pc)
-			*path = furthest;
-	}
-	return (int64_t)MAX(blob->frame_size, WORD) + path->popped;
+	if (last->flow == UNSPOOL_FLOW_RETURN ||
+	    (is_jump && last->target && is_outside(blob, path->pc)))
+		return WORD + path->popped;
+	/* The frame is complete at a Java call, at a switch, and before an epilogue. */
+	if ((last->flow == UNSPOOL_FLOW_CALL && blob_describes(scanner->jvm, blob, path->pc)) ||
+	    (is_jump && !last->target) || is_leave(last))
+		return (int64_t)MAX(blob->frame_size, WORD) + path->popped;
+	return 0;
 }
 
-/* Searches for a return, or else a jump away. Returns 0 if there is neither. */
-static int64_t scan_stub(struct scanner *scanner, struct path *path)
+static int64_t stub_depth(const struct scanner *scanner, struct path *path)
+{
+	if (is_leave(&scanner->last)) {
+		path->popped = WORD;
+		path->has_left = true;
+	}
+	/* A stub that saves rbp does so first. */
+	if (path->has_pushed_rbp)
+		return 2 * WORD + path->popped;
+	return scanner->last.flow == UNSPOOL_FLOW_RETURN ? WORD + path->popped : 0;
+}
+
+/* Searches the paths from a pc for one that settles the depth there. Returns 0 if none does. */
+static int64_t search(struct scanner *scanner, struct path *path)
 {
 	const struct unspool_instruction *last = &scanner->last;
+	const struct blob *blob = scanner->blob;
 	g_autoptr(PairTable) seen = pair_table_new();
-	struct path forks[MAX_FORKS];
-	struct path jump = { 0 };
+	struct path forks[MAX_FORKS], jump = { 0 };
 	size_t fork_count = 0;
 	uint32_t unused;
 
-	while (seen->count < MAX_INSTRUCTIONS) {
-		struct path before = *path;
+	for (unsigned count = 0; count < MAX_INSTRUCTIONS; count++) {
+		uint64_t pc = path->pc;
+		int64_t depth;
 
-		if (is_outside(scanner->blob, path->pc) && !jump.has_jumped_away) {
+		if (is_outside(blob, pc) && !jump.has_jumped_away) {
 			jump = *path;
 			jump.has_jumped_away = true;
 		}
-		if (is_outside(scanner->blob, path->pc) ||
-		    pair_table_find(seen, path->pc, &unused) || !advance(scanner, path) ||
+		if (pair_table_find(seen, pc, &unused) || !advance(scanner, path) ||
 		    last->flow == UNSPOOL_FLOW_TRAP) {
 			if (!fork_count)
 				break;
 			*path = forks[--fork_count];
 			continue;
 		}
-		pair_table_add(seen, before.pc, 0);
-		/* A stub that saves rbp does so first. */
-		if (last->flow == UNSPOOL_FLOW_RETURN || path->has_pushed_rbp)
-			return WORD + before.popped;
-		if (is_leave(last)) {
-			path->popped = WORD;
-			path->has_left = true;
-		}
+		if ((depth = (blob->kind == BLOB_NMETHOD ? nmethod_depth : stub_depth)(scanner,
+										       path)))
+			return depth;
+		/* Every cycle has a jump or a branch. */
+		if (last->target)
+			pair_table_add(seen, pc, 0);
 		if (last->flow == UNSPOOL_FLOW_BRANCH && fork_count < MAX_FORKS) {
 			forks[fork_count] = *path;
 			forks[fork_count++].pc = last->target;
@@ -140,7 +139,7 @@ static struct depth scan(struct hotspot *jvm, const struct blob *blob, uint64_t 
 
 	if (!scanner.code)
 		return (struct depth){ 0 };
-	bytes = (blob->kind == BLOB_NMETHOD ? scan_nmethod : scan_stub)(&scanner, &path);
+	bytes = search(&scanner, &path);
 	return (struct depth){ bytes > 0 && bytes < LARGEST_FRAME ? (uint32_t)bytes : 0,
 			       path.has_left, path.has_popped_rbp, path.has_jumped_away };
 }

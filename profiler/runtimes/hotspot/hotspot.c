@@ -40,7 +40,7 @@ static bool leave_nmethod(const struct walk *walk)
 	walk->step->label = blob_label(walk->jvm, blob, pc, frame->is_return_address);
 	if (frame->is_return_address && blob_describes(walk->jvm, blob, pc) && !blob->is_native)
 		return return_to(walk, caller_below(walk, walk->sp + blob->frame_size));
-	depth = depth_at(walk->jvm, blob, pc).bytes;
+	depth = depth_at(walk->jvm, blob, pc).bytes ?: blob->frame_size;
 	with_live_fp = caller = caller_below(walk, walk->sp + depth);
 	with_live_fp.fp = walk->fp;
 	/* A prologue may not have saved rbp yet. Of two frames, the nearer one is the caller's. */

@@ -18,7 +18,8 @@ public class Chains {
 	}
 
 	static long leaf(long x) {
-		for (int i = 0; i < 20000; i++) x = x * 31 + (x >>> 7); // at: Chains.leaf
+		// A loop that cannot be counted has a safepoint under every collector, and so a description.
+		for (long left = 30000; left > 0; left -= 1 + (x & 1)) x = x * 31 + (x >>> 7); // at: Chains.leaf
 		return x;
 	}
 
