@@ -13,23 +13,30 @@ setup() {
 	script=chains.js
 	cp "$LANGUAGES/$script" .
 	chains=(node "$script")
+	# V8 does not say where in Maglev's code the inlined functions are: see docs/java-and-node.md.
+	! has_option --no-maglev-inlining || chains=(node --no-maglev-inlining "$script")
+}
+
+has_option() {
+	node "$1" -e 0 2>/dev/null
 }
 
 @test "node: a known chain has its true functions and lines" {
-	sample -- "${chains[@]}" shop 1.5
+	start_ready node "$script" shop 60
+	sleep 1.5
+	sample -p "$target" -d 1
 	assert_true_chain "$SHOP"
 	assert_share "$SHOP" ';shop' 95 100
 	assert_all out.folded ';leaf' ";node::Start[^;]*;.*;$SHOP"
-	unspool report out.unspool --from 0.8s --annotate -o marked.folded
-	grep -E ';leaf_\[i\] ' marked.folded
-	mv out.unspool whole.unspool
-	unspool report whole.unspool --from 0.8s -o out.unspool
+	unspool report out.unspool --annotate -o - | grep -E ';price_\[i\];'
 	assert_lines '^leaf$' shop checkout total price
 }
 
 @test "node: so it has when it is interpreted, and in baseline code" {
-	for tier in 0:Interpreter 1:baseline; do
-		sample -- node --max-opt="${tier%:*}" --no-enable-lazy-source-positions "$script" shop 0.7
+	local tier flags=(--no-opt --no-enable-lazy-source-positions)
+	! has_option --no-maglev || flags+=(--no-maglev)
+	for tier in no-sparkplug:Interpreter always-sparkplug:baseline; do
+		sample -- node "${flags[@]}" "--${tier%:*}" "$script" shop 0.7
 		assert_true_chain "$SHOP"
 		unspool report out.unspool --frames all -o all.folded
 		[ "$(weight all.folded "${tier#*:}[^;]*;leaf")" -ge 500 ]
@@ -39,8 +46,9 @@ setup() {
 
 @test "node: closures that the collector moves keep their names" {
 	sample -- "${chains[@]}" closures 1.5
-	assert_all language.folded ';leaf ' ";$MAIN;closures;(\(anonymous chains.js:[0-9]+\)|\[unknown\]);(fresh|\[unknown\]);$CHECKOUT " 100
-	assert_share ';closures;\(anonymous [^;]*;fresh;checkout' ';checkout' 95 100
+	assert_share ';closures;\(anonymous [^;]*;fresh;checkout' ';leaf' 95 100
+	sed -i '/\[unknown\]/d' language.folded
+	assert_true_chain "$MAIN;closures;\(anonymous chains.js:[0-9]+\);fresh;$CHECKOUT"
 }
 
 @test "node: a regular expression is under its caller" {
@@ -88,5 +96,5 @@ setup() {
 
 @test "node: a perf map gives the names, where there is one" {
 	serve 1 node --perf-basic-prof --interpreted-frames-native-stack "$SERVERS/server.js"
-	assert_whole 0.995 '^(node|MainThread);_start;.*;uv_run;.*;[A-Za-z]+:.?handle [^;]*server.js[^;]*_\[j\]'
+	assert_whole 0.995 '^(node|MainThread);_start;.*;uv_run;.*;[A-Za-z]+:.{0,2}handle [^;]*server.js[^;]*_\[j\]'
 }

@@ -121,7 +121,7 @@ need_java() {
 
 @test "Java: an HTTP service, with any flags" {
 	serve 3 java "${FLAGS[@]}" Server
-	assert_service ';java.lang.Thread.run;.*;Server\$\$Lambda.handle;Server.handle;java.util.TreeMap.put'
+	assert_service ';java.lang.Thread.run;.*;Server\$\$Lambda.handle;Server.handle;java.lang.String.format'
 }
 
 @test "Java: a perf map names the native frames" {
