@@ -10,9 +10,9 @@
 #define MAX_BYTES ((size_t)48 << 20)
 #define MAX_MISSES 65536
 #define BYTES_PER_ENTRY (3 * sizeof(struct pair_slot))
-/* Witnesses within this many bytes are read as one piece. */
 /* A process that is younger may well end soon. */
 #define YOUTH_NS (60 * NS_PER_SECOND)
+/* Witnesses within this many bytes are read as one piece. */
 #define MAX_PIECE 512
 #define MAX_PIECES 64
 /* A fact that was confirmed, or used, within this time of a sample counts as current. */

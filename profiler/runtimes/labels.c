@@ -92,7 +92,6 @@ static size_t depth_of(const struct labels *labels, uint32_t number)
 uint32_t labels_common_part(struct labels *labels, uint32_t first, uint32_t second)
 {
 	size_t first_depth = depth_of(labels, first), second_depth = depth_of(labels, second);
-	struct label parting;
 
 	for (; first_depth > second_depth; first_depth--)
 		first = labels_get(labels, first)->outer;
@@ -102,9 +101,7 @@ uint32_t labels_common_part(struct labels *labels, uint32_t first, uint32_t seco
 		first = labels_get(labels, first)->outer;
 		second = labels_get(labels, second)->outer;
 	}
-	parting = *labels_get(labels, first);
-	if (first == second || parting.function != labels_get(labels, second)->function)
-		return first == second ? first : parting.outer;
-	parting.line = 0;
-	return labels_add(labels, &parting);
+	return labels_get(labels, first)->function == labels_get(labels, second)->function
+		       ? second
+		       : labels_get(labels, second)->outer;
 }

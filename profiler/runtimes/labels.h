@@ -42,7 +42,7 @@ const char *labels_text(struct labels *labels, const char *text);
 uint32_t labels_add(struct labels *labels, const struct label *label);
 /* That of LABEL_UNKNOWN, for a number that was never given out. */
 const struct label *labels_get(const struct labels *labels, uint32_t number);
-/* The functions that both lie in, with no line where they part. They share the outermost one. */
+/* The functions that both lie in, at the lines of `second`. They share the outermost one. */
 uint32_t labels_common_part(struct labels *labels, uint32_t first, uint32_t second);
 
 /* The label's number if this entry of a stack is one, and otherwise 0. */

@@ -46,14 +46,16 @@ need_java() {
 }
 
 @test "Java: prologues, epilogues and dispatch stubs have true callers, with any flags" {
-	sample -- java "${FLAGS[@]}" -XX:CompileCommand=quiet -XX:CompileCommand='dontinline,Chains*::*' Chains calls 1.5
+	start_ready java "${FLAGS[@]}" -XX:CompileCommand=quiet -XX:CompileCommand='dontinline,Chains*::*' Chains calls 60
+	sample -p "$target" -d 1.5
 	assert_named 0.995
 	assert_all language.folded 'Chains.tiny ' ';Chains.main;Chains.calls;Chains.dispatch;Chains\$\$Lambda.next;(Chains.lambda\$calls\$[0-2];)?Chains.tiny ' 50
 	assert_all language.folded 'Lambda.next ' ';Chains.main;Chains.calls;Chains.dispatch;Chains\$\$Lambda.next ' 50
 }
 
 @test "Java: so have intrinsics and exceptions, with any flags" {
-	sample -- "${chains[@]}" stubs 1.5
+	start_ready "${chains[@]}" stubs 60
+	sample -p "$target" -d 1.5
 	assert_named 0.995
 	assert_all language.folded 'sun.security.provider.SHA2|Chains.(digest|fail)' ';Chains.main;Chains.stubs;'
 }

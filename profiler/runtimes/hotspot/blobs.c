@@ -1,15 +1,11 @@
 #include "profiler/runtimes/hotspot/blobs.h"
 
-#include "profiler/runtimes/hotspot/methods.h"
-
 #define WORD sizeof(uint64_t)
 #define FREE_SEGMENT 255
 #define MAX_HOPS 4096
 #define MAX_BLOB_SIZE (64 << 20)
 #define MAX_PCS_SIZE (4 << 20)
 #define LONGEST_BLOB_NAME 96
-/* A scope begins with three numbers. */
-#define SCOPE_HEAD 15
 
 const struct code_heap *code_heap_of(const struct layout *layout, uint64_t address)
 {
@@ -164,15 +160,14 @@ const uint8_t *blob_code(struct hotspot *jvm, const struct blob *blob)
 	return blob->code;
 }
 
-static uint64_t pc_at(const struct layout *layout, const struct blob *blob, size_t index)
+uint64_t pc_at(const struct layout *layout, const struct blob *blob, size_t index)
 {
 	return blob->code_start +
 	       (uint64_t)(int32_t)field_in(blob->pcs + index * layout->pc_size.place,
 					   layout->pc_offset);
 }
 
-/* The index of the first PcDesc at or after `pc`, or their count. */
-static size_t first_pc_from(const struct layout *layout, const struct blob *blob, uint64_t pc)
+size_t first_pc_from(const struct layout *layout, const struct blob *blob, uint64_t pc)
 {
 	size_t low = 0, high = blob->pc_count;
 
@@ -197,98 +192,4 @@ bool blob_describes(struct hotspot *jvm, const struct blob *blob, uint64_t pc)
 	index = first_pc_from(&jvm->layout, blob, pc);
 	return facts_remember(jvm->vm.code, &blob->fact, key,
 			      index < blob->pc_count && pc_at(&jvm->layout, blob, index) == pc);
-}
-
-struct scope {
-	uint64_t method;
-	uint32_t index;
-};
-
-/* Lists the methods of that PcDesc, innermost first. */
-static size_t read_scopes(struct hotspot *jvm, const struct blob *blob, size_t index,
-			  struct scope ret[MAX_INLINE_DEPTH])
-{
-	const struct layout *layout = &jvm->layout;
-	size_t count = 0;
-	uint64_t offset =
-		index < blob->pc_count
-			? field_in(blob->pcs + index * layout->pc_size.place, layout->pc_scope)
-			: 0;
-
-	for (; offset && count < MAX_INLINE_DEPTH; count++) {
-		uint8_t bytes[SCOPE_HEAD];
-		struct numbers numbers = { bytes,
-					   bytes + remote_read_some(&jvm->vm.remote,
-								    blob->scopes + offset, bytes,
-								    sizeof(bytes)),
-					   layout->version };
-
-		offset = numbers_next(&numbers);
-		ret[count].method = remote_word(
-			&jvm->vm.remote, blob->metadata + (numbers_next(&numbers) - 1) * WORD);
-		/* It is stored plus one, and is -1 at a method's entry. */
-		ret[count].index = numbers_next(&numbers);
-		ret[count].index -= ret[count].index > 0;
-	}
-	return count;
-}
-
-/* Many pcs share a PcDesc, and so a label. */
-static uint32_t scope_label(struct hotspot *jvm, const struct blob *blob, size_t index)
-{
-	uint32_t key = blob_note(blob, NOTE_SCOPE_LABEL, blob->fact.start + index), label = 0;
-	struct scope scopes[MAX_INLINE_DEPTH];
-	size_t count;
-
-	if (facts_recall(jvm->vm.code, &blob->fact, key, &label))
-		return label;
-	count = read_scopes(jvm, blob, index, scopes);
-	if (!count)
-		scopes[count++] = (struct scope){ blob->method, NO_BYTECODE };
-	if (scopes[count - 1].method != blob->method)
-		return LABEL_UNKNOWN;
-	for (label = 0; count-- > 0;) {
-		const struct method *method =
-			facts_find_now(jvm->vm.functions, scopes[count].method);
-
-		if (!method)
-			return LABEL_UNKNOWN;
-		label = method_label(jvm, method, scopes[count].index, blob->name, label);
-	}
-	return facts_still_hold(jvm->vm.code, &blob->fact)
-		       ? facts_remember(jvm->vm.code, &blob->fact, key, label)
-		       : LABEL_UNKNOWN;
-}
-
-/*
- * A call of an intrinsic or of a barrier has no PcDesc. The next one's methods need not be its
- * callers, so only those count that the one before has too.
- */
-static uint32_t label_between(struct hotspot *jvm, const struct blob *blob, size_t next)
-{
-	uint32_t after = scope_label(jvm, blob, next);
-	uint32_t before = scope_label(jvm, blob, next ? next - 1 : blob->pc_count);
-
-	return after == LABEL_UNKNOWN || before == LABEL_UNKNOWN
-		       ? LABEL_UNKNOWN
-		       : labels_common_part(jvm->vm.labels, before, after);
-}
-
-uint32_t blob_label(struct hotspot *jvm, const struct blob *blob, uint64_t pc,
-		    bool is_return_address)
-{
-	uint32_t key = blob_note(blob, NOTE_LABEL, pc), label;
-	size_t index;
-
-	if (blob->kind != BLOB_NMETHOD)
-		return labels_add(jvm->vm.labels, &(struct label){ blob->name });
-	/* A PcDesc describes the code that ends at its pc. */
-	if (!is_return_address)
-		return scope_label(jvm, blob, first_pc_from(&jvm->layout, blob, pc + 1));
-	if (facts_recall(jvm->vm.code, &blob->fact, key, &label))
-		return label;
-	index = first_pc_from(&jvm->layout, blob, pc);
-	label = (blob_describes(jvm, blob, pc) ? scope_label : label_between)(jvm, blob, index);
-	return label == LABEL_UNKNOWN ? label
-				      : facts_remember(jvm->vm.code, &blob->fact, key, label);
 }

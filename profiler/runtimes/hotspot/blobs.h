@@ -46,7 +46,7 @@ struct blob {
 extern const struct fact_kind blob_facts;
 
 /* What is remembered of a place in a blob. */
-enum note { NOTE_LABEL, NOTE_SCOPE_LABEL, NOTE_DEPTH, NOTE_CALL, NOTE_DESCRIBED };
+enum note { NOTE_LABEL, NOTE_RETURN_LABEL, NOTE_SCOPE_LABEL, NOTE_DEPTH, NOTE_CALL, NOTE_DESCRIBED };
 
 /* A key for facts_recall. */
 static inline uint32_t blob_note(const struct blob *blob, enum note note, uint64_t pc)
@@ -60,6 +60,7 @@ const struct code_heap *code_heap_of(const struct layout *layout, uint64_t addre
 const uint8_t *blob_code(struct hotspot *jvm, const struct blob *blob);
 /* Whether the compiler has described the frame at exactly that pc, as it does after a Java call. */
 bool blob_describes(struct hotspot *jvm, const struct blob *blob, uint64_t pc);
-/* With the methods that are inlined there, if it is an nmethod. */
-uint32_t blob_label(struct hotspot *jvm, const struct blob *blob, uint64_t pc,
-		    bool is_return_address);
+/* The index of the first PcDesc at or after `pc`, or their count. */
+size_t first_pc_from(const struct layout *layout, const struct blob *blob, uint64_t pc);
+/* The pc of the PcDesc with that index. */
+uint64_t pc_at(const struct layout *layout, const struct blob *blob, size_t index);

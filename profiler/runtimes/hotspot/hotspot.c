@@ -2,6 +2,7 @@
 #include "profiler/runtimes/hotspot/depth.h"
 #include "profiler/runtimes/hotspot/frames.h"
 #include "profiler/runtimes/hotspot/methods.h"
+#include "profiler/runtimes/hotspot/scopes.h"
 #include "profiler/runtimes/runtime.h"
 
 /* The method on a carrier thread's stack that mounts a virtual thread. */

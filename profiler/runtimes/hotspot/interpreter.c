@@ -15,6 +15,7 @@
 #include "profiler/runtimes/hotspot/depth.h"
 #include "profiler/runtimes/hotspot/frames.h"
 #include "profiler/runtimes/hotspot/methods.h"
+#include "profiler/runtimes/hotspot/scopes.h"
 
 #define SENDER_SP_SLOT (1 * WORD)
 #define LAST_SP_SLOT (2 * WORD)
