@@ -45,8 +45,8 @@ has_option() {
 }
 
 @test "node: closures that the collector moves keep their names" {
-	sample -- "${chains[@]}" closures 1.5
-	assert_share ';closures;\(anonymous [^;]*;fresh;checkout' ';leaf' 95 100
+	sample -- "${chains[@]}" closures 3
+	assert_share ';closures;\(anonymous [^;]*;fresh;checkout' ';checkout' 95 100
 	sed -i '/\[unknown\]/d' language.folded
 	assert_true_chain "$MAIN;closures;\(anonymous chains.js:[0-9]+\);fresh;$CHECKOUT"
 }
@@ -61,7 +61,8 @@ has_option() {
 }
 
 @test "node: a program that has ended before its last samples are read keeps its names" {
-	sample -- sh -c "for i in 1 2 3 4; do ${chains[*]} letters 0.2; done"
+	# The first has to outlast the analysis of node's own binary: see docs/java-and-node.md.
+	sample -- sh -c "for seconds in 0.8 0.2 0.2 0.2; do ${chains[*]} letters \$seconds; done"
 	assert_true_chain "letters;named.größe𝒳;$CHECKOUT"
 	assert_share ';leaf' ';letters|incomplete' 80 100
 }

@@ -266,22 +266,27 @@ const struct bytecode *bytecode_find(struct v8 *v8, uint64_t array,
 				     const uint64_t holders[BYTECODE_HINTS])
 {
 	struct bytecode *bytecode = facts_find(v8->vm.functions, array, holders);
+	bool is_in_doubt, is_own_closure;
 	uint64_t now, owner;
 
 	if (!bytecode ||
 	    (bytecode->closure == holders[0] && bytecode->closure_seen_at >= code_view.last))
 		return bytecode;
 	now = monotonic_ns();
-	if (heap_field(v8, holders[0], layout_of(v8)->function_shared) == bytecode->shared) {
+	is_in_doubt = bytecode->fact.is_transient || facts_are_wary(v8->vm.functions);
+	is_own_closure =
+		heap_field(v8, holders[0], layout_of(v8)->function_shared) == bytecode->shared;
+	owner = is_own_closure ? bytecode->shared : find_owner(v8, array, holders);
+	if (owner && owner != bytecode->shared) {
+		facts_refute(&bytecode->fact);
+		return facts_find(v8->vm.functions, array, holders);
+	}
+	/* Those pointers were read just now, when another function may have had the address. */
+	if (is_in_doubt && !(owner && facts_still_hold(v8->vm.functions, &bytecode->fact)))
+		return NULL;
+	if (is_own_closure) {
 		bytecode->closure = holders[0];
 		bytecode->closure_seen_at = now;
-		return bytecode;
 	}
-	owner = find_owner(v8, array, holders);
-	if (!owner || owner == bytecode->shared)
-		return owner || !(bytecode->fact.is_transient || facts_are_wary(v8->vm.functions))
-			       ? bytecode
-			       : NULL;
-	facts_refute(&bytecode->fact);
-	return facts_find(v8->vm.functions, array, holders);
+	return bytecode;
 }
