@@ -1,7 +1,8 @@
 """Compares the hottest functions' total shares with another profiler's, from the same run.
 
-shares.py THEIRS OURS.folded, where THEIRS is a .cpuprofile or the text of `jfr print`.
-OURS has all frames, annotated. Fails if a share differs by more than 3 points.
+shares.py THEIRS OURS.folded exact|guessed, where THEIRS is a .cpuprofile or the text of `jfr print`.
+OURS has all frames, annotated. Fails if a share differs by more than 3 points. If their innermost
+frames are guessed, the functions with the most time of their own are only shown.
 """
 import collections
 import json
@@ -61,7 +62,7 @@ def shares(stacks):
     return own, {name: 100 * count / samples for name, count in total.items()}, samples
 
 
-theirs_path, ours_path = sys.argv[1:]
+theirs_path, ours_path, leaves = sys.argv[1:]
 is_v8 = theirs_path.endswith(".cpuprofile")
 their_own, theirs, their_count = shares((v8_stacks if is_v8 else flight_recorder_stacks)(theirs_path))
 _, everything, _ = shares(our_stacks(ours_path, is_v8, False))
@@ -71,10 +72,8 @@ theirs.pop("(anonymous)", None)
 by_total = [name for name in sorted(theirs, key=theirs.get, reverse=True) if theirs[name] < 90][:10]
 by_own = [name for name, _ in their_own.most_common() if name in theirs][:10]
 print(f"# {their_count:.0f} samples of theirs, and {our_count} of ours. Theirs, ours, and ours with what they cannot see:")
-worst = worst_of_everything = 0
 for name in dict.fromkeys(by_total + by_own):
     print(f"# {theirs[name]:5.1f} {ours.get(name, 0):5.1f} {everything.get(name, 0):5.1f}  {name}")
-    worst = max(worst, abs(theirs[name] - ours.get(name, 0)))
-    worst_of_everything = max(worst_of_everything, abs(theirs[name] - everything.get(name, 0)))
-print(f"# The largest difference is {worst:.1f} points, or {worst_of_everything:.1f} with what they cannot see.")
-sys.exit(worst > TOLERANCE or min(their_count, our_count) < 2000)
+of_total, of_own = (max(abs(theirs[name] - ours.get(name, 0)) for name in names) for names in (by_total, by_own))
+print(f"# The largest difference is {of_total:.1f} points in the ten hottest by total time, and {of_own:.1f} by own time.")
+sys.exit(max(of_total, of_own if leaves == "exact" else 0) > TOLERANCE or min(their_count, our_count) < 2000)

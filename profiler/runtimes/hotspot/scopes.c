@@ -5,7 +5,9 @@
 #define WORD sizeof(uint64_t)
 /* A scope begins with six numbers: its caller, method and bytecode, and three lists of values. */
 #define SCOPE_HEAD 30
-#define MAX_INSTRUCTIONS 128
+#define MAX_INSTRUCTIONS 1024
+/* How far past its first PcDesc a route goes on, unless it is known to be in a loop. */
+#define LOOP_SEARCH 96
 #define MAX_LOOPS 8
 
 struct scope {
@@ -147,20 +149,25 @@ static uint32_t label_by_route(struct hotspot *jvm, const struct blob *blob, uin
 {
 	size_t none = blob->pc_count, first = none, last = none, before = next ? next - 1 : none;
 	struct route route = { pc };
+	unsigned limit = MAX_INSTRUCTIONS;
+	bool is_in_loop = false;
 
 	if (!blob_code(jvm, blob))
 		return LABEL_UNKNOWN;
-	for (unsigned count = 0; count < MAX_INSTRUCTIONS && advance(jvm, blob, &route); count++) {
+	for (unsigned count = 0; count < limit && advance(jvm, blob, &route); count++) {
 		size_t index = first_pc_from(&jvm->layout, blob, route.pc);
 
 		if (route.pc == pc && last != none) {
 			before = last;
 			break;
 		}
+		is_in_loop |= route.pc == pc;
 		if (index == none || pc_at(&jvm->layout, blob, index) != route.pc)
 			continue;
-		if (first == none)
+		if (first == none) {
 			first = index;
+			limit = is_in_loop ? limit : count + LOOP_SEARCH;
+		}
 		last = index;
 	}
 	return label_between(jvm, blob, before, first == none ? next : first);
