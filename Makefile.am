@@ -1,6 +1,7 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) $(UNWIND_CFLAGS) $(REPORT_CFLAGS) $(PROFILER_CFLAGS) \
+AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"' -DBINDIR='"$(bindir)"' \
+	-I$(top_srcdir) $(UNWIND_CFLAGS) $(REPORT_CFLAGS) $(PROFILER_CFLAGS) \
 	$(NCURSES_CFLAGS:-D%=) $(LIBBPF_CFLAGS) $(LIBCURL_CFLAGS) $(LIBDEFLATE_CFLAGS)
 AM_CFLAGS = $(ALIGN_BRANCHES) -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers $(WERROR)

@@ -1,10 +1,15 @@
 /*
- * For the BPF program: sends the objects of an interpreter's chain, in the format of
- * events/chain_copy.h. It only copies. User space follows the same pointers again, and checks them.
+ * For the BPF program and the preloaded library: sends the objects of an interpreter's chain, in
+ * the format of events/chain_copy.h. It only copies. User space follows the same pointers again,
+ * and checks them.
  */
 #pragma once
 
+#ifdef __bpf__
 #include "profiler/bpf/copier.h"
+#else
+#include "profiler/bpf/native.h"
+#endif
 #include "profiler/events/chain_copy.h"
 
 /* The buffer is sent when it might have no room for one more object. */
@@ -16,6 +21,8 @@ struct chain_copier {
 	struct chain_plan plan;
 	__u64 thread_pointer;
 	__u64 registers[PT_COUNT];
+	/* 0 at first. What is left here is found again at the same thread's next sample. */
+	__u64 remembered;
 	/* Where the chain starts, or 0. */
 	__u64 root;
 	/* The state of the loop under way. The verifier is quicker if that is not on the stack. */

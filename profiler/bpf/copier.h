@@ -8,8 +8,6 @@
 
 /* The x86-64 ABI lets a function keep data this far below the stack pointer. */
 #define RED_ZONE 128
-#define LOWEST_POINTER 0x400000
-#define HIGHEST_POINTER (1ULL << 47)
 
 /*
  * Marks a global BPF function, which the verifier checks once. It checks a static one again for

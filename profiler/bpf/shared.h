@@ -6,6 +6,8 @@
 /* Memory is sent in pieces of at most one page. */
 #define PIECE_SIZE 4096
 #define MAX_KERNEL_FRAMES 127
+#define LOWEST_POINTER 0x400000
+#define HIGHEST_POINTER (1ULL << 47)
 /* PID_MAX_LIMIT, the kernel's upper bound on process and thread ids. */
 #define MAX_IDS (4 << 20)
 /* Writers to a ring buffer take its lock, so only this many CPUs share one. */
@@ -38,12 +40,42 @@ enum pt_word {
 	PT_COUNT
 };
 
-/*
- * What triggered a snapshot: the sampling event, the end of a wait, a thread's exit, or a sampling
- * event that fired while a CPU was leaving idle for the thread. One can interrupt another on the
- * same CPU, so each cause has its own buffers.
- */
-enum cause { CAUSE_EVENT, CAUSE_WAIT, CAUSE_EXIT, CAUSE_WAKING, CAUSE_COUNT };
+/* What triggered a snapshot. One can interrupt another on the same CPU, so each has its own
+ * buffers. */
+enum cause {
+	CAUSE_EVENT,
+	/* The end of a wait. */
+	CAUSE_WAIT,
+	CAUSE_EXIT,
+	/* A sampling event that fired while a CPU was leaving idle for the thread. */
+	CAUSE_WAKING,
+	CAUSE_TRACEPOINT,
+	/* These can be preempted, so each takes any of the remaining buffers that is free. */
+	CAUSE_PROBE,
+	/* An allocation whose MESSAGE_PLACED will follow, and one whose address will not be known.
+	 */
+	CAUSE_ALLOCATION,
+	CAUSE_NEW,
+};
+
+#define BUFFER_COUNT (CAUSE_PROBE + 4)
+
+/* An event's cookie has its index in its low bits, and above those its period, or 0 for a clock. */
+#define EVENT_INDEX_BITS 3
+#define EVENT_INDEX_MASK ((1 << EVENT_INDEX_BITS) - 1)
+
+/* The cookie of an allocator's probe: which function's arguments it has, or that it is a return. */
+enum heap_call {
+	CALL_MALLOC,
+	CALL_CALLOC,
+	CALL_REALLOC,
+	CALL_MEMALIGN,
+	CALL_POSIX_MEMALIGN,
+	CALL_NEW,
+	CALL_FREE,
+	CALL_RETURN,
+	HEAP_CALL_COUNT
+};
 
 /* Which tasks are sampled: target processes, single threads, or all that the event hits. */
 enum filter { FILTER_PROCESSES, FILTER_THREADS, FILTER_NONE };
@@ -54,6 +86,7 @@ struct settings {
 	__u64 pid_namespace;
 	__u64 period_ns;
 	__u64 start_time;
+	__u64 alloc_interval;
 	/* The reader is woken once the ring holds this many bytes. */
 	__u64 wake_at;
 	__u32 stack_size;
@@ -70,6 +103,11 @@ struct counters {
 	__u64 command_pid;
 	/* When the loader last set a bit in `attached_ids`. */
 	__u64 marked_at;
+	/* By event, for the tracepoints and probes that have a period. */
+	__u64 hits[EVENT_INDEX_MASK + 1];
+	__u64 lost_frees;
+	__u64 probed_calls;
+	__u64 unfollowed_samples;
 };
 
 /* The two bits of each id in `attached_ids`: it is a target process, or a thread to sample. */
@@ -82,9 +120,11 @@ enum mark { MARK_PROCESS = 1, MARK_THREAD = 2 };
 struct wait {
 	/* When the thread was switched out, or 0 while it is on a CPU. */
 	__u64 since;
-	/* Off-CPU time that no sample accounts for yet. It adds up until it reaches a period. */
-	__u64 owed_ns;
-	__u64 pid;
+	/* Blocked and preempted time that no sample accounts for. Each adds up until it is a
+	 * period. */
+	__u64 owed_ns[2];
+	__u32 pid;
+	__u32 is_preempted;
 };
 
 enum message_kind {
@@ -95,7 +135,10 @@ enum message_kind {
 	MESSAGE_MAPPING,
 	MESSAGE_NAME,
 	MESSAGE_FORK,
-	MESSAGE_EXIT
+	MESSAGE_EXIT,
+	/* Each is a block_message. */
+	MESSAGE_PLACED,
+	MESSAGE_FREE,
 };
 
 struct message_head {
@@ -104,26 +147,43 @@ struct message_head {
 	__u32 tid;
 	__u32 cpu;
 	__u16 kind;
-	__u16 cause;
+	__u16 buffer;
 };
 
-/* Copied memory. The sample_message with the same time, CPU and cause follows its pieces. */
+/* Copied memory. The sample_message with the same time, CPU and buffer follows its pieces. */
 struct piece_message {
 	struct message_head head;
 	__u64 address;
 	__u8 bytes[PIECE_SIZE];
 };
 
+struct trigger {
+	__u64 cause;
+	/* The length of a wait in ns, the period of an event that is no clock, or an allocation's
+	 * size. */
+	__u64 weight;
+	__u16 event_index;
+	__u16 was_preempted;
+	/* As in byte_sampling.h. */
+	__u32 hits;
+};
+
 struct sample_message {
 	struct message_head head;
 	__u64 registers[PT_COUNT];
-	/* The length of a wait in ns, or for CAUSE_EVENT the period of an event that is no clock.
-	 */
-	__u64 weight;
+	struct trigger trigger;
 	__u64 chain_root;
 	__u32 has_user_state;
 	__u32 is_extent_guessed;
 	__u64 kernel_frames[MAX_KERNEL_FRAMES];
+};
+
+struct block_message {
+	struct message_head head;
+	/* 0 if the allocation failed. */
+	__u64 address;
+	/* For MESSAGE_PLACED, the time of the allocation's sample. */
+	__u64 sampled_at;
 };
 
 struct mapping_message {

@@ -199,7 +199,8 @@ void view_arguments_add(struct view_arguments *arguments, struct command_line *l
 			    "Mark kernel, inlined and generated frames: _[k], _[i], _[j]"),
 		FRAMES_OPTION(&arguments->frames),
 		TEXT_OPTION("value", 0, &arguments->value, "NAME",
-			    "Which value to show, such as running or waiting under --wall"),
+			    "Which value to show, such as waiting under --wall, or inuse_space "
+			    "under --alloc"),
 	};
 
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
@@ -289,6 +290,10 @@ void target_arguments_add(struct target_arguments *arguments, struct command_lin
 			    "Count waiting time as well, in microseconds"),
 		FLAG_OPTION("off-cpu", 0, &arguments->off_cpu,
 			    "Count waiting time alone, in microseconds"),
+		FLAG_OPTION("alloc", 0, &arguments->alloc,
+			    "Sample allocations, and follow their frees"),
+		TEXT_OPTION("alloc-interval", 0, &arguments->alloc_interval, "BYTES",
+			    "One sample for so many allocated bytes (default: 524288)"),
 		TEXT_OPTION("capture", 0, &arguments->capture, "HOW",
 			    "auto (the default), perf or bpf"),
 		FLAG_OPTION("pause", 0, &arguments->pause,
@@ -307,7 +312,7 @@ static bool read_events(struct target_arguments *arguments, struct sampling *ret
 {
 	g_autoptr(GStrvBuilder) events = g_strv_builder_new();
 
-	if (!arguments->event_lists)
+	if (!arguments->event_lists && !arguments->alloc)
 		g_strv_builder_add(events, DEFAULT_EVENT);
 	for (char **list = arguments->event_lists; list && *list; list++)
 		perf_events_split(*list, events);
@@ -315,7 +320,7 @@ static bool read_events(struct target_arguments *arguments, struct sampling *ret
 	ret->events = (const char *const *)arguments->events;
 	if (g_strv_length(arguments->events) > MAX_SAMPLED_EVENTS)
 		return fail_usage(error, "-e takes at most %d events", MAX_SAMPLED_EVENTS);
-	return !arguments->off_cpu || !ret->events[1] ||
+	return !arguments->off_cpu || g_strv_length(arguments->events) < 2 ||
 	       fail_usage(error, "--off-cpu counts only waiting time. For events too, use --wall");
 }
 
@@ -348,6 +353,23 @@ static bool read_sampling(const struct target_arguments *arguments, struct sampl
 		return false;
 	ret->stack_size = (uint32_t)stack_size;
 	return true;
+}
+
+static bool read_allocations(const struct target_arguments *arguments, struct sampling *ret,
+			     GError **error)
+{
+	if (!arguments->alloc)
+		return !arguments->alloc_interval ||
+		       fail_usage(error, "--alloc-interval needs --alloc");
+	if (arguments->event_lists || arguments->frequency || arguments->period ||
+	    arguments->wall || arguments->off_cpu || arguments->capture || arguments->pause)
+		return fail_usage(error, "--alloc samples by bytes, and goes with none of -e, -F, "
+					 "-c, --wall, --off-cpu, --capture and --pause");
+	if (arguments->tid_lists || arguments->cgroup || arguments->all_cpus)
+		return fail_usage(error, "--alloc needs -p or a command");
+	ret->alloc_interval = DEFAULT_ALLOC_INTERVAL;
+	return parse_number("--alloc-interval", arguments->alloc_interval, 1, INT_MAX,
+			    &ret->alloc_interval, error);
 }
 
 static bool read_scope(const struct target_arguments *arguments, struct recording_options *ret,
@@ -383,6 +405,7 @@ bool target_arguments_read(struct target_arguments *arguments, char **command,
 	if (!parse_ids("-p", arguments->pid_lists, ret->ids, error) ||
 	    !parse_ids("-t", arguments->tid_lists, ret->ids, error) ||
 	    !parse_time("-d", arguments->duration, &ret->duration_ns, error) ||
+	    !read_allocations(arguments, &ret->sampling, error) ||
 	    !read_events(arguments, &ret->sampling, error) ||
 	    !read_sampling(arguments, &ret->sampling, error))
 		return false;
@@ -403,5 +426,6 @@ void target_arguments_clear(struct target_arguments *arguments)
 	g_free(arguments->period);
 	g_free(arguments->stack_size);
 	g_free(arguments->capture);
+	g_free(arguments->alloc_interval);
 	g_clear_pointer(&arguments->ids, g_array_unref);
 }

@@ -109,6 +109,8 @@ struct target_arguments {
 	char *stack_size;
 	char *capture;
 	gboolean pause;
+	gboolean alloc;
+	char *alloc_interval;
 	gboolean call_graph;
 	GArray *ids;
 	char **events;

@@ -153,8 +153,10 @@ bool outputs_update(struct outputs *outputs, struct profile *profile)
 		}
 	}
 	/* These samples are on disk now. Drop them from memory unless another format needs them. */
-	if (!must_keep_timeline)
+	if (!must_keep_timeline) {
 		g_array_set_size(profile->timeline, 0);
+		g_array_set_size(profile->releases, 0);
+	}
 	for (guint i = 0; !must_keep_timeline && i < outputs->list->len; i++) {
 		if (output_at(outputs, i)->writer)
 			capture_writer_rewind(output_at(outputs, i)->writer);

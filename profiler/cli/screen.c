@@ -175,12 +175,17 @@ void screen_close(struct screen *screen)
 void screen_add(struct screen *screen, const struct profile *profile,
 		const struct pipeline_counts *counts)
 {
+	bool is_level = false;
+
 	if (screen->is_paused)
 		return;
+	for (guint id = 0; id < profile->values->len; id++)
+		is_level |= profile_shows(profile, id) && profile_value(profile, id)->is_level;
 	for (guint id = 0; id < screen->weights->len; id++) {
 		uint64_t *weight = &g_array_index(screen->weights, uint64_t, id);
 
-		*weight = *weight * 3 / 4;
+		/* A level's totals are all that is held now, and not only what is new. */
+		*weight = is_level ? 0 : *weight * 3 / 4;
 	}
 	for (guint i = 0; i < profile->totals->len; i++) {
 		const struct profile_total *total = profile_total(profile, i);

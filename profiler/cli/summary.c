@@ -80,7 +80,8 @@ struct summary summary_of_profile(const struct profile *profile)
 				   .event = profile->event,
 				   .capture = "file",
 				   .duration_ns = profile->duration_ns,
-				   .totals.lost_samples = profile->lost };
+				   .totals.lost_samples = profile->lost,
+				   .totals.lost_frees = profile->lost_releases };
 	g_autofree uint8_t *stops = g_new0(uint8_t, profile->stacks->len);
 
 	for (guint id = EMPTY_STACK + 1; id < profile->stacks->len; id++) {
@@ -106,7 +107,10 @@ struct summary summary_of_recording(const struct recording *recording,
 	return (struct summary){
 		.counts = *counts,
 		.event = profile->event,
-		.capture = sampler->bpf ? "bpf" : "perf",
+		.capture = sampler->preload ? "preload"
+			   : sampler->bpf   ? "bpf"
+					    : "perf",
+		.alloc_interval = sampler->sampling.alloc_interval,
 		.duration_ns = recording->stop_time - recording->start_time,
 		.totals = recording->totals,
 		.period_ns = sampler->sampling.counts_running ? profile->period_ns : 0,
@@ -179,6 +183,41 @@ static void print_unsampled_time(const struct summary *summary)
 		    rest);
 }
 
+static void print_allocations(const struct summary *summary)
+{
+	const struct sampler_totals *totals = &summary->totals;
+	bool is_preloaded = strcmp(summary->capture, "preload") == 0;
+
+	if (!summary->counts.samples && is_preloaded && !totals->preloaded_programs)
+		say("no samples: the command did not load the library. It has to be linked "
+		    "dynamically with glibc");
+	else if (!summary->counts.samples)
+		say("no samples: too little was allocated with malloc for an --alloc-interval of "
+		    "%" PRIu64 " bytes%s",
+		    summary->alloc_interval,
+		    is_preloaded ? ". Any child that is static, setuid or written in Go was not "
+				   "seen, nor one that ran as another user or without LD_PRELOAD"
+				 : "");
+	if (totals->lost_samples)
+		say("the totals lack the lost samples. To lose fewer, raise --alloc-interval");
+	if (totals->lost_frees)
+		say("%" PRIu64
+		    " frees were lost, so memory that is shown as in use may have been freed",
+		    totals->lost_frees);
+	if (totals->foreign_processes)
+		say("%" PRIu64
+		    " processes were left out, as they have a pid namespace of their own",
+		    totals->foreign_processes);
+	if (totals->unfollowed_samples)
+		say("%" PRIu64 " samples are of the allocator's own operator new, whose result no "
+			       "probe can safely see. They count as allocated, but never as in use",
+		    totals->unfollowed_samples);
+	if (!is_preloaded)
+		say("the probes trapped %" PRIu64 " calls, which cost the target about %.2f s of "
+						  "CPU. `--alloc -- COMMAND` costs far less",
+		    totals->probed_calls, (double)totals->probing_ns / 1e9);
+}
+
 void summary_print(const struct summary *summary)
 {
 	const struct pipeline_counts *counts = &summary->counts;
@@ -194,7 +233,7 @@ void summary_print(const struct summary *summary)
 	if (counts->stitched)
 		say("%" PRIu64 " of those were completed by inference, and are marked [stitched]",
 		    counts->stitched);
-	if (are_many_cut && g_strcmp0(summary->capture, "bpf") == 0)
+	if (are_many_cut && is_live && strcmp(summary->capture, "perf") != 0)
 		say("a larger --stack-size may complete them, unless the program keeps stacks of "
 		    "its own");
 	else if (are_many_cut && summary->why_not_bpf)
@@ -204,11 +243,14 @@ void summary_print(const struct summary *summary)
 		say("some threads could not be paused. That takes root or "
 		    "kernel.yama.ptrace_scope=0, and "
 		    "no debugger on them");
-	if (!counts->samples)
+	if (summary->alloc_interval)
+		print_allocations(summary);
+	else if (!counts->samples)
 		say("no samples: the target was idle, or ended too soon for '%s' to fire",
 		    summary->event);
-	if (summary->totals.lost_samples && is_live)
-		say("to lose fewer, lower -F or --stack-size, or allow larger buffers with `ulimit "
+	if (summary->totals.lost_samples && is_live && !summary->alloc_interval)
+		say("to lose fewer, lower -F or --stack-size, raise -c, or allow larger buffers "
+		    "with `ulimit "
 		    "-l`");
 	if (summary->totals.lost_tracking)
 		say("%" PRIu64
@@ -247,6 +289,10 @@ bool summary_write_json(const struct summary *summary, const char *path, GError 
 			  target_cpu_seconds(summary), "target_system_seconds",
 			  (double)summary->cpu.system_ns / 1e9, "stolen_seconds",
 			  (double)summary->stolen_ns / 1e9));
+	json_object_update_new(
+		root, json_pack("{sI sI sf}", "lost_frees", (json_int_t)summary->totals.lost_frees,
+				"probed_calls", (json_int_t)summary->totals.probed_calls,
+				"probe_cpu_seconds", (double)summary->totals.probing_ns / 1e9));
 	if (output_file_open(&file, path, error)) {
 		json_dumpf(root, file.stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
 		fputc('\n', file.stream);

@@ -14,6 +14,7 @@ struct summary {
 	struct sampler_totals totals;
 	/* The rest is only for live recordings. The time that an on-CPU sample stands for, or 0. */
 	uint64_t period_ns;
+	uint64_t alloc_interval;
 	struct cpu_time cpu;
 	uint64_t stolen_ns;
 	bool kernel_is_hidden;

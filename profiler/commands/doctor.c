@@ -15,6 +15,7 @@
 #include "profiler/names/kernel_symbols.h"
 #include "profiler/sources/bpf/bpf_sampler.h"
 #include "profiler/sources/perf/perf_names.h"
+#include "profiler/sources/perf/tracefs.h"
 #include "profiler/target/proc.h"
 
 /* For each CPU, enough for a few dozen of perf's snapshots. */
@@ -74,7 +75,10 @@ static void report_bpf(struct sampling sampling, const struct attributes *attrib
 	g_autoptr(GError) refusal = NULL;
 	struct bpf_sampler *bpf;
 
-	bpf = bpf_sampler_new(&sampling, &attributes->of[CHANNEL_SAMPLES], &cpus, &refusal);
+	bpf = bpf_sampler_new(&sampling,
+			      (const struct perf_event_spec *[MAX_SAMPLED_EVENTS]){
+				      &attributes->of[CHANNEL_SAMPLES] },
+			      &cpus, &refusal);
 	report("BPF capture, for stacks of any depth", bpf,
 	       "Without it, perf's snapshots are used: %s", bpf ? "" : refusal->message);
 	g_clear_pointer(&bpf, bpf_sampler_free);

@@ -5,6 +5,7 @@
 #include "profiler/commands/commands.h"
 #include "profiler/sources/perf/attributes.h"
 #include "profiler/sources/perf/perf_names.h"
+#include "profiler/sources/perf/tracefs.h"
 
 static void print_event(void *context, const char *name, const char *description)
 {

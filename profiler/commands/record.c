@@ -162,8 +162,10 @@ static void deliver_closed(struct record *record, struct pipeline *pipeline,
 static void begin_next_interval(struct record *record, struct pipeline *pipeline)
 {
 	struct closed_interval closed = { record->profile };
+	struct sampler_totals totals = recording_totals(&record->recording);
 
-	closed.profile->lost = recording_lost(&record->recording) - record->lost_before;
+	closed.profile->lost = totals.lost_samples - record->lost_before;
+	closed.profile->lost_releases = totals.lost_frees;
 	record->lost_before += closed.profile->lost;
 	if (closed.profile->lost)
 		say("%" PRIu64 " samples were lost in the interval that has just ended",
@@ -198,6 +200,8 @@ static void sample_until_done(struct record *record, struct pipeline *pipeline)
 		shown_at = elapsed;
 		if (shows_progress)
 			record_progress_show(pipeline_counts(pipeline), elapsed);
+		if (record->profile->period_bytes)
+			record->profile->lost_releases = recording_totals(recording).lost_frees;
 		record->has_failed |=
 			!outputs_update(&record->outputs, record->profile) && !record->series;
 	}
@@ -218,10 +222,11 @@ static void write_results(struct record *record, const struct pipeline *pipeline
 	summary.event = event;
 	record->profile->lost =
 		summary.totals.lost_samples - MIN(record->lost_before, summary.totals.lost_samples);
+	record->profile->lost_releases = summary.totals.lost_frees;
 	deliver(record, &record->outputs, g_steal_pointer(&record->profile));
 	summary_print(&summary);
 	if (hidden[0] && !record->view.value)
-		say("graphs and tables show %s. For the other events (%s), give --value", event,
+		say("graphs and tables show %s. For the other values (%s), give --value", event,
 		    hidden);
 	pipeline_report_binaries(pipeline);
 	if (record->stats_path && !summary_write_json(&summary, record->stats_path, &error))

@@ -8,6 +8,7 @@
 #include "profiler/commands/commands.h"
 #include "report/model/values.h"
 #include "report/tables/table.h"
+#include "report/tables/waits.h"
 
 #define DEFAULT_LIMIT 30
 
@@ -99,7 +100,7 @@ static void mention_losses(const struct profile *before, const struct profile *a
 	     each = each == after ? NULL : after) {
 		g_autofree char *description = profile_describe(each);
 
-		if (each->lost)
+		if (each->lost || each->lost_releases)
 			say("%s: %s", each->title, description);
 	}
 }
@@ -125,8 +126,12 @@ static bool run(struct report *report, GError **error)
 		summary_print(summary);
 	else if (report->outputs.list->len)
 		mention_losses(before, profile);
-	if (!report->outputs.list->len)
+	if (!report->outputs.list->len) {
+		if (before)
+			waits_show_causes(before);
+		waits_show_causes(profile);
 		table_write(profile, &view, &report->table, stdout);
+	}
 	if (!outputs_write(&report->outputs, profile, &view))
 		return false;
 	if (!report->stats_path)

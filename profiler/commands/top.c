@@ -11,6 +11,7 @@
 #ifdef HAVE_NCURSES
 
 #include "profiler/cli/screen.h"
+#include "report/tables/waits.h"
 
 #define REFRESH_NS UINT64_C(1000000000)
 /* The first view comes sooner. */
@@ -66,6 +67,7 @@ static void watch(struct top *top, struct profile *profile, struct pipeline *pip
 		    !pipeline_wait_for_names(pipeline, LONGEST_NAME_WAIT_NS))
 			continue;
 		due = monotonic_ns() + REFRESH_NS;
+		waits_show_causes(profile);
 		screen_add(screen, profile, pipeline_counts(pipeline));
 		profile_clear_samples(profile);
 	}

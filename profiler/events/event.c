@@ -60,6 +60,19 @@ void event_free(void *event)
 		g_atomic_rc_box_release(((struct event *)event)->block);
 }
 
+void sample_weigh_allocation(struct sample_event *sample, uint64_t size, uint64_t hits,
+			     uint64_t interval)
+{
+	uint64_t bytes = hits ? MIN(hits, 2) * interval : size, each = MAX(size, 1);
+
+	sample->role = ROLE_ALLOCATING;
+	sample->event_count = size ? bytes : 0;
+	/* Rounding up with the fraction's probability keeps the sums unbiased. */
+	sample->objects =
+		!hits ? 1
+		      : bytes / each + (g_random_double() * (double)each < (double)(bytes % each));
+}
+
 void event_sink_add_all(const struct event_sink *sink, GPtrArray *events)
 {
 	for (guint i = 0; i < events->len; i++)

@@ -26,6 +26,10 @@ enum event_kind {
 	EVENT_EXIT,
 	/* The thread was switched back onto a CPU. */
 	EVENT_RESUME,
+	/* The thread has just left its CPU although it could run on. */
+	EVENT_PREEMPT,
+	/* A sampled allocation was freed. */
+	EVENT_FREE,
 	/* Mapping, fork or name records may have been lost, so /proc must be read again. */
 	EVENT_GAP,
 	/* Only advances the pipeline's clock, while the target is idle. */
@@ -42,6 +46,8 @@ enum sample_role {
 	ROLE_WAITED,
 	/* It is exiting. The stack is not counted, but is used for later samples with none. */
 	ROLE_EXITING,
+	/* It has allocated memory. Its innermost frame is the allocator's, and is not shown. */
+	ROLE_ALLOCATING,
 };
 
 struct event_range {
@@ -80,6 +86,10 @@ struct sample_event {
 	enum sample_role role;
 	/* BPF could not find the top of the stack, and copied as much as the copy plan says. */
 	bool is_extent_guessed;
+	/* With ROLE_WAITED: it could have run, and waited only for a CPU. */
+	bool was_preempted;
+	/* With ROLE_ALLOCATING: more of its innermost frames are the preloaded library's. */
+	bool is_in_hooks;
 	/* Which of the recording's events took it. */
 	uint8_t event_index;
 	uint16_t other_range_count;
@@ -94,8 +104,12 @@ struct sample_event {
 	/* The address at which the chain begins, or 0 if none was copied. */
 	uint64_t chain_root;
 	uint64_t wait_ns;
-	/* How many events it stands for, or 0 if the event is a clock. */
+	/* How many events or allocated bytes it stands for, or 0 if the event is a clock. */
 	uint64_t event_count;
+	/* How many allocations it stands for, and its own one's address, or 0 if that is not known.
+	 */
+	uint64_t objects;
+	uint64_t block;
 	uint64_t pc;
 	/* Bit N is set if registers[N] is valid. */
 	uint64_t known_registers;
@@ -141,6 +155,7 @@ struct event {
 		struct mapping_event mapping;
 		/* EVENT_NAME, whose `data` holds the name. */
 		bool is_exec;
+		uint64_t freed_block;
 		/* EVENT_FORK. */
 		struct {
 			uint32_t pid;
@@ -158,6 +173,10 @@ struct event *event_new_like(const struct event *head, size_t data_size);
 void event_free(void *event);
 typedef struct event Event;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Event, event_free)
+
+/* Sets the role and the weights. See byte_sampling.h for `hits`, which is 0 for a large size. */
+void sample_weigh_allocation(struct sample_event *sample, uint64_t size, uint64_t hits,
+			     uint64_t interval);
 
 static inline struct event *event_new_with_text(enum event_kind kind, const char *text,
 						size_t length)

@@ -7,6 +7,7 @@
 #define DEFAULT_EVENT "cpu-clock"
 #define DEFAULT_FREQUENCY 999
 #define MAX_SAMPLED_EVENTS 8
+#define DEFAULT_ALLOC_INTERVAL (512 << 10)
 #define MAX_PERF_STACK_SIZE 65528
 #define DEFAULT_BPF_STACK_SIZE (1 << 20)
 #define MAX_BPF_STACK_SIZE (16 << 20)
@@ -25,7 +26,7 @@ enum scope {
 };
 
 struct sampling {
-	/* At least one, and then NULL. */
+	/* It ends in NULL, and is empty only if allocations are sampled. */
 	const char *const *events;
 	/* At most one of the two is set. */
 	uint64_t frequency;
@@ -39,6 +40,8 @@ struct sampling {
 	bool counts_waiting;
 	/* Without BPF, stop a thread for each sample, to copy its interpreter's chain. */
 	bool pauses;
+	/* If not 0, allocations are sampled, one for so many bytes. */
+	uint64_t alloc_interval;
 };
 
 struct sampler_totals {
@@ -54,4 +57,15 @@ struct sampler_totals {
 	uint64_t sample_bytes;
 	/* The final count of perf's cpu-clock or task-clock event, or 0. */
 	uint64_t clock_ns;
+
+	/* The rest is for allocations. */
+	uint64_t lost_frees;
+	uint64_t preloaded_programs;
+	/* Those that were left out, as they have a pid namespace of their own. */
+	uint64_t foreign_processes;
+	/* How many calls the probes trapped, and what that cost the target. */
+	uint64_t probed_calls;
+	uint64_t probing_ns;
+	/* Samples whose address the probes could not learn. */
+	uint64_t unfollowed_samples;
 };

@@ -4,6 +4,7 @@
 #include "profiler/base/error.h"
 #include "profiler/events/order.h"
 #include "profiler/events/snapshots.h"
+#include "profiler/pipeline/heap.h"
 #include "profiler/pipeline/interner.h"
 #include "profiler/pipeline/stitch.h"
 #include "profiler/pipeline/tally.h"
@@ -56,6 +57,7 @@ struct pipeline {
 	struct runtimes *runtimes;
 	struct chain_reader chains;
 	struct tally tally;
+	struct heap heap;
 	/* For each profile that is closed but may lack names: the copier of its open waits to the
 	 * next. */
 	GQueue closed;
@@ -220,9 +222,12 @@ static void add_sample(struct pipeline *pipeline, const struct event *event, str
 		thread->last_stop = stop;
 		return;
 	}
-	tally_sample(&pipeline->tally, thread, event,
-		     interner_push(pipeline->interner, id, NULL, 0, event->data,
-				   event->sample.kernel_count));
+	if (event->sample.role == ROLE_ALLOCATING)
+		heap_allocate(&pipeline->heap, thread, event, id);
+	else
+		tally_sample(&pipeline->tally, thread, event,
+			     interner_push(pipeline->interner, id, NULL, 0, event->data,
+					   event->sample.kernel_count));
 	pipeline->counts.samples++;
 	pipeline->counts.running +=
 		event->sample.role == ROLE_RUNNING && !event->sample.event_index;
@@ -262,6 +267,7 @@ static void add_batch(void *context, struct batch *batch)
 static void flush_batches(struct pipeline *pipeline)
 {
 	walkers_flush(pipeline->walkers, pipeline->processes->code_fresh_since);
+	heap_apply_frees(&pipeline->heap, UINT64_MAX);
 }
 
 static void queue_sample(struct pipeline *pipeline, struct event *event)
@@ -314,8 +320,14 @@ static void handle_in_order(void *context, struct event *event)
 		queue_sample(pipeline, event);
 		return;
 	}
+	if (event->kind == EVENT_FREE) {
+		heap_queue_free(&pipeline->heap, event);
+		return;
+	}
 	if (affects_batches(pipeline, event))
 		flush_batches(pipeline);
+	if (event->kind == EVENT_PREEMPT)
+		tally_preempt(processes_thread(pipeline->processes, event));
 	if (event->kind == EVENT_RESUME || event->kind == EVENT_EXIT)
 		tally_end_wait(&pipeline->tally, processes_thread(pipeline->processes, event),
 			       event->time);
@@ -342,6 +354,7 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	pipeline->interner =
 		interner_new(profile, pipeline->binaries, pipeline->namer, pipeline->runtimes);
 	pipeline->tally = (struct tally){ profile, options->start_time, options->start_time };
+	pipeline->heap = (struct heap){ &pipeline->tally, pipeline->processes };
 	chain_reader_init(&pipeline->chains);
 	pipeline->resync_pids = g_hash_table_new(NULL, NULL);
 	pipeline->stitched_frames = g_array_new(false, false, sizeof(uint64_t));
@@ -357,6 +370,7 @@ static void free_copier(gpointer copier)
 void pipeline_free(struct pipeline *pipeline)
 {
 	walkers_free(pipeline->walkers);
+	heap_clear(&pipeline->heap);
 	g_queue_clear_full(&pipeline->closed, free_copier);
 	interner_free(pipeline->interner);
 	runtimes_free(pipeline->runtimes);
@@ -517,6 +531,7 @@ void pipeline_move(struct pipeline *pipeline, struct profile *next)
 	pipeline_wait_for_names(pipeline, 0);
 	stack_copier_init(copier, pipeline->profile, next);
 	tally_move(&pipeline->tally, pipeline->processes, pipeline->time, copier);
+	heap_move(&pipeline->heap, copier);
 	g_queue_push_tail(&pipeline->closed, copier);
 	runtimes_forget_locations(pipeline->runtimes);
 	memset(pipeline->stop_roots, 0, sizeof(pipeline->stop_roots));

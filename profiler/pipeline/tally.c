@@ -18,17 +18,18 @@ static uint32_t thread_id(struct tally *tally, struct thread *thread)
 	return thread->profile_id;
 }
 
-static void add(struct tally *tally, struct thread *thread, uint64_t time,
-		struct profile_sample sample)
+struct profile_sample tally_add(struct tally *tally, struct thread *thread, uint64_t time,
+				struct profile_sample sample)
 {
 	sample.weight = MIN(sample.weight, profile_weight_left(tally->profile));
 	if (!sample.weight)
-		return;
+		return sample;
 	tally->start_time = tally->start_time ?: time;
 	sample.time = time - MIN(time, tally->start_time);
 	sample.thread = thread_id(tally, thread);
 	profile_add_sample(tally->profile, &sample);
 	tally->profile->duration_ns = MAX(tally->profile->duration_ns, sample.time + 1);
+	return sample;
 }
 
 /* Each end is truncated, not the difference, so that many short intervals add up without bias. */
@@ -39,14 +40,23 @@ static uint64_t microseconds_between(uint64_t start, uint64_t end)
 
 void tally_wait(struct tally *tally, struct thread *thread, uint64_t time)
 {
+	uint64_t *until = &thread->counted_until[thread->is_preempted];
+	const char *value = thread->is_preempted ? VALUE_PREEMPTED : VALUE_WAITING;
+
 	if (!thread->is_waiting)
 		return;
-	add(tally, thread, time,
-	    (struct profile_sample){ .weight = microseconds_between(thread->counted_until, time),
-				     .stack = thread->waiting_stack,
-				     .cpu = thread->waiting_cpu,
-				     .value = profile_find_value(tally->profile, VALUE_WAITING) });
-	thread->counted_until = MAX(thread->counted_until, time);
+	tally_add(tally, thread, time,
+		  (struct profile_sample){ .weight = microseconds_between(*until, time),
+					   .stack = thread->waiting_stack,
+					   .cpu = thread->waiting_cpu,
+					   .value = profile_find_value(tally->profile, value) });
+	*until = MAX(*until, time);
+}
+
+void tally_preempt(struct thread *thread)
+{
+	thread->counted_until[true] = thread->counted_until[thread->is_preempted];
+	thread->is_preempted = true;
 }
 
 void tally_end_wait(struct tally *tally, struct thread *thread, uint64_t time)
@@ -73,6 +83,7 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 					  .stack = stack,
 					  .cpu = sample->cpu,
 					  .value = sample->event_index };
+	uint64_t *until;
 
 	tally_end_wait(tally, thread, event->time);
 	if (sample->role == ROLE_RUNNING) {
@@ -82,12 +93,14 @@ void tally_sample(struct tally *tally, struct thread *thread, const struct event
 		if (type.unit == UNIT_MICROSECONDS)
 			running.weight =
 				microseconds_between(event->time, event->time + type.period_ns);
-		add(tally, thread, event->time, running);
+		tally_add(tally, thread, event->time, running);
 		return;
 	}
 	/* A wait may be reported both while it lasts and at its end. Count no part of it twice. */
-	thread->counted_until = MAX(MAX(thread->counted_until, tally->first_time),
-				    event->time - MIN(sample->wait_ns, event->time));
+	thread->is_preempted = sample->was_preempted;
+	until = &thread->counted_until[thread->is_preempted];
+	*until = MAX(MAX(*until, tally->first_time),
+		     event->time - MIN(sample->wait_ns, event->time));
 	thread->is_waiting = !thread->exit_time;
 	thread->waiting_stack = stack;
 	thread->waiting_cpu = sample->cpu;

@@ -14,10 +14,15 @@ struct tally {
 	uint64_t first_time;
 };
 
+/* Sets the sample's time and thread, and adds it, unless its weight is 0. Returns what it added. */
+struct profile_sample tally_add(struct tally *tally, struct thread *thread, uint64_t time,
+				struct profile_sample sample);
 void tally_sample(struct tally *tally, struct thread *thread, const struct event *sample,
 		  uint32_t stack);
 /* If the thread is off-CPU, adds its wait up to `time` to the profile. The wait stays open. */
 void tally_wait(struct tally *tally, struct thread *thread, uint64_t time);
+/* The wait that has just begun is only for a CPU. */
+void tally_preempt(struct thread *thread);
 void tally_end_wait(struct tally *tally, struct thread *thread, uint64_t time);
 void tally_all_waits(struct tally *tally, const struct processes *processes, uint64_t time);
 /* Ends the profile at `time`, and goes on in the one that `copier` copies stacks into. */

@@ -22,6 +22,7 @@ static void clear_address_space(struct process *process)
 	process->extents = (struct stack_extents){ 0 };
 	process->interpreter.binary = NULL;
 	g_clear_pointer(&process->notes, g_hash_table_unref);
+	g_clear_pointer(&process->blocks, g_hash_table_unref);
 	if (process->vm)
 		process->owner->vm_hooks->release(g_steal_pointer(&process->vm));
 	process->next_resync = process->resyncs = 0;

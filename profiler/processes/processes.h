@@ -35,6 +35,8 @@ struct process {
 	/* Its virtual machine and the binary that holds it, or NULL. A fork shares its parent's. */
 	struct vm *vm;
 	struct binary *vm_binary;
+	/* Its sampled allocations that are in use, by address, or NULL. See pipeline/heap.c. */
+	GHashTable *blocks;
 	/* When its chain_plan was last sent again. */
 	uint64_t plan_resent_at;
 	/*
@@ -59,10 +61,11 @@ struct thread {
 	 */
 	uint32_t profile_id;
 	char profiled_process_name[NAME_SIZE];
-	/* Its off-CPU time is in the profile up to this time. */
-	uint64_t counted_until;
+	/* Its blocked time, and then its preempted time, is in the profile up to this time. */
+	uint64_t counted_until[2];
 	/* It is off the CPU: it left `waiting_cpu`, and `waiting_stack` is its stack's id. */
 	bool is_waiting;
+	bool is_preempted;
 	uint32_t waiting_cpu;
 	uint32_t waiting_stack;
 	/* Its stack's id at the start of its exit, or 0, and why that walk stopped. */

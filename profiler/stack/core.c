@@ -163,6 +163,11 @@ static bool print_threads(struct core_reader *reader, const char *program, GErro
 		dump_copy_chain(reader->dump, state,
 				(struct memory_reader){ core_file_read, &reader->core });
 		dump_keep(reader->dump, state->tid);
+		dump_set_wait(
+			reader->dump, state->tid,
+			mutex_wait_read((struct memory_reader){ core_file_read, &reader->core },
+					unspool_space_arch(dump_space(reader->dump)),
+					state->call_argument));
 	}
 	return true;
 }

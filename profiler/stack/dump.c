@@ -1,22 +1,14 @@
 #include "profiler/stack/dump.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "profiler/base/clock.h"
 #include "profiler/pipeline/interner.h"
 #include "profiler/runtimes/interpreters.h"
 #include "profiler/runtimes/vms.h"
+#include "profiler/stack/listing.h"
 #include "profiler/target/blocked.h"
 #include "profiler/target/proc.h"
-
-struct kept_thread {
-	int tid;
-	uint32_t stack;
-	/* Of its native frames, innermost first. */
-	uint64_t *addresses;
-	uint32_t count;
-};
 
 struct dump {
 	struct pipeline_options options;
@@ -211,58 +203,15 @@ void dump_keep_remark(struct dump *dump, int tid, const char *text)
 			   ((struct kept_thread){ tid, remark(dump, EMPTY_STACK, text) }));
 }
 
-static void print_line(const struct profile_line *line, unsigned number, int digits,
-		       uint64_t address, const char *where)
+void dump_set_wait(struct dump *dump, int tid, struct mutex_wait wait)
 {
-	printf("#%-3u 0x%0*" PRIx64 " %s", number, digits, address, line->function);
-	if (line->file[0])
-		printf(" at %s:%" PRIu32, line->file, line->number);
-	printf(" (%s)\n", where);
-}
+	for (guint i = dump->threads->len; i-- > 0;) {
+		struct kept_thread *kept = &g_array_index(dump->threads, struct kept_thread, i);
 
-/* Returns the number of the next frame. */
-static unsigned print_frame(const struct dump *dump, const struct profile_location *location,
-			    unsigned number, uint64_t address)
-{
-	const struct profile *profile = dump->profile;
-	int digits = 2 * (int)unspool_arch_word_size(unspool_space_arch(dump_space(dump)));
-	g_autofree char *binary =
-		g_path_get_basename(profile_binary(profile, location->binary)->path);
-
-	for (unsigned i = dump->options.naming.with_inlines ? 0 : location->line_count - 1U;
-	     i < location->line_count; i++)
-		print_line(profile_line(profile, location->first_line + i), number++, digits,
-			   address,
-			   i + 1 < location->line_count ? "inlined"
-			   : location->binary		? binary
-							: "no mapping");
-	return number;
-}
-
-static void print_thread(struct dump *dump, const struct kept_thread *kept, enum frames_view view)
-{
-	const struct profile *profile = dump->profile;
-	g_autoptr(GArray) shown = g_array_new(false, false, sizeof(bool));
-	const uint64_t *address = kept->addresses;
-	unsigned number = 0, index = 0;
-
-	printf("Thread %d (%s)\n", kept->tid,
-	       profile_string(dump->profile, thread_of(dump, kept->tid)->name));
-	frames_choose(profile, kept->stack, view, shown);
-	for (uint32_t id = kept->stack; id != EMPTY_STACK;
-	     id = profile_stack(profile, id)->callers) {
-		const struct profile_location *location =
-			profile_location(profile, profile_stack(profile, id)->location);
-		bool is_shown = g_array_index(shown, bool, index++);
-
-		if (is_shown && location->kind == LOCATION_REMARK)
-			printf("     %s\n", profile_line(profile, location->first_line)->function);
-		/* A language frame has the address of the native frame that runs it. */
-		else if (is_shown)
-			number =
-				print_frame(dump, location, number,
-					    address < kept->addresses + kept->count ? *address : 0);
-		address += location->kind != LOCATION_LANGUAGE && location->kind != LOCATION_REMARK;
+		if (kept->tid == tid) {
+			kept->wait = wait;
+			return;
+		}
 	}
 }
 
@@ -271,10 +220,14 @@ void dump_print(struct dump *dump, enum frames_view view)
 	runtimes_settle(dump->runtimes, dump->profile);
 	namer_finish(dump->namer, dump->profile);
 	for (guint i = 0; i < dump->threads->len; i++) {
-		if (i > 0)
-			putchar('\n');
-		print_thread(dump, &g_array_index(dump->threads, struct kept_thread, i), view);
+		struct kept_thread *kept = &g_array_index(dump->threads, struct kept_thread, i);
+
+		kept->name = profile_string(dump->profile, thread_of(dump, kept->tid)->name);
 	}
+	listing_print(&(struct listing){
+		dump->profile, dump->threads, view,
+		2 * (int)unspool_arch_word_size(unspool_space_arch(dump_space(dump))),
+		dump->options.naming.with_inlines });
 	fflush(stdout);
 	binaries_report(dump->binaries);
 	interpreters_report(dump->binaries, NULL);

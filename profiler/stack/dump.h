@@ -4,6 +4,7 @@
 #include "profiler/binaries/binaries.h"
 #include "profiler/pipeline/pipeline.h"
 #include "profiler/runtimes/chain_memory.h"
+#include "profiler/stack/mutexes.h"
 #include "profiler/target/thread_state.h"
 #include "report/model/frames.h"
 
@@ -35,4 +36,6 @@ bool dump_keep(struct dump *dump, int tid);
 void dump_drop_last(struct dump *dump);
 /* For a thread that has no stack to show: `remark` is printed in its place. */
 void dump_keep_remark(struct dump *dump, int tid, const char *remark);
+/* For a thread that is kept. It counts only if the stack is in a function that locks a mutex. */
+void dump_set_wait(struct dump *dump, int tid, struct mutex_wait wait);
 void dump_print(struct dump *dump, enum frames_view view);

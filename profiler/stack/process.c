@@ -19,6 +19,7 @@
 
 #define COPIED_STACK (256 << 10)
 #define RED_ZONE 128
+#define SWITCHES "voluntary_ctxt_switches"
 #define STOP_TIMEOUT_NS NS_PER_SECOND
 
 struct process_reader {
@@ -117,6 +118,34 @@ static int add_thread(struct process_reader *reader, int tid, struct event *bloc
 	return cause;
 }
 
+static struct mutex_wait read_wait(const struct process_reader *reader, int tid)
+{
+	return mutex_wait_read((struct memory_reader){ process_read_by_id, GINT_TO_POINTER(tid) },
+			       unspool_space_arch(dump_space(reader->dump)), blocked_argument(tid));
+}
+
+/*
+ * The threads are read one after another, and mutexes change hands meanwhile. Waits that last
+ * through all three passes held at one moment, so a cycle among them is a true deadlock.
+ */
+static void add_waits(const struct process_reader *reader, const GArray *tids)
+{
+	g_autofree uint64_t *switches = g_new0(uint64_t, tids->len);
+	g_autofree struct mutex_wait *waits = g_new0(struct mutex_wait, tids->len);
+
+	for (guint i = 0; i < tids->len; i++)
+		switches[i] = status_field(g_array_index(tids, int, i), SWITCHES);
+	for (guint i = 0; i < tids->len; i++)
+		waits[i] = read_wait(reader, g_array_index(tids, int, i));
+	for (guint i = 0; i < tids->len; i++) {
+		int tid = g_array_index(tids, int, i);
+
+		if (waits[i].owner && blocked_argument(tid) == waits[i].mutex &&
+		    status_field(tid, SWITCHES) == switches[i])
+			dump_set_wait(reader->dump, tid, waits[i]);
+	}
+}
+
 static bool add_threads(struct process_reader *reader, GError **error)
 {
 	g_autoptr(GArray) tids = list_threads(reader->pid),
@@ -147,6 +176,7 @@ static bool add_threads(struct process_reader *reader, GError **error)
 			    "`sudo sysctl kernel.yama.ptrace_scope=0`",
 			    reader->pid);
 	}
+	add_waits(reader, tids);
 	return true;
 }
 

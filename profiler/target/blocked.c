@@ -33,6 +33,13 @@ bool blocked_position(int tid, uint64_t *sp_ret, uint64_t *pc_ret)
 	return parse_sp_and_pc(line, sp_ret, pc_ret);
 }
 
+uint64_t blocked_argument(int tid)
+{
+	g_autofree char *line = read_proc(tid, "syscall");
+
+	return line && g_ascii_isdigit(line[0]) ? strtoull(line + strcspn(line, " "), NULL, 16) : 0;
+}
+
 /* The control block is known by its first word, which points to itself. */
 uint64_t blocked_thread_pointer(int tid)
 {

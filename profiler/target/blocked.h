@@ -25,5 +25,7 @@ void snapshot_blocked(GArray *waiters, uint32_t stack_size, extend_function *ext
 
 /* False if the thread is running, or could be. */
 bool blocked_position(int tid, uint64_t *sp_ret, uint64_t *pc_ret);
+/* The first argument of the system call that it is blocked in, or 0. */
+uint64_t blocked_argument(int tid);
 /* The base of its %fs, or 0. It works for glibc's threads. */
 uint64_t blocked_thread_pointer(int tid);

@@ -11,26 +11,25 @@
 #define CANNOT_RUN 126
 #define NOT_FOUND 127
 
-static G_GNUC_NORETURN void become_command(int fd, char **command, const sigset_t *mask,
-					   bool stdout_to_stderr)
+static G_GNUC_NORETURN void become_command(int fd, const struct launch *launch)
 {
 	char go;
 	int cause;
 
 	if (read(fd, &go, 1) != 1)
 		_exit(CANNOT_RUN);
-	if (stdout_to_stderr)
+	if (launch->stdout_to_stderr)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
-	sigprocmask(SIG_SETMASK, mask, NULL);
-	execvp(command[0], command);
+	sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
+	execvpe(launch->command[0], launch->command, launch->environment);
 	cause = errno;
 	send(fd, &cause, sizeof(cause), MSG_NOSIGNAL);
 	_exit(cause == ENOENT ? NOT_FOUND : CANNOT_RUN);
 }
 
-bool child_fork(struct child *child, char **command, const sigset_t *mask, bool stdout_to_stderr,
-		GError **error)
+bool child_fork(struct child *child, const struct launch *launch, GError **error)
 {
+	char **command = launch->command;
 	int ends[2], cause;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -41,7 +40,7 @@ bool child_fork(struct child *child, char **command, const sigset_t *mask, bool 
 	cause = errno;
 	if (child->pid == 0) {
 		close(ends[0]);
-		become_command(ends[1], command, mask, stdout_to_stderr);
+		become_command(ends[1], launch);
 	}
 	close(ends[1]);
 	if (child->pid > 0)

@@ -17,9 +17,14 @@ struct child {
 	int status;
 };
 
-/* The command gets `mask` as its signal mask. */
-bool child_fork(struct child *child, char **command, const sigset_t *mask, bool stdout_to_stderr,
-		GError **error);
+struct launch {
+	char **command;
+	char **environment;
+	sigset_t signal_mask;
+	bool stdout_to_stderr;
+};
+
+bool child_fork(struct child *child, const struct launch *launch, GError **error);
 /* On failure the child has ended, with status 126 or 127. */
 bool child_exec(struct child *child, GError **error);
 /* Returns whether the child has ended. */

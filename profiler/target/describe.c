@@ -70,6 +70,14 @@ static void add_data_mapping(GPtrArray *events, const struct maps_line *file,
 		add_mapping(events, file, pid, tid);
 }
 
+void describe_code(const char *maps, int pid, int tid, GPtrArray *events)
+{
+	for (struct maps_line line; parse_maps_line(&maps, &line);) {
+		if (line.is_code && line.mapping.start < line.mapping.end)
+			add_mapping(events, &line, pid, tid);
+	}
+}
+
 bool describe_mappings(int pid, int tid, GPtrArray *events)
 {
 	g_autofree char *maps = read_proc(tid, "maps");
@@ -83,10 +91,7 @@ bool describe_mappings(int pid, int tid, GPtrArray *events)
 		if (line.mapping.identity.inode != first_of_file.mapping.identity.inode)
 			first_of_file = line;
 	}
-	for (const char *text = maps ?: ""; parse_maps_line(&text, &line);) {
-		if (line.is_code)
-			add_mapping(events, &line, pid, tid);
-	}
+	describe_code(maps ?: "", pid, tid, events);
 	return maps && maps[0];
 }
 

@@ -12,13 +12,16 @@ static const struct layout {
 	/* If not 0, overrides the index of the last register: PowerPC's link register. */
 	uint8_t last_index;
 	uint8_t thread_pointer;
+	/* A DWARF number. */
+	uint8_t call_argument;
 } layouts[] = {
 	{ "x86_64",
 	  16,
 	  19,
 	  { 10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0 },
-	  .thread_pointer = 21 },
-	{ "i386", 12, 15, { 6, 1, 2, 0, 15, 5, 3, 4 } },
+	  .thread_pointer = 21,
+	  .call_argument = 5 },
+	{ "i386", 12, 15, { 6, 1, 2, 0, 15, 5, 3, 4 }, .call_argument = 3 },
 	{ "aarch64", 32, 31 },
 	{ "arm", 15, 13 },
 	{ "ppc", 32, 1, .last_index = 36 },
@@ -57,6 +60,7 @@ bool thread_state_read(struct thread_state *state, const struct unspool_arch *ar
 	state->known_registers = (UINT64_C(1) << count) - 1;
 	state->pc = target_word(arch, bytes + word * layout->pc, word);
 	state->sp = target_word(arch, bytes + word * layout->sp, word);
+	state->call_argument = layout->call_argument ? state->registers[layout->call_argument] : 0;
 	if (layout->thread_pointer)
 		state->thread_pointer =
 			target_word(arch, bytes + word * layout->thread_pointer, word);

@@ -15,6 +15,9 @@ struct thread_state {
 	uint64_t sp;
 	/* 0 unless the thread is x86-64's. */
 	uint64_t thread_pointer;
+	/* The first argument of any system call that it is in. 0 where the kernel overwrites that.
+	 */
+	uint64_t call_argument;
 	/* By DWARF number, as in struct unspool_snapshot. */
 	uint64_t registers[MAX_THREAD_REGISTERS];
 	uint64_t known_registers;

@@ -30,6 +30,7 @@ enum record_kind {
 	RECORD_HIDDEN_SAMPLES,
 	RECORD_HIDDEN_TOTALS,
 	RECORD_ATTRIBUTES,
+	RECORD_RELEASES,
 	RECORD_KIND_COUNT,
 };
 
@@ -37,6 +38,11 @@ enum record_kind {
 #define ATTRIBUTE_DEBUG_LINK "debug_link"
 #define ATTRIBUTE_DEBUG_LINK_CRC "debug_link_crc"
 #define ATTRIBUTE_RUNTIME "runtime"
+#define ATTRIBUTE_PERIOD_BYTES "period_bytes"
+#define ATTRIBUTE_LOST_RELEASES "lost_releases"
+
+/* The flags of a value type. */
+enum { VALUE_IS_SHOWN = 1, VALUE_IS_LEVEL = 2 };
 
 void chunks_write_header(FILE *out);
 void chunks_write(FILE *out, ZSTD_CCtx *compressor, const GByteArray *records);

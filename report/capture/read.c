@@ -221,6 +221,27 @@ static void read_sample(struct capture_reader *reader, uint64_t unused G_GNUC_UN
 	finish_sample(reader, sample);
 }
 
+static void read_release(struct capture_reader *reader, uint64_t unused G_GNUC_UNUSED)
+{
+	struct profile_release release = { take_difference(&reader->in, reader->previous) };
+	uint64_t value = take_number(&reader->values);
+	bool has_thread;
+
+	reader->previous = release.time;
+	release.sample.time = take_difference(&reader->in, release.time);
+	has_thread =
+		find_id(reader, RECORD_THREADS, take_number(&reader->in), &release.sample.thread);
+	release.sample.stack = stack_of(reader, take_number(&reader->in));
+	release.sample.weight = take_number(&reader->in);
+	reader->in.overrun |= reader->values.overrun || value >= reader->value_count ||
+			      !profile_value(reader->profile, reader->value_ids[value])->is_level ||
+			      release.sample.time > release.time || release.time > MAX_TOTAL_WEIGHT;
+	if (reader->in.overrun || !has_thread)
+		return;
+	release.sample.value = reader->value_ids[value];
+	profile_add_release(reader->profile, &release);
+}
+
 static enum profile_unit take_unit(struct capture_reader *reader)
 {
 	uint64_t unit = take_number(&reader->in);
@@ -236,10 +257,15 @@ static void read_value_types(struct capture_reader *reader)
 	in->overrun |= !reader->profile->values->len && reader->profile->totals->len;
 	for (reader->value_count = 0; in->at < in->end && !in->overrun;) {
 		struct value_type type = { .name = take_text(reader) };
+		uint64_t flags;
 
 		type.unit = take_unit(reader);
 		type.period_ns = take_number(in);
-		type.is_shown = take_number(in) & 1;
+		flags = take_number(in);
+		type.is_shown = flags & VALUE_IS_SHOWN;
+		type.is_level = flags & VALUE_IS_LEVEL;
+		/* A release has to find its sample's total. */
+		reader->profile->allows_duplicates &= !type.is_level;
 		in->overrun |= reader->value_count == MAX_VALUE_TYPES;
 		if (!in->overrun && profile_add_value(reader->profile, &type,
 						      &reader->value_ids[reader->value_count]))
@@ -257,6 +283,10 @@ static void read_attribute(struct capture_reader *reader, uint64_t unused G_GNUC
 	uint32_t profile_id;
 
 	reader->definitions++;
+	if (subject == RECORD_INFO && strcmp(key, ATTRIBUTE_PERIOD_BYTES) == 0)
+		reader->profile->period_bytes = g_ascii_strtoull(text, NULL, 10);
+	if (subject == RECORD_INFO && strcmp(key, ATTRIBUTE_LOST_RELEASES) == 0)
+		reader->profile->lost_releases = g_ascii_strtoull(text, NULL, 10);
 	if (subject != RECORD_BINARIES || !find_id(reader, RECORD_BINARIES, id, &profile_id))
 		return;
 	binary = profile_binary(reader->profile, profile_id);
@@ -296,7 +326,7 @@ static void read_record(struct capture_reader *reader, uint64_t kind)
 		[RECORD_STACKS] = read_stack,	       [RECORD_THREADS] = read_thread,
 		[RECORD_SAMPLES] = read_sample,	       [RECORD_TOTALS] = read_total,
 		[RECORD_HIDDEN_SAMPLES] = read_sample, [RECORD_HIDDEN_TOTALS] = read_total,
-		[RECORD_ATTRIBUTES] = read_attribute,
+		[RECORD_ATTRIBUTES] = read_attribute,  [RECORD_RELEASES] = read_release,
 	};
 	struct number_reader *in = &reader->in;
 

@@ -22,6 +22,7 @@ struct capture_writer {
 	struct pair_table *string_ids;
 	/* For each kind of record, the id of the next item to write. */
 	size_t written[RECORD_KIND_COUNT];
+	uint64_t lost_releases;
 	/* Locations that were written before they had names. */
 	GArray *unnamed;
 	/* For delta coding: the previous address, id or time, and the previous interval in time. */
@@ -110,7 +111,8 @@ static void add_value_types(struct capture_writer *writer)
 		put_text(body, type->name);
 		put_number(body, type->unit);
 		put_number(body, type->period_ns);
-		put_number(body, type->is_shown);
+		put_number(body, (type->is_shown ? VALUE_IS_SHOWN : 0) |
+					 (type->is_level ? VALUE_IS_LEVEL : 0));
 	}
 	move_to_chunk(writer, RECORD_VALUE_TYPES, body);
 }
@@ -198,6 +200,19 @@ static void put_sample(struct capture_writer *writer, size_t id)
 	put_total(writer, id);
 }
 
+static void put_release(struct capture_writer *writer, size_t id)
+{
+	const struct profile_release *release = profile_release(writer->profile, id);
+
+	put_difference(writer->record, release->time, writer->previous.value);
+	writer->previous.value = release->time;
+	put_difference(writer->record, release->sample.time, release->time);
+	put_number(writer->record, release->sample.thread);
+	put_number(writer->record, release->sample.stack);
+	put_number(writer->record, release->sample.weight);
+	put_number(writer->values, release->sample.value);
+}
+
 static void put_new_items(struct capture_writer *writer, enum record_kind kind, size_t count,
 			  void (*put)(struct capture_writer *writer, size_t id))
 {
@@ -243,6 +258,13 @@ static void put_attribute(struct capture_writer *writer, enum record_kind subjec
 	put_text(writer->record, key);
 	put_text(writer->record, text);
 	end_record_if_full(writer, RECORD_ATTRIBUTES);
+}
+
+static void put_count(struct capture_writer *writer, const char *key, uint64_t count)
+{
+	g_autofree char *text = g_strdup_printf("%" G_GUINT64_FORMAT, count);
+
+	put_attribute(writer, RECORD_INFO, 0, key, count ? text : "");
 }
 
 static void put_new_binaries(struct capture_writer *writer)
@@ -303,6 +325,8 @@ static void put_info(struct capture_writer *writer)
 	put_text(writer->record, profile->event);
 	put_text(writer->record, profile->title);
 	end_record(writer, RECORD_INFO);
+	put_count(writer, ATTRIBUTE_PERIOD_BYTES, profile->period_bytes);
+	end_record(writer, RECORD_ATTRIBUTES);
 }
 
 static void put_updates(struct capture_writer *writer)
@@ -322,7 +346,13 @@ static void put_updates(struct capture_writer *writer)
 	if (profile_has_timeline(profile)) {
 		put_new_samples(writer, true);
 		put_new_samples(writer, false);
+		put_new_items(writer, RECORD_RELEASES, profile->releases->len, put_release);
 	}
+	/* As soon as it is known, since a file that is cut short must not show a false leak. */
+	if (profile->lost_releases != writer->lost_releases)
+		put_count(writer, ATTRIBUTE_LOST_RELEASES, profile->lost_releases);
+	writer->lost_releases = profile->lost_releases;
+	end_record(writer, RECORD_ATTRIBUTES);
 }
 
 void capture_writer_update(struct capture_writer *writer)
@@ -334,6 +364,7 @@ void capture_writer_update(struct capture_writer *writer)
 void capture_writer_rewind(struct capture_writer *writer)
 {
 	writer->written[RECORD_SAMPLES] = writer->written[RECORD_HIDDEN_SAMPLES] = 0;
+	writer->written[RECORD_RELEASES] = 0;
 }
 
 void capture_writer_finish(struct capture_writer *writer)

@@ -10,8 +10,18 @@
 
 #include "report/formats/pprof.pb-c.h"
 #include "report/model/pair_table.h"
+#include "report/model/values.h"
 
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+#define MAX_COLUMNS (2 * MAX_VALUE_TYPES)
+
+/* One of pprof's sample types. */
+struct column {
+	/* A bit for each of the profile's value types that count in it, times `factor`. */
+	uint32_t values;
+	uint64_t factor;
+	Pprof__ValueType type;
+};
 
 struct encoder {
 	const struct profile *profile;
@@ -25,6 +35,9 @@ struct encoder {
 	uint64_t *location_ids;
 	uint64_t next_id;
 	uint64_t too_deep_location;
+	struct column columns[MAX_COLUMNS];
+	size_t column_count;
+	size_t shown_column;
 };
 
 static void emit(struct encoder *encoder, Pprof__Profile message)
@@ -174,12 +187,6 @@ static void add_label(struct encoder *encoder, Pprof__Sample *sample, const char
 	sample->n_labels++;
 }
 
-/* Samples of a clock have two values: their count, and the CPU time that they stand for. */
-static bool has_cpu_time(const struct profile *profile)
-{
-	return profile->unit == UNIT_SAMPLES && profile->period_ns;
-}
-
 static void emit_sample(struct encoder *encoder, const struct profile_total *total)
 {
 	const struct profile *profile = encoder->profile;
@@ -187,9 +194,18 @@ static void emit_sample(struct encoder *encoder, const struct profile_total *tot
 	g_autoptr(GArray) ids = g_array_new(false, false, sizeof(uint64_t));
 	Pprof__Sample sample = PPROF__SAMPLE__INIT, *list = &sample;
 	Pprof__Label labels[4], *pointers[] = { labels, labels + 1, labels + 2, labels + 3 };
-	int64_t values[] = { (int64_t)total->weight,
-			     (int64_t)(total->weight * profile->period_ns) };
+	int64_t values[MAX_COLUMNS];
+	bool counts = false;
 
+	for (size_t i = 0; i < encoder->column_count; i++) {
+		const struct column *column = &encoder->columns[i];
+
+		values[i] = (int64_t)((column->values >> total->value & 1) * total->weight *
+				      column->factor);
+		counts |= values[i] != 0;
+	}
+	if (!counts)
+		return;
 	list_locations(encoder, total->stack, ids);
 	/*
 	 * The process name becomes the root frame of an empty stack, and of a folded stack: in
@@ -202,7 +218,7 @@ static void emit_sample(struct encoder *encoder, const struct profile_total *tot
 				     &(struct profile_line){ thread->process_name, "", 0 }, 1) });
 	sample.n_location_ids = ids->len;
 	sample.location_ids = (void *)ids->data;
-	sample.n_values = has_cpu_time(profile) ? 2 : 1;
+	sample.n_values = encoder->column_count;
 	sample.values = values;
 	sample.labels = pointers;
 	add_label(encoder, &sample, "process", thread->process_name, 0);
@@ -225,40 +241,88 @@ static Pprof__ValueType value_type(struct encoder *encoder, const char *name, co
 	return type;
 }
 
+static void add_column(struct encoder *encoder, const char *name, const char *unit,
+		       struct column column)
+{
+	column.type = value_type(encoder, name, unit);
+	encoder->columns[encoder->column_count++] = column;
+}
+
+/* Samples of a clock have two columns: their count, and the CPU time that they stand for. */
+static void add_columns(struct encoder *encoder, struct value_type type, uint32_t values)
+{
+	bool is_clock = type.unit == UNIT_SAMPLES && type.period_ns;
+	const char *unit = type.unit == UNIT_BYTES || type.unit == UNIT_MICROSECONDS
+				   ? profile_unit_name(type.unit)
+				   : "count";
+
+	/* Profile servers take any type with "cpu" in its name for CPU time. */
+	if (strcmp(type.name, "off-cpu") == 0)
+		type.name = VALUE_WAITING;
+	add_column(encoder, is_clock || !type.name[0] ? "samples" : type.name, unit,
+		   (struct column){ values, 1 });
+	if (is_clock)
+		add_column(encoder, "cpu", "nanoseconds",
+			   (struct column){ values, type.period_ns });
+	if (type.is_shown)
+		encoder->shown_column = encoder->column_count - 1;
+}
+
+/* Times that are shown as one sum are one column. Any other value has its own. */
+static void choose_columns(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	bool is_summed = profile->unit == UNIT_MICROSECONDS || profile->values->len < 2;
+	uint32_t shown = 0;
+
+	for (guint id = 0; id < profile_value_count(profile); id++) {
+		shown |= (uint32_t)profile_shows(profile, id) << id;
+		if (!is_summed)
+			add_columns(encoder, profile_value_at(profile, id), 1U << id);
+	}
+	if (is_summed)
+		add_columns(encoder,
+			    (struct value_type){ profile->event, profile->unit, profile->period_ns,
+						 true },
+			    shown);
+}
+
+static void add_comment(struct encoder *encoder, const char *text, uint64_t count)
+{
+	g_autofree char *comment = g_strdup_printf("%s%" G_GUINT64_FORMAT, text, count);
+
+	if (count)
+		emit(encoder,
+		     (Pprof__Profile){ .n_comments = 1,
+				       .comments = &(int64_t){ string_id(encoder, comment) } });
+}
+
 static void emit_description(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
-	Pprof__ValueType types[2], *list[] = { types, types + 1 };
-	Pprof__Profile message = { .n_sample_types = 1, .sample_types = list, .period = 1 };
-	g_autofree char *lost = g_strdup_printf(LOST_COMMENT "%" G_GUINT64_FORMAT, profile->lost);
-	int64_t comments[2];
+	Pprof__ValueType period_type, *list[MAX_COLUMNS];
+	Pprof__Profile message = { .sample_types = list, .period_type = &period_type };
+	const struct column *shown;
+	int64_t title;
 
 	/* pprof requires string 0 to be empty. */
 	string_id(encoder, "");
-	if (profile->unit == UNIT_MICROSECONDS) {
-		/* Profile servers take any type with "cpu" in its name for CPU time. */
-		types[0] = value_type(encoder,
-				      strcmp(profile->event, "off-cpu") == 0 ? "waiting"
-									     : profile->event,
-				      "microseconds");
-	} else {
-		types[0] = value_type(encoder,
-				      has_cpu_time(profile) || !profile->event[0] ? "samples"
-										  : profile->event,
-				      profile->unit == UNIT_BYTES ? "bytes" : "count");
-		if (has_cpu_time(profile)) {
-			types[message.n_sample_types++] = value_type(encoder, "cpu", "nanoseconds");
-			message.period = (int64_t)profile->period_ns;
-		}
-	}
-	message.period_type = list[message.n_sample_types - 1];
+	choose_columns(encoder);
+	for (size_t i = 0; i < encoder->column_count; i++)
+		list[message.n_sample_types++] = &encoder->columns[i].type;
+	shown = &encoder->columns[encoder->shown_column];
+	if (encoder->shown_column + 1 < encoder->column_count)
+		message.default_sample_type = shown->type.type;
+	period_type = profile->period_bytes ? value_type(encoder, "space", "bytes") : shown->type;
+	message.period = (int64_t)(profile->period_bytes ?: shown->factor);
 	message.start_ns = (int64_t)profile->start_time;
 	message.duration_ns = (int64_t)profile->duration_ns;
-	comments[0] = string_id(encoder, profile->title);
-	comments[1] = profile->lost ? string_id(encoder, lost) : 0;
-	message.n_comments = profile->lost ? 2 : comments[0] != 0;
-	message.comments = comments;
+	title = string_id(encoder, profile->title);
+	message.n_comments = title || profile->lost || profile->lost_releases;
+	message.comments = &title;
 	emit(encoder, message);
+	add_comment(encoder, LOST_COMMENT, profile->lost);
+	add_comment(encoder, LOST_RELEASES_COMMENT, profile->lost_releases);
 }
 
 /*
@@ -318,12 +382,8 @@ GBytes *pprof_encode(const struct profile *profile, const struct view_options *o
 
 	emit_description(&encoder);
 	mapping_id(&encoder, main_binary(profile));
-	for (size_t i = 0; i < part->total_count; i++) {
-		const struct profile_total *total = profile_total(profile, part->first_total + i);
-
-		if (profile_shows(profile, total->value))
-			emit_sample(&encoder, total);
-	}
+	for (size_t i = 0; i < part->total_count; i++)
+		emit_sample(&encoder, profile_total(profile, part->first_total + i));
 	*size_ret = out->len;
 	return gzip(out);
 }

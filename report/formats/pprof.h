@@ -5,8 +5,9 @@
 
 #include "report/model/call_tree.h"
 
-/* A comment that begins so gives the number of lost samples. */
+/* Comments that begin so end in a number. */
 #define LOST_COMMENT "Samples lost: "
+#define LOST_RELEASES_COMMENT "Frees lost, so that memory in use is overstated: "
 
 void pprof_write(const struct profile *profile, const struct view_options *options, FILE *out);
 

@@ -265,6 +265,9 @@ static const char *read_message(const Pprof__Profile *message, struct profile *p
 
 		if (g_str_has_prefix(comment, LOST_COMMENT))
 			profile->lost = g_ascii_strtoull(comment + strlen(LOST_COMMENT), NULL, 10);
+		if (g_str_has_prefix(comment, LOST_RELEASES_COMMENT))
+			profile->lost_releases =
+				g_ascii_strtoull(comment + strlen(LOST_RELEASES_COMMENT), NULL, 10);
 	}
 	read_types(&reader);
 	read_mappings(&reader);

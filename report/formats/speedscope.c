@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "report/model/levels.h"
 #include "report/model/text.h"
 
 /* A run of consecutive samples with the same stack. */
@@ -72,16 +73,15 @@ void speedscope_write(const struct profile *profile, const struct view_options *
 	g_autoptr(CallTree) tree = call_tree_new(options, NULL);
 	guint track_count = profile->threads->len;
 	g_autofree struct track *tracks = g_new(struct track, track_count + 1);
+	g_autoptr(GArray) samples = profile_shown_samples(profile);
 
 	for (guint id = 0; id < track_count; id++)
 		tracks[id] =
 			(struct track){ id, 0, g_array_new(false, false, sizeof(struct entry)) };
-	for (size_t i = 0; i < profile_sample_count(profile); i++) {
-		struct profile_sample sample = profile_sample_at(profile, i);
+	for (guint i = 0; i < samples->len; i++) {
+		struct profile_sample sample = g_array_index(samples, struct profile_sample, i);
 
 		g_assert(sample.thread < track_count);
-		if (!profile_shows(profile, sample.value))
-			continue;
 		add_sample(&tracks[sample.thread],
 			   call_tree_node(tree, profile, sample.thread, sample.stack),
 			   sample.weight);

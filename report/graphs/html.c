@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "report/graphs/graphs.h"
+#include "report/model/levels.h"
 #include "report/model/text.h"
 #include "report/model/varint.h"
 
@@ -98,17 +99,16 @@ static void write_samples(const struct profile *profile, struct call_tree *tree,
 			  const uint32_t *page_ids, uint32_t slots, FILE *out)
 {
 	g_autoptr(GArray) cells = g_array_new(false, false, sizeof(struct cell));
+	g_autoptr(GArray) samples = profile_shown_samples(profile);
 	GByteArray *numbers = g_byte_array_new();
 	uint32_t last_slot = 0, count = 0;
 
-	for (size_t i = 0; i < profile_sample_count(profile); i++) {
-		struct profile_sample sample = profile_sample_at(profile, i);
+	for (guint i = 0; i < samples->len; i++) {
+		struct profile_sample sample = g_array_index(samples, struct profile_sample, i);
 		double slot = (double)sample.time / (double)MAX(profile->duration_ns, 1) * slots;
 		struct cell cell = { (uint32_t)MIN(slot, slots - 1), sample.thread, 0,
 				     sample.weight };
 
-		if (!profile_shows(profile, sample.value))
-			continue;
 		cell.node = page_ids[call_tree_node(tree, profile, sample.thread, sample.stack)];
 		g_array_append_val(cells, cell);
 	}

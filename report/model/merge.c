@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "report/model/levels.h"
 #include "report/model/pair_table.h"
 #include "report/model/values.h"
 
 #define PREFETCH_DISTANCE 16
+#define NS_PER_US 1000
 
 enum { MATCHES_FOCUS = 1, MATCHES_IGNORE = 2 };
 
@@ -29,6 +31,7 @@ struct translation {
 	/* The id plus one, or 0 until a sample needs it. */
 	uint32_t *threads;
 	uint32_t values[MAX_VALUE_TYPES];
+	bool is_span[MAX_VALUE_TYPES];
 };
 
 struct sample_batch {
@@ -265,10 +268,23 @@ static bool id_passes(const GArray *ids, uint32_t id)
 	return !has_ids(ids);
 }
 
-/* Appends it to `kept`, with the merged profile's ids, if it passes the filter. */
-static void translate_sample(struct merger *merger, struct translation *translation,
-			     struct profile_sample sample, struct sample_batch *kept)
+/* Keeps the part of a wait that lies in the filter's range. The sample's time is the wait's end. */
+static void clip_span(const struct filter *filter, struct profile_sample *sample)
 {
+	if (filter->to_ns && sample->time >= filter->to_ns) {
+		sample->weight -= MIN(sample->weight, (sample->time - filter->to_ns) / NS_PER_US);
+		sample->time = sample->weight ? filter->to_ns - 1 : sample->time;
+	}
+	if (filter->from_ns && sample->time >= filter->from_ns)
+		sample->weight =
+			MIN(sample->weight, (sample->time - filter->from_ns + 1) / NS_PER_US);
+}
+
+/* Gives it the merged profile's ids and time, if it passes the filter. */
+static bool translate_sample(struct merger *merger, struct translation *translation,
+			     struct profile_sample *given)
+{
+	struct profile_sample sample = *given;
 	const struct filter *filter = merger->filter;
 	const struct profile_thread *thread = profile_thread(translation->from, sample.thread);
 	uint32_t *thread_id = &translation->threads[sample.thread];
@@ -280,10 +296,12 @@ static void translate_sample(struct merger *merger, struct translation *translat
 	 */
 	if (!thread->pid && translation->from->lacks_times)
 		matches |= match_name(filter, thread->process_name);
+	if (translation->is_span[sample.value])
+		clip_span(filter, &sample);
 	if (!id_passes(filter->pids, thread->pid) || !id_passes(filter->tids, thread->tid) ||
 	    matches != (filter->focus ? MATCHES_FOCUS : 0) || sample.time < filter->from_ns ||
 	    (filter->to_ns && sample.time >= filter->to_ns))
-		return;
+		return false;
 	if (!*thread_id)
 		*thread_id = profile_add_thread(merger->into, thread) + 1;
 	sample.thread = *thread_id - 1;
@@ -291,7 +309,8 @@ static void translate_sample(struct merger *merger, struct translation *translat
 	sample.stack = translate_stack(merger, translation, sample.stack);
 	sample.time += merger->into->duration_ns - filter->from_ns;
 	profile_prefetch_sample(merger->into, &sample);
-	kept->samples[kept->count++] = sample;
+	*given = sample;
+	return true;
 }
 
 static void add_samples(struct merger *merger, struct translation *translation)
@@ -301,11 +320,29 @@ static void add_samples(struct merger *merger, struct translation *translation)
 	for (size_t next = 0; next < count;) {
 		struct sample_batch batch = { 0 };
 
-		while (next < count && batch.count < G_N_ELEMENTS(batch.samples))
-			translate_sample(merger, translation,
-					 profile_sample_at(translation->from, next++), &batch);
+		while (next < count && batch.count < G_N_ELEMENTS(batch.samples)) {
+			batch.samples[batch.count] = profile_sample_at(translation->from, next++);
+			batch.count +=
+				translate_sample(merger, translation, &batch.samples[batch.count]);
+		}
 		for (size_t i = 0; i < batch.count; i++)
 			profile_add_sample(merger->into, &batch.samples[i]);
+	}
+}
+
+static void add_releases(struct merger *merger, struct translation *translation)
+{
+	const struct filter *filter = merger->filter;
+	const struct profile *from = translation->from;
+
+	for (guint i = 0; profile_has_timeline(from) && i < from->releases->len; i++) {
+		struct profile_release release = *profile_release(from, i);
+
+		if ((filter->to_ns && release.time >= filter->to_ns) ||
+		    !translate_sample(merger, translation, &release.sample))
+			continue;
+		release.time += merger->into->duration_ns - filter->from_ns;
+		profile_add_release(merger->into, &release);
 	}
 }
 
@@ -347,6 +384,7 @@ static bool translate_values(struct merger *merger, struct translation *translat
 				    MAX_VALUE_TYPES);
 			return false;
 		}
+		translation->is_span[id] = value_is_span(&type);
 		merged = profile_value(merger->into, translation->values[id]);
 		if (merged->period_ns != type.period_ns)
 			merged->period_ns = 0;
@@ -364,6 +402,7 @@ static void merge_description(struct merger *merger, const struct profile *from)
 		into->unit = from->unit;
 		into->title = profile_string(into, from->title);
 		into->period_ns = from->period_ns;
+		into->period_bytes = from->period_bytes;
 		into->start_time = from->start_time ? from->start_time + filter->from_ns : 0;
 	}
 	if (!into->event[0])
@@ -373,6 +412,7 @@ static void merge_description(struct merger *merger, const struct profile *from)
 		into->period_ns = 0;
 	into->duration_ns += end - MIN(end, filter->from_ns);
 	into->lost += from->lost;
+	into->lost_releases += from->lost_releases;
 	into->lacks_times |= from->lacks_times;
 	merger->has_input = true;
 }
@@ -394,7 +434,9 @@ bool merger_add(struct merger *merger, struct profile *from, const char *path, G
 		translate_all_stacks(merger->into, &translation);
 	else
 		match_stacks(merger->filter, &translation);
+	levels_supersede(merger->into, from);
 	add_samples(merger, &translation);
+	add_releases(merger, &translation);
 	merge_description(merger, from);
 	return true;
 }

@@ -47,11 +47,13 @@ static struct profile *new_with_strings(GStringChunk *strings)
 	profile->threads = g_array_new(false, false, sizeof(struct profile_thread));
 	profile->totals = g_array_new(false, false, sizeof(struct profile_total));
 	profile->timeline = g_array_new(false, false, sizeof(struct profile_sample));
+	profile->releases = g_array_new(false, false, sizeof(struct profile_release));
 	profile->strings = strings;
 	profile->stack_ids = pair_table_new();
 	profile->thread_ids = g_hash_table_new_full(hash_thread, threads_equal, g_free, NULL);
 	profile->total_ids = pair_table_new();
 	profile->remark_ids = pair_table_new();
+	profile->outer_ids = pair_table_new();
 	profile->event = profile->title = profile_string(profile, NULL);
 	profile_add_binary(profile, &(struct profile_binary){ 0 });
 	lengthen(profile->stacks);
@@ -80,6 +82,7 @@ struct profile *profile_new_like(const struct profile *original)
 	profile->event = profile_string(profile, original->event);
 	profile->title = profile_string(profile, original->title);
 	profile->period_ns = original->period_ns;
+	profile->period_bytes = original->period_bytes;
 	g_array_append_vals(profile->values, original->values->data, original->values->len);
 	for (guint id = 0; id < profile->values->len; id++)
 		profile_value(profile, id)->name =
@@ -99,12 +102,14 @@ void profile_free(struct profile *profile)
 	g_array_unref(profile->threads);
 	g_array_unref(profile->totals);
 	g_array_unref(profile->timeline);
+	g_array_unref(profile->releases);
 	if (!profile->borrows_strings)
 		g_string_chunk_free(profile->strings);
 	pair_table_free(profile->stack_ids);
 	g_hash_table_unref(profile->thread_ids);
 	pair_table_free(profile->total_ids);
 	pair_table_free(profile->remark_ids);
+	pair_table_free(profile->outer_ids);
 	g_free(profile);
 }
 
@@ -188,6 +193,20 @@ uint32_t profile_remark(struct profile *profile, const char *text)
 	return pair_table_add(profile->remark_ids, (uintptr_t)line.function, id);
 }
 
+uint32_t profile_outer_location(struct profile *profile, uint32_t location, uint32_t dropped)
+{
+	struct profile_location outer = *profile_location(profile, location);
+	uint32_t id = location;
+
+	if (!dropped || pair_table_find(profile->outer_ids, pair_key(location, dropped), &id))
+		return id;
+	outer.first_line += dropped;
+	outer.line_count -= dropped;
+	id = profile_add_location(profile, outer.kind, outer.binary, outer.address);
+	*profile_location(profile, id) = outer;
+	return pair_table_add(profile->outer_ids, pair_key(location, dropped), id);
+}
+
 static uint32_t append_stack(struct profile *profile, uint32_t callers, uint32_t location)
 {
 	uint32_t id = lengthen(profile->stacks);
@@ -260,6 +279,24 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 		g_array_append_vals(profile->timeline, sample, 1);
 }
 
+void profile_add_release(struct profile *profile, const struct profile_release *release)
+{
+	uint64_t weight;
+	uint32_t id;
+
+	/* A damaged file may have lost the sample. */
+	if (!pair_table_find(profile->total_ids, total_key(&release->sample), &id))
+		return;
+	weight = MIN(release->sample.weight, profile_total(profile, id)->weight);
+	profile_total(profile, id)->weight -= weight;
+	if (profile_shows(profile, release->sample.value))
+		profile->total_weight -= weight;
+	else
+		profile->hidden_weight -= weight;
+	if (profile_has_timeline(profile))
+		g_array_append_vals(profile->releases, release, 1);
+}
+
 bool profile_has_timeline(const struct profile *profile)
 {
 	return profile->keeps_timeline && !profile->lacks_times;
@@ -302,24 +339,61 @@ bool profile_raise_decimals(struct profile *profile, unsigned decimals)
 
 void profile_clear_samples(struct profile *profile)
 {
-	g_array_set_size(profile->totals, 0);
-	g_array_set_size(profile->timeline, 0);
+	g_autoptr(GArray) totals = profile->totals;
+
+	profile->totals = g_array_new(false, false, sizeof(struct profile_total));
 	pair_table_clear(profile->total_ids);
 	profile->total_weight = profile->hidden_weight = 0;
+	for (guint i = 0; profile->values->len && i < totals->len; i++) {
+		const struct profile_total *total = &g_array_index(totals, struct profile_total, i);
+
+		if (total->weight && profile_value(profile, total->value)->is_level)
+			profile_add_sample(
+				profile, &(struct profile_sample){ 0, total->weight, total->thread,
+								   total->stack, 0, total->value });
+	}
+	g_array_set_size(profile->timeline, 0);
+	g_array_set_size(profile->releases, 0);
+}
+
+char *profile_amount(enum profile_unit unit, uint64_t amount)
+{
+	if (unit == UNIT_BYTES) {
+		/* g_format_size would join the unit with a no-break space, and translate it. */
+		static const char *const prefixes[] = { "Ki", "Mi", "Gi", "Ti", "Pi", "Ei" };
+		unsigned power = (g_bit_storage(amount) - 1) / 10;
+
+		return power ? g_strdup_printf("%.1f %sB",
+					       (double)amount / (double)(1ULL << 10 * power),
+					       prefixes[power - 1])
+			     : g_strdup_printf("%" PRIu64 " B", amount);
+	}
+	if (unit != UNIT_MICROSECONDS)
+		return g_strdup_printf("%" PRIu64, amount);
+	if (amount < 1000)
+		return g_strdup_printf("%" PRIu64 " us", amount);
+	return amount < 1000000 ? g_strdup_printf("%.1f ms", (double)amount / 1e3)
+				: g_strdup_printf("%.2f s", (double)amount / 1e6);
 }
 
 char *profile_describe(const struct profile *profile)
 {
-	GString *text = g_string_new(NULL);
+	g_autofree char *amount = profile_amount(profile->unit, profile->total_weight);
+	GString *text = g_string_new(amount);
 
-	g_string_printf(text, "%" PRIu64 " %s", profile->total_weight,
-			profile_unit_name(profile->unit));
+	if (profile->unit != UNIT_BYTES && profile->unit != UNIT_MICROSECONDS)
+		g_string_append_printf(text, " %s", profile_unit_name(profile->unit));
 	if (profile->event[0])
 		g_string_append_printf(text, " of %s", profile->event);
 	if (profile->duration_ns)
 		g_string_append_printf(text, " in %.1f s", (double)profile->duration_ns / 1e9);
 	if (profile->lost)
 		g_string_append_printf(text, "; %" PRIu64 " samples were lost", profile->lost);
+	if (profile->lost_releases)
+		g_string_append_printf(text,
+				       "; %" PRIu64 " frees were lost, so memory that is shown "
+				       "as in use may have been freed",
+				       profile->lost_releases);
 	return g_string_free(text, false);
 }
 

@@ -46,6 +46,8 @@ struct value_type {
 	uint64_t period_ns;
 	/* Graphs and tables sum the shown types, which share one unit, and ignore the rest. */
 	bool is_shown;
+	/* It is an amount that is held, such as memory in use. Releases take its samples back. */
+	bool is_level;
 };
 
 /* Binary 0 stands for none. */
@@ -121,6 +123,13 @@ struct profile_sample {
 	uint32_t value;
 };
 
+/* The end of a sample of a level, such as the free of an allocation. */
+struct profile_release {
+	uint64_t time;
+	/* As it was added, but for its CPU. */
+	struct profile_sample sample;
+};
+
 /* The summed weight of all samples with this thread, stack and value type. */
 struct profile_total {
 	uint32_t thread;
@@ -141,6 +150,10 @@ struct profile {
 	uint64_t start_time;
 	uint64_t duration_ns;
 	uint64_t lost;
+	/* Frees that were not seen, so that the levels may be too high. */
+	uint64_t lost_releases;
+	/* The mean number of bytes between two sampled allocations, or 0. */
+	uint64_t period_bytes;
 	/* The input had fractional counts, so the weights are 10 to this power times those. */
 	unsigned decimals;
 
@@ -160,6 +173,8 @@ struct profile {
 	uint64_t hidden_weight;
 	/* Every sample, if `keeps_timeline` is set: only then does memory grow with time. */
 	GArray *timeline;
+	/* Kept with the timeline, which still has their samples. The totals do not. */
+	GArray *releases;
 	bool keeps_timeline;
 	/* Some samples came without times, as those of a folded file do. */
 	bool lacks_times;
@@ -175,6 +190,7 @@ struct profile {
 	GHashTable *thread_ids;
 	struct pair_table *total_ids;
 	struct pair_table *remark_ids;
+	struct pair_table *outer_ids;
 };
 
 #define profile_value(profile, id) (&g_array_index((profile)->values, struct value_type, id))
@@ -186,6 +202,8 @@ struct profile {
 #define profile_thread(profile, id) (&g_array_index((profile)->threads, struct profile_thread, id))
 #define profile_total(profile, id) (&g_array_index((profile)->totals, struct profile_total, id))
 #define profile_sample(profile, id) (&g_array_index((profile)->timeline, struct profile_sample, id))
+#define profile_release(profile, id) \
+	(&g_array_index((profile)->releases, struct profile_release, id))
 
 struct profile *profile_new(void);
 /* An empty profile with the same unit, event, title, period and value types. */
@@ -214,6 +232,8 @@ bool is_remark(const char *name);
 
 /* These intern: each returns the id of an equal item, which it adds if there is none. */
 uint32_t profile_remark(struct profile *profile, const char *text);
+/* A named location without that many of its innermost lines. */
+uint32_t profile_outer_location(struct profile *profile, uint32_t location, uint32_t dropped);
 uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t location);
 uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *thread);
 
@@ -226,6 +246,7 @@ static inline void profile_prefetch_frame(const struct profile *profile, uint32_
 }
 
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+void profile_add_release(struct profile *profile, const struct profile_release *release);
 void profile_prefetch_sample(const struct profile *profile, const struct profile_sample *sample);
 /* Iterate over the timeline or, without one, over the totals, as samples at time 0. */
 size_t profile_sample_count(const struct profile *profile);
@@ -243,11 +264,13 @@ static inline bool profile_shows(const struct profile *profile, uint32_t value)
 	return !profile->values->len || profile_value(profile, value)->is_shown;
 }
 
-/* Drops the timeline and the totals. Ids of stacks, threads and locations stay valid. */
+/* Drops the timeline, and the totals but those of levels. Every id of another kind stays valid. */
 void profile_clear_samples(struct profile *profile);
 
 /* "1234 samples of cpu-clock in 10.0 s; 56 samples were lost". Free it with g_free. */
 char *profile_describe(const struct profile *profile);
+/* "1234", or for a time or a size, "1.23 s" and "12.3 MiB". Free it with g_free. */
+char *profile_amount(enum profile_unit unit, uint64_t amount);
 /* "worker (redis, 1234)". Free it with g_free. */
 char *profile_thread_title(const struct profile_thread *thread);
 const char *profile_unit_name(enum profile_unit unit);

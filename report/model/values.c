@@ -58,6 +58,27 @@ static void show_only(struct profile *profile, uint32_t shown)
 	profile->hidden_weight -= profile->total_weight;
 }
 
+void profile_add_heap_values(struct profile *profile, uint64_t period_bytes)
+{
+	static const struct value_type types[HEAP_VALUE_COUNT] = {
+		[ALLOC_OBJECTS] = { "alloc_objects", UNIT_OBJECTS },
+		[ALLOC_SPACE] = { "alloc_space", UNIT_BYTES },
+		[INUSE_OBJECTS] = { "inuse_objects", UNIT_OBJECTS, .is_level = true },
+		[INUSE_SPACE] = { "inuse_space", UNIT_BYTES, .is_level = true },
+	};
+	uint32_t id;
+
+	for (size_t i = 0; i < HEAP_VALUE_COUNT; i++)
+		profile_add_value(profile, &types[i], &id);
+	profile->period_bytes = period_bytes;
+	show_only(profile, ALLOC_SPACE);
+}
+
+bool value_is_span(const struct value_type *type)
+{
+	return type->unit == UNIT_MICROSECONDS && strcmp(type->name, VALUE_RUNNING) != 0;
+}
+
 bool profile_select_value(struct profile *profile, const char *name, const char *source,
 			  GError **error)
 {

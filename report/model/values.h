@@ -6,6 +6,15 @@
 /* The names of the value types that --wall and --off-cpu record. */
 #define VALUE_RUNNING "running"
 #define VALUE_WAITING "waiting"
+#define VALUE_PREEMPTED "preempted"
+
+/* The ids of the value types that --alloc records. The order and the names are pprof's. */
+enum heap_value { ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE, HEAP_VALUE_COUNT };
+
+/* For a new profile. It shows the bytes that were allocated. */
+void profile_add_heap_values(struct profile *profile, uint64_t period_bytes);
+/* Whether a sample of that type stands for the time, of its weight, that ends at the sample. */
+bool value_is_span(const struct value_type *type);
 
 /* Finds or adds the type with this name and unit. False if that would pass MAX_VALUE_TYPES. */
 bool profile_add_value(struct profile *profile, const struct value_type *type, uint32_t *ret);

@@ -1,7 +1,5 @@
 #include "report/tables/table.h"
 
-#include <inttypes.h>
-
 #define MAX_CALLERS 5
 
 /* Giving the tree any escape function makes it merge labels of equal text. */
@@ -22,9 +20,11 @@ static void write_heading(const char *role, const struct profile *profile, FILE 
 		description);
 }
 
-static void write_row(const struct call_tree *tree, const struct function_row *row, bool is_caller,
-		      FILE *out)
+static void write_row(const struct call_tree *tree, const struct function_row *row,
+		      enum profile_unit unit, bool is_caller, FILE *out)
 {
+	g_autofree char *own = profile_amount(unit, row->self),
+			*all = profile_amount(unit, row->total);
 	double percent = 100 / (double)MAX(tree_node(tree, TREE_ROOT)->total, 1);
 	double self = (double)row->self * percent, total = (double)row->total * percent;
 	g_autofree char *title = call_tree_title(tree, row->label);
@@ -35,12 +35,12 @@ static void write_row(const struct call_tree *tree, const struct function_row *r
 		fprintf(out, "%6.2f%% %6.2f%% %+7.2f%%  ", row->self_before * percent, self,
 			self - row->self_before * percent);
 	else
-		fprintf(out, "%6.2f%% %10" PRIu64 " ", self, row->self);
+		fprintf(out, "%6.2f%% %10s ", self, own);
 	if (tree->options.baseline)
 		fprintf(out, "%*.2f%% %6.2f%% %+7.2f%%", is_caller ? 7 : 6,
 			row->total_before * percent, total, total - row->total_before * percent);
 	else
-		fprintf(out, "%7.2f%% %10" PRIu64, total, row->total);
+		fprintf(out, "%7.2f%% %10s", total, all);
 	fprintf(out, "  %s%s\n", is_caller ? "  <- " : "", title);
 }
 
@@ -70,9 +70,9 @@ void table_write(const struct profile *profile, const struct view_options *view,
 		const GArray *callers =
 			all_callers ? all_callers->pdata[function_row(rows, i)->label] : NULL;
 
-		write_row(tree, function_row(rows, i), false, out);
+		write_row(tree, function_row(rows, i), profile->unit, false, out);
 		for (guint k = 0; callers && k < MIN(callers->len, MAX_CALLERS); k++)
-			write_row(tree, function_row(callers, k), true, out);
+			write_row(tree, function_row(callers, k), profile->unit, true, out);
 	}
 	if (shown < rows->len)
 		fprintf(out, "\n%u more functions. --limit 0 shows them all.\n", rows->len - shown);

@@ -7,14 +7,6 @@
 /* A longer line table is rare, and its rest is read later. */
 #define PYTHON_LINE_TABLE_PARTS 4
 
-/* From a thread's id to the thread state that it last had. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 4096);
-	__type(key, __u32);
-	__type(value, __u64);
-} python_threads SEC(".maps");
-
 static __always_inline const struct python_layout *python_layout(const struct chain_copier *copier)
 {
 	return (const void *)copier->plan.layout;
@@ -140,15 +132,11 @@ static __always_inline bool python_is_current(const struct chain_copier *copier,
 
 VERIFIED_ONCE int python_find_root(struct chain_copier *copier)
 {
-	const __u64 *known;
 	__u64 root;
-	__u32 tid;
 
 	if (!copier)
 		return 0;
-	tid = copier->head.tid;
-	known = bpf_map_lookup_elem(&python_threads, &tid);
-	root = known ? *known : 0;
+	root = copier->remembered;
 	copier->at = 0;
 	copier->outer = read_word(python_layout(copier)->interpreters + copier->plan.bias);
 	if (root && python_is_current(copier, root) && python_innermost_frame(copier, root)) {
@@ -156,9 +144,7 @@ VERIFIED_ONCE int python_find_root(struct chain_copier *copier)
 		return 0;
 	}
 	bpf_loop(PYTHON_MAX_THREADS, python_try_state, &copier, 0);
-	root = copier->root;
-	if (root)
-		bpf_map_update_elem(&python_threads, &tid, &root, BPF_ANY);
+	copier->remembered = copier->root;
 	return 0;
 }
 

@@ -14,6 +14,8 @@
 #include "profiler/base/clock.h"
 #include "profiler/base/error.h"
 #include "profiler/bpf/shared.h"
+#include "profiler/events/byte_sampling.h"
+#include "profiler/sources/bpf/hooks.h"
 #include "profiler/sources/bpf/messages.h"
 #include "profiler/sources/perf/attributes.h"
 #include "profiler/sources/perf/perf_names.h"
@@ -29,11 +31,14 @@
 #define RING_PER_CPU (UINT32_C(4) << 20)
 #define WAKE_AT_BYTES (1 << 20)
 #define MAX_WAITERS 65536
+#define MAX_ALLOCATING_THREADS 16384
+#define MAX_SAMPLED_BLOCKS 262144
 #define MARKS_SIZE (MAX_IDS / IDS_PER_WORD * sizeof(uint64_t))
 
 struct bpf_sampler {
 	struct sampling sampling;
-	struct perf_event_spec event;
+	const struct perf_event_spec *events[MAX_SAMPLED_EVENTS];
+	struct hooks *hooks;
 	struct unspool_sampling *program;
 	/* Loaded only if needed, as it doubles the time spent loading. */
 	struct unspool_tracking *tracking;
@@ -59,22 +64,30 @@ struct bpf_sampler {
 	uint64_t lost_tracking;
 };
 
-static bool keep_link(struct bpf_sampler *bpf, struct bpf_link *link)
+static bool attach(struct bpf_sampler *bpf, const struct bpf_program *hook)
 {
+	struct bpf_link *link = bpf_program__attach(hook);
+
 	if (link)
 		g_ptr_array_add(bpf->links, link);
 	return link;
 }
 
-static bool attach(struct bpf_sampler *bpf, const struct bpf_program *hook)
+static struct bpf_program *program_for(const struct bpf_sampler *bpf,
+				       const struct perf_event_spec *event)
 {
-	return keep_link(bpf, bpf_program__attach(hook));
+	if (event->attr.type != PERF_TYPE_TRACEPOINT)
+		return bpf->program->progs.on_event;
+	return event->probe.name ? bpf->program->progs.on_probe : bpf->program->progs.on_tracepoint;
 }
 
 static struct settings settings_for(const struct bpf_sampler *bpf)
 {
 	struct stat namespace = { 0 };
-	struct settings settings = { .period_ns = perf_period_ns(&bpf->event.attr),
+	struct settings settings = { .period_ns = bpf->events[0]
+							  ? perf_period_ns(&bpf->events[0]->attr)
+							  : 0,
+				     .alloc_interval = bpf->sampling.alloc_interval,
 				     .start_time = monotonic_ns(),
 				     .wake_at = WAKE_AT_BYTES,
 				     .stack_size = bpf->sampling.stack_size };
@@ -112,7 +125,15 @@ static bool load(struct bpf_sampler *bpf, enum resume_hook hook)
 								 ? id_count / VERDICTS_PER_WORD + 1
 								 : 1);
 	bpf_map__set_max_entries(program->maps.waits, sampling->counts_waiting ? MAX_WAITERS : 1);
-	bpf_program__set_autoload(program->progs.on_event, sampling->counts_running);
+	for (size_t i = 0; sampling->counts_running && i < MAX_SAMPLED_EVENTS; i++) {
+		if (bpf->events[i])
+			bpf_program__set_autoload(program_for(bpf, bpf->events[i]), true);
+	}
+	if (sampling->alloc_interval) {
+		bpf_map__set_max_entries(program->maps.heap_threads, MAX_ALLOCATING_THREADS);
+		bpf_map__set_max_entries(program->maps.sampled_blocks, MAX_SAMPLED_BLOCKS);
+		bpf_program__set_autoload(program->progs.on_allocator, true);
+	}
 	bpf_program__set_autoload(program->progs.on_leave, sampling->counts_waiting);
 	if (bpf->resume_hook)
 		bpf_program__set_autoload(bpf->resume_hook, true);
@@ -130,28 +151,18 @@ static int take_message(void *context, void *message, size_t size)
 	return 0;
 }
 
-/* Sets errno. */
-static bool open_events(struct bpf_sampler *bpf, const struct cpus *cpus, int cgroup)
+static void add_hooks(struct bpf_sampler *bpf)
 {
-	for_each_cpu(cpu, cpus) {
-		struct perf_event_attr attr;
-		int fd;
+	for (uint64_t index = 0; bpf->sampling.counts_running && index < MAX_SAMPLED_EVENTS;
+	     index++) {
+		const struct perf_event_spec *event = bpf->events[index];
+		uint64_t period =
+			!event || perf_event_is_clock(&event->attr) ? 0 : event->attr.sample_period;
 
-		if (!bpf->sampling.counts_running || !perf_event_on_cpu(&bpf->event, cpu, &attr))
-			continue;
-		fd = perf_open(&attr, cgroup, cpu, cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
-		/* The CPU has just gone offline. */
-		if (fd < 0 && errno == ENODEV)
-			continue;
-		if (fd < 0)
-			return false;
-		if (!keep_link(bpf,
-			       bpf_program__attach_perf_event(bpf->program->progs.on_event, fd))) {
-			close(fd);
-			return false;
-		}
+		if (event)
+			hooks_add(bpf->hooks, event, program_for(bpf, event),
+				  MIN(period, UINT32_MAX) << EVENT_INDEX_BITS | index);
 	}
-	return true;
 }
 
 /* Sets errno. */
@@ -196,10 +207,12 @@ static bool start(struct bpf_sampler *bpf, const struct cpus *cpus)
 	const struct unspool_sampling *program;
 	void *marks;
 
-	/* Without waits, the hook only mends a bias, which is not worth fentry's slow start. */
-	if (!load(bpf, HOOK_TRACEPOINT) &&
+	/* Without waits, the hook only mends a clock's bias, which is not worth fentry's slow
+	 * start. */
+	if (!(settings_for(bpf).period_ns && load(bpf, HOOK_TRACEPOINT)) &&
 	    !load(bpf, bpf->sampling.counts_waiting ? HOOK_FENTRY : HOOK_NONE))
 		return false;
+	add_hooks(bpf);
 	program = bpf->program;
 	marks = mmap(NULL, MARKS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
 		     bpf_map__fd(program->maps.attached_ids), 0);
@@ -214,26 +227,22 @@ static bool start(struct bpf_sampler *bpf, const struct cpus *cpus)
 
 	return attach(bpf, program->progs.on_exit) &&
 	       (!bpf->sampling.counts_waiting || attach(bpf, program->progs.on_leave)) &&
-	       open_events(bpf, cpus, -1);
+	       hooks_open_on_cpus(bpf->hooks, cpus, -1);
 }
 
 struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
-				    const struct perf_event_spec *event, const struct cpus *cpus,
-				    GError **error)
+				    const struct perf_event_spec *const events[MAX_SAMPLED_EVENTS],
+				    const struct cpus *cpus, GError **error)
 {
 	struct bpf_sampler *bpf = g_new(struct bpf_sampler, 1);
 	int cause;
 
-	*bpf = (struct bpf_sampler){ *sampling, *event, .links = g_ptr_array_new(),
+	*bpf = (struct bpf_sampler){ *sampling, .hooks = hooks_new(sampling->scope),
+				     .links = g_ptr_array_new(),
 				     .more_rings = g_array_new(false, false, sizeof(int)),
-				     .reader = message_reader_new() };
+				     .reader = message_reader_new(sampling->alloc_interval) };
 	bpf->sampling.stack_size = sampling->stack_size ?: DEFAULT_BPF_STACK_SIZE;
-	bpf->event.attr.sample_type = bpf->event.attr.sample_regs_user =
-		bpf->event.attr.sample_stack_user = 0;
-	bpf->event.attr.inherit = bpf->event.attr.enable_on_exec = false;
-	bpf->event.attr.disabled = true;
-	/* See on_event. */
-	bpf->event.attr.exclude_idle = false;
+	memcpy(bpf->events, events, sizeof(bpf->events));
 	size_rings(bpf, (uint32_t)cpus_count(cpus));
 	if (!g_getenv("UNSPOOL_BPF_LOG"))
 		libbpf_set_print(NULL);
@@ -252,8 +261,26 @@ struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
 	return NULL;
 }
 
+void bpf_sampler_hook_allocator(struct bpf_sampler *bpf, uint64_t tracepoint, unsigned call)
+{
+	struct perf_event_spec event = { .attr = { .type = PERF_TYPE_TRACEPOINT,
+						   .config = tracepoint },
+					 .probe.name = "allocator" };
+
+	hooks_add(bpf->hooks, &event, bpf->program->progs.on_allocator, call);
+}
+
+uint64_t bpf_sampler_run_probed(struct bpf_sampler *bpf, uint64_t (*function)(void))
+{
+	uint64_t result = hooks_open_in_thread(bpf->hooks, getpid()) ? function() : 0;
+
+	hooks_close(bpf->hooks);
+	return result;
+}
+
 void bpf_sampler_stop(struct bpf_sampler *bpf)
 {
+	hooks_close(bpf->hooks);
 	while (bpf->links->len)
 		bpf_link__destroy(g_ptr_array_steal_index(bpf->links, bpf->links->len - 1));
 }
@@ -261,6 +288,7 @@ void bpf_sampler_stop(struct bpf_sampler *bpf)
 void bpf_sampler_free(struct bpf_sampler *bpf)
 {
 	bpf_sampler_stop(bpf);
+	hooks_free(bpf->hooks);
 	g_ptr_array_unref(bpf->links);
 	ring_buffer__free(bpf->ring);
 	for (guint i = 0; i < bpf->more_rings->len; i++)
@@ -319,13 +347,17 @@ bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampl
 		mark(bpf, pid, MARK_PROCESS);
 	if (is_sampled && bpf->sampling.scope == SCOPE_THREADS)
 		mark(bpf, tid, MARK_THREAD);
-	return true;
+	/* An allocator has many probes, and one thread's events set them in its whole process. */
+	if (!is_sampled || (bpf->sampling.alloc_interval && tid != pid))
+		return true;
+	return hooks_open_in_thread(bpf->hooks, tid) ||
+	       fail(error, "cannot set a probe in process %d: %s", pid, g_strerror(errno));
 }
 
 bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, const struct cpus *cpus, int cgroup,
 			     GError **error)
 {
-	return open_events(bpf, cpus, cgroup) ||
+	return hooks_open_on_cpus(bpf->hooks, cpus, cgroup) ||
 	       fail(error, "cannot put the BPF program on the CPUs: %s. Use --capture perf",
 		    g_strerror(errno));
 }
@@ -377,7 +409,8 @@ GArray *bpf_sampler_new_waiters(struct bpf_sampler *bpf, uint64_t time)
 	    errno != ENOENT)
 		count = 0;
 	for (uint32_t i = 0; i < count; i++) {
-		if (waits[i].since > bpf->listed_until && waits[i].since <= time)
+		if (waits[i].since > bpf->listed_until && waits[i].since <= time &&
+		    !waits[i].is_preempted)
 			g_array_append_val(waiters,
 					   ((struct waiter){ (int)waits[i].pid, (int)tids[i],
 							     waits[i].since }));
@@ -390,6 +423,10 @@ void bpf_sampler_add_totals(const struct bpf_sampler *bpf, struct sampler_totals
 {
 	totals->lost_samples += bpf->counters->lost_samples;
 	totals->lost_tracking += bpf->counters->lost_tracking;
+	totals->skipped_samples += hooks_missed(bpf->hooks);
+	totals->lost_frees += bpf->counters->lost_frees;
+	totals->probed_calls += bpf->counters->probed_calls;
+	totals->unfollowed_samples += bpf->counters->unfollowed_samples;
 	totals->ring_bytes += (uint64_t)bpf->ring_size * bpf->ring_count;
 	totals->sample_bytes += bpf->bytes;
 }

@@ -9,11 +9,19 @@
 
 struct bpf_sampler;
 
-/* Nothing is sent until a `follow` function names a target. */
+/*
+ * `events` has an entry for each of the recording's events, which is NULL if perf samples that one.
+ * Nothing is sent until a `follow` function names a target.
+ */
 struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
-				    const struct perf_event_spec *event, const struct cpus *cpus,
-				    GError **error);
+				    const struct perf_event_spec *const events[MAX_SAMPLED_EVENTS],
+				    const struct cpus *cpus, GError **error);
 void bpf_sampler_free(struct bpf_sampler *bpf);
+
+/* For a probe of an allocator, before anything is followed. `call` is an enum heap_call. */
+void bpf_sampler_hook_allocator(struct bpf_sampler *bpf, uint64_t tracepoint, unsigned call);
+/* Runs a function with those probes set in our own process, and returns its result. */
+uint64_t bpf_sampler_run_probed(struct bpf_sampler *bpf, uint64_t (*function)(void));
 
 /* Loads tracking.bpf.c, to report mappings, forks and names too. False if the kernel refuses it. */
 bool bpf_sampler_track(struct bpf_sampler *bpf);

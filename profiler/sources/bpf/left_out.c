@@ -7,8 +7,8 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
-				    const struct perf_event_spec *event, const struct cpus *cpus,
-				    GError **error)
+				    const struct perf_event_spec *const events[MAX_SAMPLED_EVENTS],
+				    const struct cpus *cpus, GError **error)
 {
 	fail(error,
 	     "it was left out of this build. On x86-64, install libbpf-dev, clang and bpftool, and "
@@ -17,6 +17,16 @@ struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
 }
 
 void bpf_sampler_free(struct bpf_sampler *bpf)
+{
+	g_assert_not_reached();
+}
+
+void bpf_sampler_hook_allocator(struct bpf_sampler *bpf, uint64_t tracepoint, unsigned call)
+{
+	g_assert_not_reached();
+}
+
+uint64_t bpf_sampler_run_probed(struct bpf_sampler *bpf, uint64_t (*function)(void))
 {
 	g_assert_not_reached();
 }

@@ -20,8 +20,12 @@ struct partial_sample {
 };
 
 struct message_reader {
-	/* By CPU and cause. */
+	/* By CPU and buffer. */
 	GHashTable *partial_samples;
+	uint64_t alloc_interval;
+	/* An allocation's sample or its MESSAGE_PLACED, until the other comes: maybe in another
+	 * ring. */
+	GHashTable *halves;
 };
 
 static void partial_sample_free(gpointer pointer)
@@ -33,24 +37,27 @@ static void partial_sample_free(gpointer pointer)
 	g_free(partial);
 }
 
-struct message_reader *message_reader_new(void)
+struct message_reader *message_reader_new(uint64_t alloc_interval)
 {
 	struct message_reader *reader = g_new(struct message_reader, 1);
 
 	reader->partial_samples = g_hash_table_new_full(NULL, NULL, NULL, partial_sample_free);
+	reader->alloc_interval = alloc_interval;
+	reader->halves = g_hash_table_new_full(NULL, NULL, NULL, event_free);
 	return reader;
 }
 
 void message_reader_free(struct message_reader *reader)
 {
 	g_hash_table_unref(reader->partial_samples);
+	g_hash_table_unref(reader->halves);
 	g_free(reader);
 }
 
 static struct partial_sample *partial_sample_for(struct message_reader *reader,
 						 const struct message_head *head)
 {
-	gpointer key = GUINT_TO_POINTER(head->cpu * CAUSE_COUNT + head->cause);
+	gpointer key = GUINT_TO_POINTER(head->cpu * BUFFER_COUNT + head->buffer);
 	struct partial_sample *partial = g_hash_table_lookup(reader->partial_samples, key);
 
 	if (!partial) {
@@ -109,13 +116,27 @@ static void read_registers(const __u64 *words, struct sample_event *sample)
 	sample->known_registers = (UINT64_C(1) << sizeof(by_dwarf_number)) - 1;
 }
 
-static struct event *read_sample(const struct partial_sample *partial,
+static void read_trigger(const struct message_reader *reader, const struct trigger *trigger,
+			 struct sample_event *sample)
+{
+	sample->event_index = (uint8_t)trigger->event_index;
+	if (trigger->cause == CAUSE_ALLOCATION || trigger->cause == CAUSE_NEW) {
+		sample_weigh_allocation(sample, trigger->weight, trigger->hits,
+					reader->alloc_interval);
+	} else if (trigger->cause == CAUSE_WAIT) {
+		sample->role = ROLE_WAITED;
+		sample->wait_ns = trigger->weight;
+		sample->was_preempted = trigger->was_preempted;
+	} else {
+		sample->role = trigger->cause == CAUSE_EXIT ? ROLE_EXITING : ROLE_RUNNING;
+		sample->event_count = trigger->weight;
+	}
+}
+
+static struct event *read_sample(struct message_reader *reader,
 				 const struct sample_message *message, size_t size)
 {
-	static const enum sample_role roles[] = { [CAUSE_EVENT] = ROLE_RUNNING,
-						  [CAUSE_WAIT] = ROLE_WAITED,
-						  [CAUSE_EXIT] = ROLE_EXITING,
-						  [CAUSE_WAKING] = ROLE_RUNNING };
+	const struct partial_sample *partial = partial_sample_for(reader, &message->head);
 	size_t frames = (size - offsetof(struct sample_message, kernel_frames)) / sizeof(uint64_t);
 	size_t others = MAX(partial->range_count, 1) - 1,
 	       others_size = others * sizeof(struct event_range);
@@ -125,17 +146,13 @@ static struct event *read_sample(const struct partial_sample *partial,
 	struct sample_event *sample = &event->sample;
 
 	sample->cpu = message->head.cpu;
-	sample->role = roles[message->head.cause];
-	if (message->head.cause == CAUSE_EVENT)
-		sample->event_count = message->weight;
-	else
-		sample->wait_ns = message->weight;
+	read_trigger(reader, &message->trigger, sample);
 	sample->is_extent_guessed = message->is_extent_guessed;
 	sample->kernel_count = (uint32_t)frames;
 	/* Return addresses, less 1. Only the event's first frame is an interrupted pc. */
 	for (size_t i = 0; i < frames; i++)
-		event->data[i] =
-			message->kernel_frames[i] - (i > 0 || message->head.cause != CAUSE_EVENT);
+		event->data[i] = message->kernel_frames[i] -
+				 (i > 0 || message->trigger.cause != CAUSE_EVENT);
 	if (message->has_user_state)
 		read_registers(message->registers, sample);
 	if (partial->range_count) {
@@ -187,6 +204,35 @@ static struct event *read_task(const struct task_message *message)
 	return event;
 }
 
+/* Returns the whole sample once it has both halves. It has the time of the return. */
+static struct event *join_halves(struct message_reader *reader, struct event *half,
+				 uint64_t sampled_at)
+{
+	gpointer key = GSIZE_TO_POINTER(sampled_at ^ (uint64_t)half->tid << 40), other;
+	struct event *sample, *placed;
+
+	if (!g_hash_table_steal_extended(reader->halves, key, NULL, &other)) {
+		g_hash_table_insert(reader->halves, key, half);
+		return NULL;
+	}
+	sample = half->kind == EVENT_SAMPLE ? half : other;
+	placed = half->kind == EVENT_SAMPLE ? other : half;
+	sample->time = placed->time;
+	sample->sample.block = placed->freed_block;
+	event_free(placed);
+	if (!sample->sample.block)
+		g_clear_pointer(&sample, event_free);
+	return sample;
+}
+
+static struct event *read_block(const struct block_message *message)
+{
+	struct event *event = event_new(EVENT_FREE, 0);
+
+	event->freed_block = message->address;
+	return event;
+}
+
 struct event *message_read(struct message_reader *reader, const void *message, size_t size)
 {
 	const struct message_head *head = message;
@@ -203,11 +249,19 @@ struct event *message_read(struct message_reader *reader, const void *message, s
 		return NULL;
 	}
 	if (head->kind == MESSAGE_SAMPLE)
-		event = read_sample(partial_sample_for(reader, head), message, size);
+		event = read_sample(reader, message, size);
+	else if (head->kind == MESSAGE_FREE || head->kind == MESSAGE_PLACED)
+		event = read_block(message);
 	else
 		event = head->kind == MESSAGE_MAPPING ? read_mapping(message) : read_task(message);
 	event->time = head->time;
 	event->pid = head->pid;
 	event->tid = head->tid;
+	if (head->kind == MESSAGE_PLACED)
+		return join_halves(reader, event,
+				   ((const struct block_message *)message)->sampled_at);
+	if (head->kind == MESSAGE_SAMPLE &&
+	    ((const struct sample_message *)message)->trigger.cause == CAUSE_ALLOCATION)
+		return join_halves(reader, event, event->time);
 	return event;
 }

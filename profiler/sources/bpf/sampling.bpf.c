@@ -2,7 +2,7 @@
  * The BPF hooks that take snapshots. They unwind nothing. A section name that begins with "?" is
  * loaded only if the loader asks for it.
  */
-#include "profiler/sources/bpf/snapshot.h"
+#include "profiler/sources/bpf/allocations.h"
 
 /* Kernel frames to skip in a tracing hook: the BPF program, and the calls that dispatch to it. */
 #define HOOK_FRAMES 3
@@ -51,13 +51,61 @@ SEC("?perf_event") int on_event(void *event)
 	 */
 	bool was_in_kernel = !(((__u64 *)event)[PT_CS] & 3);
 	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 cookie = bpf_get_attach_cookie(event);
+	struct trigger trigger = { CAUSE_EVENT,
+				   cookie >> EVENT_INDEX_BITS ? ((__u64 *)event)[EVENT_PERIOD_WORD]
+							      : 0,
+				   cookie & EVENT_INDEX_MASK };
 
-	if (!task->pid)
+	if (!task->pid && !cookie)
 		sample_idle(task);
-	else if (is_sampled(task))
-		take_snapshot(event, CAUSE_EVENT,
-			      settings.period_ns ? 0 : ((__u64 *)event)[EVENT_PERIOD_WORD],
-			      was_in_kernel ? 0 : -1);
+	else if (task->pid && is_sampled(task))
+		take_snapshot(event, trigger, was_in_kernel ? 0 : -1);
+	return 0;
+}
+
+/* Counts a hit of a tracepoint or a probe. Returns whether it is to be a sample. */
+static __always_inline bool count_hit(void *context, struct trigger *trigger)
+{
+	__u64 cookie = bpf_get_attach_cookie(context),
+	      *hits = &counters.hits[cookie & EVENT_INDEX_MASK];
+
+	trigger->event_index = cookie & EVENT_INDEX_MASK;
+	trigger->weight = cookie >> EVENT_INDEX_BITS;
+	return is_sampled(bpf_get_current_task_btf()) &&
+	       (trigger->weight == 1 || (__sync_fetch_and_add(hits, 1) + 1) % trigger->weight == 0);
+}
+
+SEC("?tracepoint") int on_tracepoint(void *context)
+{
+	struct trigger trigger = trigger_for(CAUSE_TRACEPOINT);
+
+	if (count_hit(context, &trigger))
+		take_snapshot(context, trigger, 0);
+	/* 0 would hide the hit from every other user of the tracepoint. */
+	return 1;
+}
+
+SEC("?uprobe") int on_probe(void *registers)
+{
+	struct trigger trigger = trigger_for(CAUSE_PROBE);
+
+	if (count_hit(registers, &trigger))
+		take_preemptible_snapshot(registers, trigger);
+	return 0;
+}
+
+SEC("?uprobe") int on_allocator(void *registers)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	enum heap_call call = bpf_get_attach_cookie(registers);
+
+	if (!is_sampled(task))
+		return 0;
+	if (call == CALL_RETURN)
+		leave_allocator(registers, task);
+	else
+		enter_allocator(registers, task, call);
 	return 0;
 }
 
@@ -110,40 +158,47 @@ SEC("tp_btf/sched_process_exit") int on_exit(__u64 *arguments)
 	struct task_struct *task = bpf_get_current_task_btf();
 
 	if (task->mm && is_sampled(task))
-		take_snapshot(arguments, CAUSE_EXIT, 0, -1);
+		take_snapshot(arguments, trigger_for(CAUSE_EXIT), -1);
 	return 0;
 }
 
-static __always_inline void begin_wait(struct task_struct *task, __u64 now)
+static __always_inline void begin_wait(struct task_struct *task, __u64 now, bool is_preempted)
 {
-	struct wait fresh = { now, 0, process_of(task) }, *wait;
+	struct wait fresh = { now, { 0 }, process_of(task), is_preempted }, *wait;
 	__u32 tid = id_of(task);
 
-	if (task->__state & TASK_DEAD)
+	if (task->__state & TASK_DEAD) {
 		bpf_map_delete_elem(&waits, &tid);
-	else if ((wait = bpf_map_lookup_elem(&waits, &tid)))
+	} else if ((wait = bpf_map_lookup_elem(&waits, &tid))) {
 		wait->since = now;
-	else
+		wait->is_preempted = is_preempted;
+	} else {
 		bpf_map_update_elem(&waits, &tid, &fresh, BPF_ANY);
+	}
 }
 
 /*
- * Adds the wait that has just ended to the thread's unsampled off-CPU time. Once that reaches a
- * sampling period, returns it as the weight of a snapshot. Otherwise returns 0.
+ * Adds the wait that has just ended to the thread's unsampled time of its kind. Once that reaches a
+ * sampling period, it becomes the trigger's weight.
  */
-static __always_inline __u64 end_wait(struct task_struct *task, __u64 now)
+static __always_inline void end_wait(struct task_struct *task, __u64 now, struct trigger *trigger)
 {
 	__u32 tid = id_of(task);
 	struct wait *wait = bpf_map_lookup_elem(&waits, &tid);
-	__u64 unsampled;
+	__u64 unsampled, *owed;
 
 	/* Its switch-out was never seen. An older thread has been waiting since before we began. */
-	if (!wait)
-		return task->start_time < settings.start_time ? now - settings.start_time : 0;
-	unsampled = wait->owed_ns + (wait->since ? now - wait->since : 0);
+	if (!wait) {
+		trigger->weight =
+			task->start_time < settings.start_time ? now - settings.start_time : 0;
+		return;
+	}
+	owed = &wait->owed_ns[bounded(wait->is_preempted, 1)];
+	unsampled = *owed + (wait->since ? now - wait->since : 0);
 	wait->since = 0;
-	wait->owed_ns = unsampled < settings.period_ns ? unsampled : 0;
-	return unsampled - wait->owed_ns;
+	*owed = unsampled < settings.period_ns ? unsampled : 0;
+	trigger->weight = unsampled - *owed;
+	trigger->was_preempted = (__u16)wait->is_preempted;
 }
 
 SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
@@ -151,7 +206,7 @@ SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
 	struct task_struct *previous = (void *)arguments[1];
 
 	if (is_sampled(previous))
-		begin_wait(previous, bpf_ktime_get_ns());
+		begin_wait(previous, bpf_ktime_get_ns(), (bool)arguments[0] || !previous->__state);
 	return 0;
 }
 
@@ -162,16 +217,18 @@ SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
 static __always_inline int resume(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 wait_ns, *is_owed;
+	struct trigger trigger = trigger_for(CAUSE_WAIT);
+	__u64 *is_owed;
 
 	if (settings.counts_waiting) {
-		wait_ns = is_sampled(task) ? end_wait(task, bpf_ktime_get_ns()) : 0;
-		if (wait_ns)
-			take_snapshot(context, CAUSE_WAIT, wait_ns, HOOK_FRAMES);
+		if (is_sampled(task))
+			end_wait(task, bpf_ktime_get_ns(), &trigger);
+		if (trigger.weight)
+			take_snapshot(context, trigger, HOOK_FRAMES);
 	} else if ((is_owed = owed_sample()) && *is_owed) {
 		*is_owed = false;
 		if (task->pid && is_sampled(task))
-			take_snapshot(context, CAUSE_WAKING, 0, HOOK_FRAMES);
+			take_snapshot(context, trigger_for(CAUSE_WAKING), HOOK_FRAMES);
 	}
 	return 0;
 }

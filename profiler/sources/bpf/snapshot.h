@@ -33,11 +33,12 @@ struct scratch {
 	__u64 search_at;
 	__u64 signal_stack[2];
 	__u64 signal_context;
+	__u64 is_taken;
 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, CAUSE_COUNT);
+	__uint(max_entries, BUFFER_COUNT);
 	__type(key, __u32);
 	__type(value, struct scratch);
 } scratches SEC(".maps");
@@ -163,25 +164,33 @@ static __noinline void copy_stacks(struct scratch *scratch, struct task_struct *
 	copy_extra_stacks(scratch);
 }
 
-/* `skipped` is how many innermost kernel frames to leave out, or -1 to take no kernel stack. */
-static __always_inline void take_snapshot(void *context, enum cause cause, __u64 weight,
-					  int skipped)
+/* With a constant initialiser in its place, clang 14 drops the stores that precede the copy. */
+static __always_inline struct trigger trigger_for(enum cause cause)
+{
+	return (struct trigger){ cause };
+}
+
+/*
+ * `skipped` is how many innermost kernel frames to leave out, or -1 to take no kernel stack.
+ * Returns the sample's time, or 0 if it was lost.
+ */
+static __always_inline __u64 take_snapshot_in(__u32 buffer, void *context, struct trigger trigger,
+					      int skipped)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 index = cause;
-	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
+	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &buffer);
 	struct sample_message *sample;
 	__u64 size = 0;
 
 	if (!scratch)
-		return;
+		return 0;
 	sample = &scratch->sample;
 	sample->head = head_for(task, MESSAGE_SAMPLE);
-	sample->head.cause = cause;
+	sample->head.buffer = (__u16)buffer;
 	scratch->copier.piece.head = sample->head;
 	scratch->copier.piece.head.kind = MESSAGE_PIECE;
 	scratch->copier.is_lost = false;
-	sample->weight = weight;
+	sample->trigger = trigger;
 	sample->is_extent_guessed = false;
 	sample->has_user_state = task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER));
 	bpf_probe_read_kernel(sample->registers, sizeof(sample->registers),
@@ -197,7 +206,41 @@ static __always_inline void take_snapshot(void *context, enum cause cause, __u64
 	if (size > sizeof(sample->kernel_frames))
 		size = 0;
 	size = bounded(size, 1023);
-	if (scratch->copier.is_lost ||
-	    send(sample, __builtin_offsetof(struct sample_message, kernel_frames) + size, true))
-		__sync_fetch_and_add(&counters.lost_samples, 1);
+	if (!scratch->copier.is_lost &&
+	    !send(sample, __builtin_offsetof(struct sample_message, kernel_frames) + size, true))
+		return sample->head.time;
+	__sync_fetch_and_add(&counters.lost_samples, 1);
+	return 0;
+}
+
+static __always_inline void take_snapshot(void *context, struct trigger trigger, int skipped)
+{
+	take_snapshot_in((__u32)trigger.cause, context, trigger, skipped);
+}
+
+/* Returns the index of a buffer of this CPU's that no other probe is using, or 0. */
+VERIFIED_ONCE int take_probe_buffer(void)
+{
+	for (int i = CAUSE_PROBE; i < BUFFER_COUNT; i++) {
+		__u32 buffer = (__u32)i;
+		struct scratch *scratch = bpf_map_lookup_elem(&scratches, &buffer);
+
+		if (scratch && !__sync_lock_test_and_set(&scratch->is_taken, 1))
+			return i;
+	}
+	__sync_fetch_and_add(&counters.lost_samples, 1);
+	return 0;
+}
+
+static __always_inline __u64 take_preemptible_snapshot(void *context, struct trigger trigger)
+{
+	__u32 buffer = (__u32)take_probe_buffer();
+	struct scratch *scratch = buffer ? bpf_map_lookup_elem(&scratches, &buffer) : NULL;
+	__u64 time;
+
+	if (!scratch)
+		return 0;
+	time = take_snapshot_in(buffer, context, trigger, -1);
+	scratch->is_taken = 0;
+	return time;
 }

@@ -136,7 +136,8 @@ bool attach_prepare(struct sampler *sampler, const GArray *pids, GError **error)
 	g_autoptr(GArray) family = g_array_copy((GArray *)pids);
 
 	add_descendants(family);
-	return sampler_budget(sampler, count_threads(family), error);
+	return sampler_probe_allocators(sampler, pids, error) &&
+	       sampler_budget(sampler, count_threads(family), error);
 }
 
 bool attach_processes(struct sampler *sampler, const GArray *pids, const struct event_sink *sink,

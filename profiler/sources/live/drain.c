@@ -15,6 +15,8 @@
 /* The longest time between two passes over the rings. */
 #define IDLE_PASS_MS 190
 #define HURRIED_PASS_MS 8
+/* Short, since an interpreter's frames are copied only once we have seen its mapping. */
+#define PRELOAD_POLL_MS 2
 /*
  * A process maps its libraries in a burst, and each record would wake us. So after a mapping, the
  * tracking rings are not polled for this long.
@@ -35,6 +37,7 @@ struct drain {
 	size_t pass_bytes;
 	size_t room;
 	bool saw_mapping;
+	uint64_t idle_at;
 	_Atomic uint64_t dropped;
 
 	/* Guards the rest. */
@@ -115,6 +118,32 @@ static void make_pass(struct drain *drain, bool was_idle)
 		eventfd_write(drain->ready_fd, 1);
 }
 
+static bool has_short_queue(struct drain *drain)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&drain->lock);
+
+	return drain->queued_bytes < MAX_QUEUED_BYTES / 4;
+}
+
+/*
+ * As poll does. While the queue is long, messages are left where they are: the target then drops
+ * whole samples, and sends no frees for them.
+ */
+static int poll_preload(struct drain *drain, struct pollfd *fds, nfds_t count)
+{
+	for (;;) {
+		int ready = poll(fds, count, PRELOAD_POLL_MS);
+		bool is_due = monotonic_ns() >= drain->idle_at + IDLE_PASS_MS * NS_PER_MS;
+
+		if (!ready && !has_short_queue(drain))
+			continue;
+		if (is_due)
+			drain->idle_at = monotonic_ns();
+		if (ready || is_due || preload_has_events(drain->sampler->preload))
+			return !is_due;
+	}
+}
+
 static gpointer drain_thread(gpointer context)
 {
 	struct drain *drain = context;
@@ -134,7 +163,9 @@ static gpointer drain_thread(gpointer context)
 		bool has_late_threads =
 			drain->sampler->pauser && pauser_end_pass(drain->sampler->pauser);
 
-		if (drain->saw_mapping || has_late_threads)
+		if (drain->sampler->preload)
+			was_idle = !poll_preload(drain, fds, list->len);
+		else if (drain->saw_mapping || has_late_threads)
 			was_idle = !poll(fds, before_tracking, MAPPING_BURST_MS);
 		else
 			was_idle = !poll(fds, list->len,

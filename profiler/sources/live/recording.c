@@ -40,9 +40,21 @@ static int take_over_signals(sigset_t *mask_before)
 	return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
+static bool fork_command(struct recording *recording, const struct preload *preload,
+			 const sigset_t *signal_mask, GError **error)
+{
+	g_auto(GStrv) environment = preload ? preload_environment(preload) : g_get_environ();
+
+	return child_fork(&recording->child,
+			  &(struct launch){ recording->options.command, environment, *signal_mask,
+					    recording->options.command_stdout_to_stderr },
+			  error);
+}
+
 bool recording_open(struct recording *recording, const struct recording_options *options,
 		    GError **error)
 {
+	g_autoptr(Preload) preload = NULL;
 	sigset_t mask_before;
 
 	*recording = (struct recording){ .options = *options };
@@ -50,8 +62,10 @@ bool recording_open(struct recording *recording, const struct recording_options 
 	g_array_set_clear_func(recording->watched, (GDestroyNotify)watched_close);
 	recording->signal_fd = take_over_signals(&mask_before);
 
-	if (options->command && !child_fork(&recording->child, options->command, &mask_before,
-					    options->command_stdout_to_stderr, error))
+	if (options->command && options->sampling.alloc_interval &&
+	    !(preload = preload_new(&options->sampling, options->command[0], error)))
+		return false;
+	if (options->command && !fork_command(recording, preload, &mask_before, error))
 		return false;
 	/* After the fork: the command must not inherit these. */
 	signal(SIGPIPE, SIG_IGN);
@@ -68,7 +82,7 @@ bool recording_open(struct recording *recording, const struct recording_options 
 		process = watch_process(pid);
 		g_array_append_val(recording->watched, process);
 	}
-	recording->sampler = sampler_new(&options->sampling, error);
+	recording->sampler = sampler_new(&options->sampling, g_steal_pointer(&preload), error);
 	return recording->sampler && (options->sampling.scope != SCOPE_PROCESSES ||
 				      attach_prepare(recording->sampler, options->ids, error));
 }
@@ -280,12 +294,17 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 	}
 	if (monotonic_ns() >= recording->next_cpu_check)
 		follow_new_cpus(recording);
+	if (recording->sampler->preload)
+		preload_check_processes(recording->sampler->preload);
 	return true;
 }
 
-uint64_t recording_lost(const struct recording *recording)
+struct sampler_totals recording_totals(const struct recording *recording)
 {
-	return sampler_totals(recording->sampler).lost_samples + drain_dropped(recording->drain);
+	struct sampler_totals totals = sampler_totals(recording->sampler);
+
+	totals.lost_samples += drain_dropped(recording->drain);
+	return totals;
 }
 
 void recording_stop(struct recording *recording, const struct event_sink *sink)
@@ -302,8 +321,7 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 		(struct cpu_time){ end.user_ns - MIN(start.user_ns, end.user_ns),
 				   end.system_ns - MIN(start.system_ns, end.system_ns) };
 	drain_stop(recording->drain);
-	recording->totals = sampler_totals(recording->sampler);
-	recording->totals.lost_samples += drain_dropped(recording->drain);
+	recording->totals = recording_totals(recording);
 	send_to_sink(recording, drain_take(recording->drain), sink);
 }
 
@@ -408,6 +426,8 @@ static void add_values(struct profile *profile, const struct sampler *sampler)
 	profile->unit = UNIT_MICROSECONDS;
 	profile->event = profile_string(profile, sampling->counts_running ? "wall" : "off-cpu");
 	profile_add_value(profile, &waiting, &id);
+	waiting.name = VALUE_PREEMPTED;
+	profile_add_value(profile, &waiting, &id);
 }
 
 struct profile *recording_profile(const struct recording *recording)
@@ -418,11 +438,15 @@ struct profile *recording_profile(const struct recording *recording)
 	g_autofree char *title = describe_target(recording);
 
 	profile->title = profile_string(profile, title);
+	profile->start_time = (uint64_t)g_get_real_time() * 1000;
+	if (sampling->alloc_interval) {
+		profile_add_heap_values(profile, sampling->alloc_interval);
+		return profile;
+	}
 	profile->event = profile_string(profile, first->name);
 	profile->period_ns = perf_period_ns(&first->attr);
 	profile->unit = profile->period_ns ? UNIT_SAMPLES : UNIT_EVENTS;
 	if (sampling->counts_waiting || sampling->events[1])
 		add_values(profile, recording->sampler);
-	profile->start_time = (uint64_t)g_get_real_time() * 1000;
 	return profile;
 }

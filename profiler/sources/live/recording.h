@@ -58,8 +58,8 @@ bool recording_start(struct recording *recording, const struct event_sink *sink,
  * events that came. False once the recording should end.
  */
 bool recording_wait(struct recording *recording, const struct event_sink *sink, int other_fd);
-/* How many samples have been lost so far. */
-uint64_t recording_lost(const struct recording *recording);
+/* So far. */
+struct sampler_totals recording_totals(const struct recording *recording);
 void recording_stop(struct recording *recording, const struct event_sink *sink);
 /* Waits for a started command, and returns the status to exit with. */
 int recording_close(struct recording *recording);

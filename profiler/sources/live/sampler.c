@@ -9,6 +9,7 @@
 #include "profiler/base/clock.h"
 #include "profiler/base/error.h"
 #include "profiler/sources/bpf/bpf_sampler.h"
+#include "profiler/sources/heap/allocators.h"
 #include "profiler/sources/perf/perf_names.h"
 #include "profiler/sources/perf/ring.h"
 #include "profiler/target/blocked.h"
@@ -80,7 +81,7 @@ static bool open_rings(struct sampler *sampler, GError **error)
 
 	if (period_ns)
 		rate = NS_PER_SECOND / period_ns;
-	if (sampler->sampling.counts_waiting || sampler->sampling.events[1])
+	if (sampler->sampling.counts_waiting || sampler->attributes.count > CHANNEL_SAMPLES + 1)
 		rate = MAX(rate, ASSUMED_RATE);
 	while (size < LARGEST_RING && 2 * size * cpus_count(&sampler->online) <= LARGEST_TOTAL &&
 	       size * RING_FILLS_PER_SECOND < rate * attr->sample_stack_user)
@@ -97,19 +98,43 @@ static bool open_rings(struct sampler *sampler, GError **error)
 	return true;
 }
 
+/*
+ * BPF samples whole CPUs. That suits clocks, but other counters are better kept for each thread. On
+ * a tracepoint it sees every hit, so it cannot follow a frequency, nor the kernel's filter by
+ * cgroup.
+ */
+static bool suits_bpf(const struct sampling *sampling, const struct perf_event_attr *attr)
+{
+	if (sampling->capture == CAPTURE_PERF)
+		return false;
+	if (attr->type == PERF_TYPE_TRACEPOINT)
+		return !attr->freq && sampling->scope != SCOPE_CGROUP;
+	return sampling->capture == CAPTURE_BPF || perf_event_is_clock(attr);
+}
+
 static bool choose_capture(struct sampler *sampler, GError **error)
 {
 	const struct sampling *sampling = &sampler->sampling;
-	const struct perf_event_spec *event = &sampler->attributes.of[CHANNEL_SAMPLES];
+	const struct perf_event_spec *by_bpf[MAX_SAMPLED_EVENTS] = { 0 };
+	bool wants_bpf = sampling->alloc_interval;
 	g_autoptr(GError) bpf_error = NULL;
 
-	/*
-	 * BPF samples whole CPUs. That suits clocks, but other events are better counted per
-	 * thread.
-	 */
-	if (sampling->capture == CAPTURE_BPF ||
-	    (sampling->capture == CAPTURE_AUTO && perf_event_is_clock(&event->attr)))
-		sampler->bpf = bpf_sampler_new(sampling, event, &sampler->online, &bpf_error);
+	for (size_t kind = CHANNEL_SAMPLES; kind < sampler->attributes.count; kind++) {
+		if (suits_bpf(sampling, &sampler->attributes.of[kind].attr)) {
+			by_bpf[kind - CHANNEL_SAMPLES] = &sampler->attributes.of[kind];
+			wants_bpf = true;
+		} else if (sampling->capture == CAPTURE_BPF) {
+			return fail(error, "BPF samples a tracepoint or a probe neither with -F "
+					   "nor with --cgroup. Use --capture perf");
+		}
+	}
+	if (wants_bpf)
+		sampler->bpf = bpf_sampler_new(sampling, by_bpf, &sampler->online, &bpf_error);
+	if (bpf_error && sampling->alloc_interval)
+		return fail(error,
+			    "--alloc -p needs BPF: %s. Without it, start the program with `--alloc "
+			    "-- COMMAND`",
+			    bpf_error->message);
 	if (bpf_error && sampling->capture == CAPTURE_BPF)
 		return fail(error, "cannot capture with BPF: %s", bpf_error->message);
 	if (bpf_error)
@@ -122,9 +147,9 @@ static bool choose_capture(struct sampler *sampler, GError **error)
 			pauser_new(sampler->chain_plans,
 				   MIN(sampling->stack_size ?: UINT32_MAX, MAX_PERF_STACK_SIZE));
 	sampler->channels[CHANNEL_TRACKING].is_used = true;
-	sampler->channels[CHANNEL_SAMPLES].is_used = !sampler->bpf && sampling->counts_running;
-	for (size_t kind = CHANNEL_SAMPLES + 1; kind < sampler->attributes.count; kind++)
-		sampler->channels[kind].is_used = true;
+	for (size_t kind = CHANNEL_SAMPLES; kind < sampler->attributes.count; kind++)
+		sampler->channels[kind].is_used = sampling->counts_running &&
+						  !(sampler->bpf && by_bpf[kind - CHANNEL_SAMPLES]);
 	sampler->channels[CHANNEL_SWITCHES].is_used = !sampler->bpf && sampling->counts_waiting;
 	return true;
 }
@@ -134,7 +159,8 @@ static void close_fd(gpointer fd)
 	close(*(int *)fd);
 }
 
-struct sampler *sampler_new(const struct sampling *sampling, GError **error)
+struct sampler *sampler_new(const struct sampling *sampling, struct preload *preload,
+			    GError **error)
 {
 	struct sampler *sampler = g_new0(struct sampler, 1);
 	struct rlimit files;
@@ -146,6 +172,7 @@ struct sampler *sampler_new(const struct sampling *sampling, GError **error)
 	sampler->sampling = *sampling;
 	sampler->online = sampler->fresh = cpus_online();
 	sampler->cgroup = -1;
+	sampler->preload = preload;
 	sampler->chain_plans = chain_plans_new();
 	for_each_channel(channel, sampler) {
 		channel->rings = g_array_new(false, false, sizeof(struct ring));
@@ -153,8 +180,8 @@ struct sampler *sampler_new(const struct sampling *sampling, GError **error)
 		g_array_set_clear_func(channel->rings, (GDestroyNotify)ring_close);
 		g_array_set_clear_func(channel->fds, close_fd);
 	}
-	if (attributes_choose(&sampler->attributes, sampling, error) &&
-	    choose_capture(sampler, error) && open_rings(sampler, error))
+	if (preload || (attributes_choose(&sampler->attributes, sampling, error) &&
+			choose_capture(sampler, error) && open_rings(sampler, error)))
 		return sampler;
 	sampler_free(sampler);
 	return NULL;
@@ -163,6 +190,8 @@ struct sampler *sampler_new(const struct sampling *sampling, GError **error)
 void sampler_free(struct sampler *sampler)
 {
 	g_clear_pointer(&sampler->bpf, bpf_sampler_free);
+	g_clear_pointer(&sampler->allocators, allocators_free);
+	g_clear_pointer(&sampler->preload, preload_free);
 	for_each_channel(channel, sampler) {
 		g_array_unref(channel->fds);
 		g_array_unref(channel->rings);
@@ -174,6 +203,12 @@ void sampler_free(struct sampler *sampler)
 		close(sampler->cgroup);
 	g_free(sampler->why_not_bpf);
 	g_free(sampler);
+}
+
+bool sampler_probe_allocators(struct sampler *sampler, const GArray *pids, GError **error)
+{
+	return !sampler->sampling.alloc_interval ||
+	       (sampler->allocators = allocators_probe(sampler->bpf, pids, error));
 }
 
 bool sampler_budget(struct sampler *sampler, size_t thread_count, GError **error)
@@ -257,7 +292,7 @@ bool sampler_follow_cpus(struct sampler *sampler, int cgroup, GError **error)
 
 bool sampler_copies_chains(const struct sampler *sampler)
 {
-	return sampler->bpf || sampler->pauser;
+	return sampler->bpf || sampler->pauser || sampler->preload;
 }
 
 void sampler_set_chain_plan(struct sampler *sampler, uint32_t pid, const struct chain_plan *plan)
@@ -265,6 +300,8 @@ void sampler_set_chain_plan(struct sampler *sampler, uint32_t pid, const struct 
 	chain_plans_set(sampler->chain_plans, pid, plan);
 	if (sampler->bpf)
 		bpf_sampler_set_chain_plan(sampler->bpf, pid, plan);
+	if (sampler->preload)
+		preload_set_chain_plan(sampler->preload, pid, plan);
 }
 
 void sampler_snapshot_blocked(struct sampler *sampler, GArray *waiters,
@@ -312,6 +349,8 @@ void sampler_stop(struct sampler *sampler)
 {
 	if (sampler->bpf)
 		bpf_sampler_stop(sampler->bpf);
+	if (sampler->preload)
+		preload_stop(sampler->preload);
 	for_each_channel(channel, sampler) {
 		for (guint i = 0;
 		     channel != &sampler->channels[CHANNEL_TRACKING] && i < channel->fds->len; i++)
@@ -360,6 +399,8 @@ void sampler_read(struct sampler *sampler, void (*take)(void *context, struct ev
 {
 	bool has_gap = sampler->bpf && bpf_sampler_read(sampler->bpf, take, context);
 
+	if (sampler->preload)
+		preload_read(sampler->preload, take, context);
 	for (size_t kind = sampler->attributes.count; kind-- > 0;) {
 		struct channel_reading reading = { sampler, kind, take, context };
 
@@ -423,5 +464,9 @@ struct sampler_totals sampler_totals(const struct sampler *sampler)
 	}
 	if (sampler->bpf)
 		bpf_sampler_add_totals(sampler->bpf, &totals);
+	if (sampler->preload)
+		preload_add_totals(sampler->preload, &totals);
+	if (sampler->allocators)
+		totals.probing_ns = totals.probed_calls * allocators_call_ns(sampler->allocators);
 	return totals;
 }

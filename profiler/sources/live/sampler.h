@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profiler/events/event.h"
+#include "profiler/sources/heap/preload.h"
 #include "profiler/sources/live/pause.h"
 #include "profiler/sources/perf/attributes.h"
 
@@ -35,11 +36,18 @@ struct sampler {
 	struct chain_plans *chain_plans;
 	/* NULL unless threads are paused. */
 	struct pauser *pauser;
+	/* For allocations, one of these is not NULL. With the first, nothing else is used. */
+	struct preload *preload;
+	struct allocators *allocators;
 };
 
-struct sampler *sampler_new(const struct sampling *sampling, GError **error);
+/* Takes `preload`, which may be NULL. */
+struct sampler *sampler_new(const struct sampling *sampling, struct preload *preload,
+			    GError **error);
 void sampler_free(struct sampler *sampler);
 
+/* If allocations are sampled, call it before following those processes. */
+bool sampler_probe_allocators(struct sampler *sampler, const GArray *pids, GError **error);
 /*
  * Call it before following threads. If their perf events would exceed the limit on open files, it
  * moves tracking to BPF, or fails if it cannot.

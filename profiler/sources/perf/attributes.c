@@ -33,7 +33,7 @@ bool fail_to_open(const struct perf_event_spec *event, int tid, int cause, GErro
 	long max_rate = kernel_setting("perf_event_max_sample_rate");
 	const struct perf_event_attr *attr = &event->attr;
 
-	if ((cause == EACCES || cause == EPERM) && event->probed_path)
+	if ((cause == EACCES || cause == EPERM) && event->probe.name)
 		return fail(error, "no permission to set a uprobe. Run as root");
 	if ((cause == EACCES || cause == EPERM) && paranoid > 2)
 		return fail(error,
@@ -85,7 +85,7 @@ static void fill_sample_attributes(struct perf_event_spec *event, const struct s
 {
 	struct perf_event_attr *sample = &event->attr;
 	/* As in perf, each hit of a tracepoint or a probe is a sample, unless -F or -c is given. */
-	bool counts_each = sample->type == PERF_TYPE_TRACEPOINT || event->probed_path;
+	bool counts_each = sample->type == PERF_TYPE_TRACEPOINT;
 
 	/* The event's name may have set a period of its own. */
 	if (!sample->sample_period) {

@@ -1,7 +1,7 @@
 #include "profiler/sources/perf/event_syntax.h"
 
 #include "profiler/sources/perf/perf_names.h"
-#include "profiler/sources/perf/uprobes.h"
+#include "profiler/sources/perf/tracefs.h"
 
 #define MODIFIERS "ukhIGHpPSDWeb"
 
@@ -206,11 +206,15 @@ bool perf_event_parse(const char *text, struct perf_event_spec *ret, GError **er
 	bool is_parsed;
 
 	*ret = (struct perf_event_spec){ .name = g_strdup(text) };
-	is_parsed = g_str_has_prefix(text, UPROBE_PREFIX)
-			    ? uprobe_encode(text, &ret->attr, &ret->probed_path, error)
-			    : parse(copy, ret, error);
+	is_parsed = g_str_has_prefix(text, UPROBE_PREFIX) ? uprobe_parse(text, &ret->probe, error)
+							  : parse(copy, ret, error);
 	if (!is_parsed)
-		g_prefix_error(error, "unknown event '%s': ", text);
+		g_prefix_error(error,
+			       "%s event '%s': ", strchr(text, ':') ? "cannot use the" : "unknown",
+			       text);
+	if (ret->probe.name)
+		ret->attr = (struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT,
+						      .config = ret->probe.id };
 	if (ret->core_count)
 		perf_event_on_cpu(ret, cpus_next(&ret->cores[0].cpus, 0) % MAX_CPUS, &ret->attr);
 	ret->attr.size = sizeof(ret->attr);
@@ -220,7 +224,7 @@ bool perf_event_parse(const char *text, struct perf_event_spec *ret, GError **er
 void perf_event_clear(struct perf_event_spec *event)
 {
 	g_clear_pointer(&event->name, g_free);
-	g_clear_pointer(&event->probed_path, g_free);
+	uprobe_remove(&event->probe);
 }
 
 bool perf_event_on_cpu(const struct perf_event_spec *event, int cpu, struct perf_event_attr *ret)

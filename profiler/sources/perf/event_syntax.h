@@ -8,6 +8,7 @@
 #pragma once
 
 #include "profiler/sources/perf/pmus.h"
+#include "profiler/sources/perf/uprobes.h"
 
 #define MAX_CORE_KINDS 4
 
@@ -28,8 +29,8 @@ struct perf_event_spec {
 	/* 0 if `attr` holds on every CPU. */
 	size_t core_count;
 	struct core_encoding cores[MAX_CORE_KINDS];
-	/* What a uprobe's attr points to. */
-	char *probed_path;
+	/* It has a name if the tracepoint is a probe of ours. */
+	struct uprobe probe;
 };
 
 /* Sets the fields that the text implies, and zeroes the rest. Clear the event after a failure too.

@@ -346,7 +346,9 @@ static struct event *parse_side_band(struct fields *fields, const struct perf_ev
 		if (header->type == PERF_RECORD_FORK && (header->misc & PERF_RECORD_MISC_FORK_EXEC))
 			event->parent.tid = UINT32_MAX;
 	} else if (header->type == PERF_RECORD_SWITCH) {
-		event = event_new(EVENT_RESUME, 0);
+		event = event_new(header->misc & PERF_RECORD_MISC_SWITCH_OUT ? EVENT_PREEMPT
+									     : EVENT_RESUME,
+				  0);
 	} else {
 		event = parse_mapping(fields);
 	}
@@ -406,7 +408,8 @@ struct event *perf_record_parse(const struct raw_record *record, const struct pe
 		event = parse_side_band(&fields, attr);
 		break;
 	case PERF_RECORD_SWITCH:
-		if (!(record->header.misc & PERF_RECORD_MISC_SWITCH_OUT))
+		if (!(record->header.misc & PERF_RECORD_MISC_SWITCH_OUT) ||
+		    (record->header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT))
 			event = parse_side_band(&fields, attr);
 		break;
 	default:

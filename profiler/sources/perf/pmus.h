@@ -1,5 +1,4 @@
-/* What sysfs says of the machine's performance monitoring units (PMUs), and tracefs of tracepoints.
- */
+/* What sysfs says of the machine's performance monitoring units (PMUs). */
 #pragma once
 
 #include "profiler/base/cpus.h"
@@ -17,8 +16,3 @@ char *pmu_alias(const char *pmu, const char *name);
 /* Puts the value into the bits that the PMU's format gives the term. */
 bool pmu_set_term(const char *pmu, const char *term, uint64_t value, struct perf_event_attr *attr,
 		  GError **error);
-
-/* `name` is SUBSYSTEM:EVENT. */
-bool tracepoint_id(const char *name, uint64_t *ret, GError **error);
-/* Sorted. Empty if tracefs cannot be read. Free it with g_strfreev. */
-char **tracepoints_list(void);

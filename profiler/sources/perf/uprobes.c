@@ -1,10 +1,84 @@
 #include "profiler/sources/perf/uprobes.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <unistd.h>
 
-#include "profiler/binaries/binary.h"
 #include "profiler/names/demangle.h"
-#include "profiler/sources/perf/pmus.h"
+#include "profiler/sources/perf/tracefs.h"
+
+/* Our probes' subsystem is this, and then our pid. */
+#define GROUP "unspool_"
+
+/* Returns 0 or an errno value. */
+static int write_command(const char *tracefs, const char *command)
+{
+	g_autofree char *path = g_strconcat(tracefs, "/uprobe_events", NULL);
+	/* O_TRUNC would remove everyone's probes. */
+	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	int cause = fd < 0 || write(fd, command, strlen(command)) < 0 ? errno : 0;
+
+	if (fd >= 0)
+		close(fd);
+	return cause;
+}
+
+/* A profiler that is killed leaves its definitions behind, though none of them fires any more. */
+static void remove_stale(const char *tracefs)
+{
+	g_autofree char *pattern = g_strconcat(tracefs, "/events/" GROUP "*/probe_*", NULL);
+	glob_t found = { 0 };
+
+	glob(pattern, 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		const char *name = found.gl_pathv[i] + strlen(tracefs) + strlen("/events/");
+		g_autofree char *command = g_strconcat("-:", name, NULL);
+		pid_t owner = (pid_t)strtol(name + strlen(GROUP), NULL, 10);
+
+		if (owner == getpid() || (kill(owner, 0) != 0 && errno == ESRCH))
+			write_command(tracefs, command);
+	}
+	globfree(&found);
+}
+
+bool uprobe_add(struct uprobe *probe, const char *path, uint64_t offset, bool is_return,
+		GError **error)
+{
+	static unsigned count;
+	const char *tracefs = tracefs_find(error);
+	g_autofree char *command = NULL;
+	int fd, cause;
+
+	if (!tracefs)
+		return false;
+	if (!count)
+		remove_stale(tracefs);
+	if (!probe->name)
+		probe->name = g_strdup_printf(GROUP "%d/probe_%u", getpid(), count++);
+	/* The command cannot hold a path with a space. */
+	fd = open(path, O_PATH | O_CLOEXEC);
+	command = g_strdup_printf("%c:%s /proc/self/fd/%d:%#" PRIx64, is_return ? 'r' : 'p',
+				  probe->name, fd, offset);
+	cause = write_command(tracefs, command);
+	close(fd);
+	if (cause == EACCES || cause == EPERM)
+		return fail(error, "no permission to set a uprobe. Run as root");
+	if (cause)
+		return fail(error, "the kernel sets no uprobe in %s: %s", path, g_strerror(cause));
+	return tracepoint_id(probe->name, &probe->id, error);
+}
+
+void uprobe_remove(struct uprobe *probe)
+{
+	g_autofree char *command = probe->name ? g_strconcat("-:", probe->name, NULL) : NULL;
+
+	if (command)
+		write_command(tracefs_find(NULL), command);
+	g_clear_pointer(&probe->name, g_free);
+}
 
 static char *find_library(const char *name)
 {
@@ -51,41 +125,56 @@ static uint64_t find_demangled(struct unspool_image *image, const char *name, un
 	return address;
 }
 
-static bool find_offset(const struct binary *binary, const char *name, __u64 *ret, GError **error)
+static uint64_t offset_of(const struct binary *binary, uint64_t address)
 {
-	uint64_t address, start, end, offset;
+	uint64_t start, end, offset;
+
+	unspool_image_text(binary->image, &start, &end, &offset);
+	return address - start + offset;
+}
+
+bool uprobe_find_symbol(const struct binary *binary, const char *name, uint64_t *offset_ret)
+{
+	uint64_t address;
+
+	if (unspool_image_symbol(binary->image, name, &address) != UNSPOOL_OK)
+		return false;
+	*offset_ret = offset_of(binary, address);
+	return true;
+}
+
+static bool find_offset(const struct binary *binary, const char *name, uint64_t *ret,
+			GError **error)
+{
 	unsigned count = 1;
 
 	if (!binary->image)
 		return fail(error, "%s is not a program or library that can be read", binary->path);
-	if (unspool_image_symbol(binary->image, name, &address) != UNSPOOL_OK)
-		address = find_demangled(binary->image, name, &count);
+	if (!uprobe_find_symbol(binary, name, ret))
+		*ret = offset_of(binary, find_demangled(binary->image, name, &count));
 	if (count > 1)
 		return fail(error,
 			    "%s has %u functions of that name. Give the mangled one, from `nm`",
 			    binary->path, count);
-	unspool_image_text(binary->image, &start, &end, &offset);
-	*ret = address - start + offset;
 	return count || fail(error, "%s has no function '%s'", binary->path, name);
 }
 
-bool uprobe_encode(const char *text, struct perf_event_attr *attr, char **path_ret, GError **error)
+bool uprobe_parse(const char *text, struct uprobe *ret, GError **error)
 {
 	g_auto(GStrv) parts = g_strsplit(text + strlen(UPROBE_PREFIX), ":", 2);
+	g_autofree char *path = NULL;
 	struct binary *binary;
+	uint64_t offset = 0;
 	bool is_found;
 
 	if (g_strv_length(parts) != 2 || !parts[0][0] || !parts[1][0])
 		return fail(error, "a probe is uprobe:BINARY:FUNCTION");
-	if (!pmu_type("uprobe", &attr->type))
-		return fail(error, "this kernel has no uprobes (CONFIG_UPROBE_EVENTS)");
-	*path_ret = find_binary(parts[0]);
-	if (!*path_ret)
+	path = find_binary(parts[0]);
+	if (!path)
 		return fail(error, "there is no program or library '%s'. Give its path", parts[0]);
-	binary = binary_new(*path_ret, NULL);
-	binary_open_file(binary, open_regular_file(*path_ret));
-	is_found = find_offset(binary, parts[1], &attr->probe_offset, error);
+	binary = binary_new(path, NULL);
+	binary_open_file(binary, open_regular_file(path));
+	is_found = find_offset(binary, parts[1], &offset, error);
 	binary_free(binary);
-	attr->uprobe_path = (uintptr_t)*path_ret;
-	return is_found;
+	return is_found && uprobe_add(ret, path, offset, false, error);
 }
