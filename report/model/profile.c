@@ -83,6 +83,7 @@ struct profile *profile_new_like(const struct profile *original)
 	profile->title = profile_string(profile, original->title);
 	profile->period_ns = original->period_ns;
 	profile->period_bytes = original->period_bytes;
+	profile->keeps_timeline = original->keeps_timeline;
 	g_array_append_vals(profile->values, original->values->data, original->values->len);
 	for (guint id = 0; id < profile->values->len; id++)
 		profile_value(profile, id)->name =

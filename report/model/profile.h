@@ -206,7 +206,7 @@ struct profile {
 	(&g_array_index((profile)->releases, struct profile_release, id))
 
 struct profile *profile_new(void);
-/* An empty profile with the same unit, event, title, period and value types. */
+/* An empty profile with the same description and value types, which keeps the same. */
 struct profile *profile_new_like(const struct profile *original);
 /* An empty profile whose strings are the lender's, which must outlive it. */
 struct profile *profile_new_borrowing(struct profile *lender);

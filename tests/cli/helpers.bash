@@ -65,7 +65,7 @@ build() {
 
 # The total count of the lines that match a pattern.
 weight() {
-	{ grep -E -- "$2" "$1" || true; } | awk '{ sum += $NF } END { print sum + 0 }'
+	{ grep -E -- "$2" "$1" || true; } | awk '{ sum += $NF } END { printf "%.0f\n", sum }'
 }
 
 # At least 99.9% of the samples in `leaf` must have this stack. FILE was made with --annotate.
@@ -144,4 +144,12 @@ assert_share() {
 	whole=$(weight out.folded "$2")
 	echo "$1: $part of $whole"
 	[ "$whole" -gt 0 ] && [ $((part * 100)) -ge $((whole * $3)) ] && [ $((part * 100)) -le $((whole * $4)) ]
+}
+
+# run_recipe HEADING SED_SCRIPT: runs the first commands under that heading of the manual, as edited.
+run_recipe() {
+	awk -v heading="$1" 'sub(/^#+ /, "") { is_there = $0 == heading } is_there && /^```/ { if (fences++) exit; next } fences' \
+		"$BATS_TEST_DIRNAME/../../docs/recipes.md" | sed "s/^sudo //; $2" >recipe.sh
+	[ -s recipe.sh ]
+	bash -e recipe.sh
 }

@@ -6,9 +6,18 @@ load helpers
 
 CHAIN='leaf;inlined;variable;large'
 
+# Gives each thread a copy of the stack that it shares with others.
+ungroup() {
+	awk -v RS= -F '\n' '{
+		frames = ""
+		for (i = 1; i <= NF; i++) if ($i !~ /^Thread/) frames = frames "\n" $i
+		for (i = 1; i <= NF; i++) if ($i ~ /^Thread/) print $i frames
+	}'
+}
+
 # One line for each thread, innermost frame first.
 chains_of() {
-	tee /dev/stderr | awk '/^Thread/ { if (line) print line; line = ""; next }
+	tee /dev/stderr | ungroup | awk '/^Thread/ { if (line) print line; line = ""; next }
 		/^#/ { line = line (line ? ";" : "") $3 } /incomplete/ { line = line ";incomplete" } END { print line }'
 }
 
@@ -24,13 +33,13 @@ by_gdb() {
 
 by_us() {
 	local thread address
-	unspool stack --no-inline "$@" | awk '/^Thread/ { thread = $2 } /^#[1-9]/ { print thread, $2 }' |
+	unspool stack --no-inline "$@" | ungroup | awk '/^Thread/ { thread = $2 } /^#[1-9]/ { print thread, $2 }' |
 		while read -r thread address; do printf '%s 0x%016x\n' "$thread" $((address + 1)); done | sort -u
 }
 
 # has_settled COUNT FUNCTION: so many of the target's threads are in that function.
 has_settled() {
-	[ "$(unspool stack --no-inline "$target" | grep -Ec "^#[0-9]+ +[^ ]+ $2 ")" -eq "$1" ]
+	[ "$(unspool stack --no-inline "$target" | ungroup | grep -Ec "^#[0-9]+ +[^ ]+ $2 ")" -eq "$1" ]
 }
 
 is_waiting() {

@@ -13,7 +13,8 @@ DATA=$BATS_TEST_DIRNAME/../data
 	unspool report wall.unspool --value waiting --tid "$(unspool report --threads wall.unspool -o - | grep -om1 '/[0-9]*' | tr -d /)" -o waits.unspool
 	unspool report waits.unspool -o waiting.folded
 	unspool report waits.unspool --value running -o running.folded
-	[ $(($(weight running.folded .) + $(weight waiting.folded .))) = "$(weight both.folded .)" ]
+	unspool report waits.unspool --value preempted -o preempted.folded
+	[ $(($(weight running.folded .) + $(weight waiting.folded .) + $(weight preempted.folded .))) = "$(weight both.folded .)" ]
 	[ "$(weight waiting.folded ';nap;')" -gt 500000 ]
 	[ "$(weight running.folded ';nap;')" -lt 50000 ]
 	[ "$(weight running.folded ';leaf')" -gt 20000 ]
@@ -48,6 +49,6 @@ DATA=$BATS_TEST_DIRNAME/../data
 			[[ $stderr == *off-cpu* && $stderr == *' wall'* ]]
 		done
 	done
-	unspool report wall.unspool "$DATA/version-1.0-wall.unspool" | grep 'microseconds of wall'
-	unspool report --value waiting wall.unspool off.unspool | grep 'microseconds of waiting'
+	unspool report wall.unspool "$DATA/version-1.0-wall.unspool" | grep ' s of wall'
+	unspool report --value waiting wall.unspool off.unspool | grep 's of waiting'
 }

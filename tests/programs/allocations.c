@@ -49,10 +49,10 @@ SITE void medium_site(void){ CHURN(4 * MIB, 4 * KIB) }
 
 SITE void large_site(void){ CHURN(14 * MIB, 2 * MIB) }
 
-/* A million bytes. */
+/* Four million bytes. */
 SITE void leaking_site(void)
 {
-	for (int i = 0; i < 250; i++)
+	for (int i = 0; i < 1000; i++)
 		kept = ALLOCATE(4000);
 }
 
