@@ -210,11 +210,11 @@ static void print_allocations(const struct summary *summary)
 		    totals->foreign_processes);
 	if (totals->unfollowed_samples)
 		say("%" PRIu64 " samples are of the allocator's own operator new, whose result no "
-			       "probe can safely see. They count as allocated, but never as in use",
+		    "probe can safely see. They count as allocated, but never as in use",
 		    totals->unfollowed_samples);
 	if (!is_preloaded)
 		say("the probes trapped %" PRIu64 " calls, which cost the target about %.2f s of "
-						  "CPU. `--alloc -- COMMAND` costs far less",
+		    "CPU. `--alloc -- COMMAND` costs far less",
 		    totals->probed_calls, (double)totals->probing_ns / 1e9);
 }
 

@@ -13,18 +13,21 @@
 typedef void *new_function(size_t size, size_t second, size_t third);
 typedef void delete_function(void *block, size_t second, size_t third);
 
-#define EACH_NEW(X)                                                           \
-	X(nwm, false)                                                         \
-	X(nam, false) X(nwmRKSt9nothrow_t, false) X(namRKSt9nothrow_t, false) \
-		X(nwmSt11align_val_t, true) X(namSt11align_val_t, true)       \
-			X(nwmSt11align_val_tRKSt9nothrow_t, true)             \
-				X(namSt11align_val_tRKSt9nothrow_t, true)
-#define EACH_DELETE(X)                                                                \
-	X(dlPv)                                                                       \
-	X(daPv) X(dlPvm) X(daPvm) X(dlPvRKSt9nothrow_t) X(daPvRKSt9nothrow_t)         \
-		X(dlPvSt11align_val_t) X(daPvSt11align_val_t) X(dlPvmSt11align_val_t) \
-			X(daPvmSt11align_val_t) X(dlPvSt11align_val_tRKSt9nothrow_t)  \
-				X(daPvSt11align_val_tRKSt9nothrow_t)
+/* Their mangled names, after "_Z". Each line has the form for an object, and that for an array. */
+// clang-format off
+#define EACH_NEW(X) \
+	X(nwm, false) X(nam, false) \
+	X(nwmRKSt9nothrow_t, false) X(namRKSt9nothrow_t, false) \
+	X(nwmSt11align_val_t, true) X(namSt11align_val_t, true) \
+	X(nwmSt11align_val_tRKSt9nothrow_t, true) X(namSt11align_val_tRKSt9nothrow_t, true)
+#define EACH_DELETE(X) \
+	X(dlPv) X(daPv) \
+	X(dlPvm) X(daPvm) \
+	X(dlPvRKSt9nothrow_t) X(daPvRKSt9nothrow_t) \
+	X(dlPvSt11align_val_t) X(daPvSt11align_val_t) \
+	X(dlPvmSt11align_val_t) X(daPvmSt11align_val_t) \
+	X(dlPvSt11align_val_tRKSt9nothrow_t) X(daPvSt11align_val_tRKSt9nothrow_t)
+// clang-format on
 
 #define NEW_MEMBER(form, is_aligned) new_function *form;
 #define DELETE_MEMBER(form) delete_function *form;

@@ -197,7 +197,8 @@ bool process_start(void)
 	variable = secure_getenv(HEAP_RING_VARIABLE);
 	if (variable && (ring = map_ring(variable)))
 		join(ring);
-	return is_done = true;
+	is_done = true;
+	return true;
 }
 
 /* Other libraries' constructors run first, and their first malloc may have started us already. */

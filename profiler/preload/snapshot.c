@@ -17,7 +17,6 @@
 #define GUESSED_STACK_SIZE (64 << 10)
 #define PAGE 4096
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 extern void *__libc_stack_end;
 
 /* The rest are not preserved across a call, so no caller needs them. */

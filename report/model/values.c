@@ -60,16 +60,19 @@ static void show_only(struct profile *profile, uint32_t shown)
 
 void profile_add_heap_values(struct profile *profile, uint64_t period_bytes)
 {
-	static const struct value_type types[HEAP_VALUE_COUNT] = {
-		[ALLOC_OBJECTS] = { "alloc_objects", UNIT_OBJECTS },
-		[ALLOC_SPACE] = { "alloc_space", UNIT_BYTES },
-		[INUSE_OBJECTS] = { "inuse_objects", UNIT_OBJECTS, .is_level = true },
-		[INUSE_SPACE] = { "inuse_space", UNIT_BYTES, .is_level = true },
-	};
+	static const char *const names[HEAP_VALUE_COUNT] = { "alloc_objects", "alloc_space",
+							     "inuse_objects", "inuse_space" };
 	uint32_t id;
 
-	for (size_t i = 0; i < HEAP_VALUE_COUNT; i++)
-		profile_add_value(profile, &types[i], &id);
+	for (enum heap_value value = 0; value < HEAP_VALUE_COUNT; value++) {
+		bool is_space = value == ALLOC_SPACE || value == INUSE_SPACE;
+
+		profile_add_value(profile,
+				  &(struct value_type){ names[value],
+							is_space ? UNIT_BYTES : UNIT_OBJECTS,
+							.is_level = value >= INUSE_OBJECTS },
+				  &id);
+	}
 	profile->period_bytes = period_bytes;
 	show_only(profile, ALLOC_SPACE);
 }

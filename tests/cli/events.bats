@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Tracepoints, probes, and several events at once.
-# shellcheck disable=SC2154 # bats sets $stderr
+# shellcheck disable=SC2034,SC2154 # The helpers and bats share these variables.
 
 load helpers
 

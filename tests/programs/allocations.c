@@ -192,7 +192,7 @@ static void other_stacks(void)
 	swapcontext(&home, &fiber);
 }
 
-SITE void descend(long depth)
+SITE void descend(long depth) // NOLINT(misc-no-recursion)
 {
 	volatile char frame[256];
 

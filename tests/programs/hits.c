@@ -16,7 +16,7 @@ int hit(void)
 	return write(STDOUT_FILENO, "", 0) != 0;
 }
 
-__attribute__((noinline)) static void descend(int left)
+__attribute__((noinline)) static void descend(int left) // NOLINT(misc-no-recursion)
 {
 	volatile char frame[1024];
 

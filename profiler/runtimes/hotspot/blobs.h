@@ -46,7 +46,14 @@ struct blob {
 extern const struct fact_kind blob_facts;
 
 /* What is remembered of a place in a blob. */
-enum note { NOTE_LABEL, NOTE_RETURN_LABEL, NOTE_SCOPE_LABEL, NOTE_DEPTH, NOTE_CALL, NOTE_DESCRIBED };
+enum note {
+	NOTE_LABEL,
+	NOTE_RETURN_LABEL,
+	NOTE_SCOPE_LABEL,
+	NOTE_DEPTH,
+	NOTE_CALL,
+	NOTE_DESCRIBED
+};
 
 /* A key for facts_recall. */
 static inline uint32_t blob_note(const struct blob *blob, enum note note, uint64_t pc)

@@ -22,7 +22,8 @@ static uint64_t read_scope(struct hotspot *jvm, const struct blob *blob, uint64_
 			   struct scope *ret)
 {
 	uint8_t bytes[SCOPE_HEAD];
-	size_t size = remote_read_some(&jvm->vm.remote, blob->scopes + offset, bytes, sizeof(bytes));
+	size_t size =
+		remote_read_some(&jvm->vm.remote, blob->scopes + offset, bytes, sizeof(bytes));
 	struct numbers numbers = { bytes, bytes + size, jvm->layout.version };
 
 	offset = numbers_next(&numbers);
@@ -194,7 +195,8 @@ static uint32_t return_label(struct hotspot *jvm, const struct blob *blob, uint6
 uint32_t blob_label(struct hotspot *jvm, const struct blob *blob, uint64_t pc,
 		    bool is_return_address)
 {
-	uint32_t key = blob_note(blob, is_return_address ? NOTE_RETURN_LABEL : NOTE_LABEL, pc), label;
+	uint32_t key = blob_note(blob, is_return_address ? NOTE_RETURN_LABEL : NOTE_LABEL, pc),
+		 label;
 
 	if (blob->kind != BLOB_NMETHOD)
 		return labels_add(jvm->vm.labels, &(struct label){ blob->name });
