@@ -7,6 +7,7 @@
 #define LARGEST_FRAME (1 << 20)
 #define MAX_INSTRUCTIONS 2048
 #define MAX_FORKS 64
+#define FAR_BRANCH 1024
 
 /* A way through the code. */
 struct path {
@@ -122,7 +123,12 @@ static int64_t search(struct scanner *scanner, struct path *path)
 			pair_table_add(seen, pc, 0);
 		if (last->flow == UNSPOOL_FLOW_BRANCH && fork_count < MAX_FORKS) {
 			forks[fork_count] = *path;
-			forks[fork_count++].pc = last->target;
+			/* A far target is mostly an uncommon trap, which settles it at once. */
+			if (blob->kind == BLOB_NMETHOD && last->target > pc + FAR_BRANCH)
+				path->pc = last->target;
+			else
+				forks[fork_count].pc = last->target;
+			fork_count++;
 		}
 	}
 	*path = jump;
