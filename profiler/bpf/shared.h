@@ -103,6 +103,8 @@ struct counters {
 	__u64 command_pid;
 	/* When the loader last set a bit in `attached_ids`. */
 	__u64 marked_at;
+	/* Ends all sampling at one moment, as detaching the programs takes long. */
+	__u64 is_stopped;
 	/* By event, for the tracepoints and probes that have a period. */
 	__u64 hits[EVENT_INDEX_MASK + 1];
 	__u64 lost_frees;

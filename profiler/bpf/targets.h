@@ -172,6 +172,8 @@ static __noinline bool is_tracked(struct task_struct *task)
 /* With -t, a whole process is tracked for its mappings, but only some threads are sampled. */
 static __always_inline bool is_sampled(struct task_struct *task)
 {
+	if (counters.is_stopped)
+		return false;
 	return settings.filter == FILTER_THREADS ? has_mark(task, id_of(task), MARK_THREAD)
 						 : is_tracked(task);
 }

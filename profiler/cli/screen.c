@@ -26,6 +26,8 @@ struct screen {
 	/* For each node of `tree`, its self weight, which loses a quarter at each refresh. */
 	GArray *weights;
 	struct pipeline_counts counts;
+	/* What the latest interval counted, unless that is just samples. */
+	char *amount;
 	enum function_order order;
 	bool is_paused;
 	/* The function whose callers are shown. */
@@ -97,9 +99,10 @@ static void draw(struct screen *screen)
 		CLAMP(screen->first_shown, screen->selected - room + 1, screen->selected);
 	erase();
 	print_line(0, A_BOLD, "unspool top: %s", screen->title);
-	print_line(1, A_NORMAL, "%" PRIu64 " samples, %.1f%% whole stacks%s", counts->samples,
+	print_line(1, A_NORMAL, "%" PRIu64 " samples, %.1f%% whole stacks%s%s%s", counts->samples,
 		   100 * (double)counts->by_stop[UNSPOOL_STOP_WHOLE] /
 			   (double)MAX(counts->samples, 1),
+		   screen->amount ? ", " : "", screen->amount ?: "",
 		   screen->is_paused ? "  (paused)" : "");
 	print_line(2, A_BOLD | A_UNDERLINE, "%7s %7s  %*s  %s%s", shows_callers ? "" : "SELF",
 		   "TOTAL", BAR_WIDTH, "", shows_callers ? "CALLERS OF " : "FUNCTION",
@@ -169,12 +172,14 @@ void screen_close(struct screen *screen)
 	call_tree_free(screen->tree);
 	g_array_unref(screen->weights);
 	g_array_unref(screen->rows);
+	g_free(screen->amount);
 	g_free(screen);
 }
 
 void screen_add(struct screen *screen, const struct profile *profile,
 		const struct pipeline_counts *counts)
 {
+	g_autofree char *amount = NULL;
 	bool is_level = false;
 
 	if (screen->is_paused)
@@ -198,6 +203,12 @@ void screen_add(struct screen *screen, const struct profile *profile,
 		g_array_index(screen->weights, uint64_t, node) += total->weight * WEIGHT_SCALE;
 	}
 	screen->counts = *counts;
+	g_free(screen->amount);
+	amount = profile_amount(profile->unit, profile->total_weight);
+	screen->amount = profile->unit == UNIT_SAMPLES
+				 ? NULL
+				 : g_strdup_printf("%s: %s%s", profile->event, amount,
+						   is_level ? "" : " lately");
 	list_rows(screen);
 	draw(screen);
 }

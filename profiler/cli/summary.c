@@ -192,7 +192,7 @@ static void print_allocations(const struct summary *summary)
 		say("no samples: the command did not load the library. It has to be linked "
 		    "dynamically with glibc");
 	else if (!summary->counts.samples)
-		say("no samples: too little was allocated with malloc for an --alloc-interval of "
+		say("no samples: too few calls of malloc were seen for an --alloc-interval of "
 		    "%" PRIu64 " bytes%s",
 		    summary->alloc_interval,
 		    is_preloaded ? ". Any child that is static, setuid or written in Go was not "

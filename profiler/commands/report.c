@@ -7,8 +7,8 @@
 #include "profiler/cli/outputs.h"
 #include "profiler/commands/commands.h"
 #include "report/model/values.h"
+#include "report/tables/own_code.h"
 #include "report/tables/table.h"
-#include "report/tables/waits.h"
 
 #define DEFAULT_LIMIT 30
 
@@ -128,8 +128,8 @@ static bool run(struct report *report, GError **error)
 		mention_losses(before, profile);
 	if (!report->outputs.list->len) {
 		if (before)
-			waits_show_causes(before);
-		waits_show_causes(profile);
+			charge_own_code(before);
+		charge_own_code(profile);
 		table_write(profile, &view, &report->table, stdout);
 	}
 	if (!outputs_write(&report->outputs, profile, &view))

@@ -11,7 +11,7 @@
 #ifdef HAVE_NCURSES
 
 #include "profiler/cli/screen.h"
-#include "report/tables/waits.h"
+#include "report/tables/own_code.h"
 
 #define REFRESH_NS UINT64_C(1000000000)
 /* The first view comes sooner. */
@@ -56,6 +56,20 @@ static bool read_arguments(struct top *top, char **arguments, GError **error)
 		    "top needs a terminal. In a script, use `unspool record` and `unspool report`");
 }
 
+static void show_interval(struct screen *screen, struct profile *profile,
+			  const struct pipeline_counts *counts)
+{
+	g_autoptr(GArray) shown = g_array_copy(profile->totals);
+	GArray *totals = profile->totals;
+
+	/* A free has to find its allocation's total under the whole stack. */
+	profile->totals = shown;
+	charge_own_code(profile);
+	screen_add(screen, profile, counts);
+	profile->totals = totals;
+	profile_clear_samples(profile);
+}
+
 static void watch(struct top *top, struct profile *profile, struct pipeline *pipeline,
 		  struct screen *screen)
 {
@@ -67,9 +81,7 @@ static void watch(struct top *top, struct profile *profile, struct pipeline *pip
 		    !pipeline_wait_for_names(pipeline, LONGEST_NAME_WAIT_NS))
 			continue;
 		due = monotonic_ns() + REFRESH_NS;
-		waits_show_causes(profile);
-		screen_add(screen, profile, pipeline_counts(pipeline));
-		profile_clear_samples(profile);
+		show_interval(screen, profile, pipeline_counts(pipeline));
 	}
 	recording_stop(&top->recording, &sink);
 }

@@ -1,7 +1,5 @@
 #include "profiler/preload/lanes.h"
 
-#include <string.h>
-
 /* Samples leave this share of each lane to the other messages: a lost free looks like a leak. */
 #define RESERVED_SHARE 8
 
@@ -41,8 +39,8 @@ void draft_put(const struct draft *draft, size_t offset, const void *bytes, size
 	uint8_t *lane = process.ring->bytes + draft->lane * lane_size;
 	size_t first = size < lane_size - at ? size : lane_size - at;
 
-	memcpy(lane + at, bytes, first);
-	memcpy(lane, (const uint8_t *)bytes + first, size - first);
+	copy_bytes(lane + at, bytes, first);
+	copy_bytes(lane, (const uint8_t *)bytes + first, size - first);
 }
 
 bool draft_append(struct draft *draft, const void *bytes, size_t size)

@@ -5,7 +5,6 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -57,14 +56,19 @@ static void send_text(enum heap_message_kind kind, const char *text, size_t size
 /* Sends the executable mappings among the whole lines. Returns how many bytes those lines had. */
 static size_t send_code_lines(char *text, size_t size)
 {
-	char *line = text, *kept = text;
+	char *line = text, *kept = text, *rights = NULL;
 
-	for (char *end; (end = memchr(line, '\n', size - (size_t)(line - text))); line = end + 1) {
-		const char *rights = memchr(line, ' ', (size_t)(end - line));
-		size_t length = (size_t)(end + 1 - line);
-
-		if (rights && rights + 3 < end && rights[3] == 'x')
-			kept = (char *)memmove(kept, line, length) + length;
+	for (char *at = text; at < text + size; at++) {
+		if (*at == ' ' && !rights)
+			rights = at;
+		if (*at != '\n')
+			continue;
+		if (rights && rights + 3 < at && rights[3] == 'x') {
+			copy_bytes(kept, line, (size_t)(at + 1 - line));
+			kept += at + 1 - line;
+		}
+		line = at + 1;
+		rights = NULL;
 	}
 	if (kept > text)
 		send_text(HEAP_MAPS, text, (size_t)(kept - text));
@@ -85,7 +89,7 @@ void process_send_new_mappings(void)
 	while ((count = syscall(SYS_read, fd, buffer + held, sizeof(buffer) - held)) > 0) {
 		held += (size_t)count;
 		used = send_code_lines(buffer, held);
-		memmove(buffer, buffer + used, held -= used);
+		copy_bytes(buffer, buffer + used, held -= used);
 	}
 	syscall(SYS_close, fd);
 	atomic_flag_clear(&is_sending_mappings);

@@ -38,5 +38,16 @@ bool process_start(void);
 bool process_is_profiled(void);
 void process_send_new_mappings(void);
 
+/* As memmove, to a lower address. A sanitizer would check libc's, and object to what is copied. */
+static inline void copy_bytes(void *to, const void *from, size_t size)
+{
+#if defined(__x86_64__)
+	asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+#else
+	for (size_t i = 0; i < size; i++)
+		((volatile char *)to)[i] = ((const char *)from)[i];
+#endif
+}
+
 uint64_t now_ns(void);
 uint32_t thread_id(void);

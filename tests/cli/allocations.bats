@@ -49,6 +49,7 @@ assert_allocator() {
 	allocate -- ./sites sites 100
 	assert_sites 100
 	near "$(weight kept.folded leaking_site)" 400000000 5
+	unspool report out.unspool -n 1 | grep -E ' 1\.4 GiB .*large_site$'
 }
 
 @test "three sites and a leak: glibc" { assert_allocator gcc "${FLAGS[@]}"; }
@@ -103,6 +104,15 @@ assert_family() {
 	[ "$(weight out.folded "$TO_MAIN;run ")/$(weight kept.folded "$TO_MAIN;run ")" = $((3 * MIB))/$MIB ]
 }
 
+@test "a program that is built with a sanitizer runs as before" {
+	for sanitizer in address thread; do
+		gcc "${FLAGS[@]}" -fsanitize=$sanitizer -o sanitized
+		ASAN_OPTIONS=detect_leaks=0 setarch -R unspool record --alloc -o out.folded -- ./sanitized deep 10 2>said
+		run ! grep Sanitizer said
+		[ "$(weight out.folded ';descend ')" = $MIB ]
+	done
+}
+
 @test "Python's frames" {
 	cat >grow.py <<-'END'
 		import time
@@ -116,6 +126,7 @@ assert_family() {
 	near "$(weight out.folded ';<module>;.*forget[; ]')" $((50 * MIB)) 2
 	near "$(weight kept.folded ';<module>;.*remember[; ]')" $((50 * MIB)) 2
 	[ "$(weight kept.folded forget)" = 0 ]
+	unspool report out.unspool --value inuse_space -n 1 | grep ' remember$'
 }
 
 @test "--to shows the heap of an earlier moment, and --from what was allocated since" {

@@ -64,6 +64,12 @@ assert_count() {
 	assert_count out.folded ';descend;hit ' 3000
 }
 
+@test "a probe of an indirect function is on its variant, and not on its resolver" {
+	gcc -O2 -fno-builtin -x c - -o lengths <<<'unsigned long strlen(const char *); int main(void) { for (int i = 0; i < 100; i++) strlen(""); }'
+	unspool record -e uprobe:libc:strlen -o out.folded -- ./lengths
+	[ "$(weight out.folded ';main;')" = 100 ]
+}
+
 list_probes() {
 	unshare --mount sh -c 'mount -t tracefs none /sys/kernel/tracing 2>/dev/null; cat /sys/kernel/tracing/uprobe_events'
 }

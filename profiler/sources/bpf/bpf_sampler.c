@@ -280,6 +280,11 @@ uint64_t bpf_sampler_run_probed(struct bpf_sampler *bpf, uint64_t (*function)(vo
 
 void bpf_sampler_stop(struct bpf_sampler *bpf)
 {
+	bpf->counters->is_stopped = true;
+}
+
+void bpf_sampler_detach(struct bpf_sampler *bpf)
+{
 	hooks_close(bpf->hooks);
 	while (bpf->links->len)
 		bpf_link__destroy(g_ptr_array_steal_index(bpf->links, bpf->links->len - 1));
@@ -287,7 +292,7 @@ void bpf_sampler_stop(struct bpf_sampler *bpf)
 
 void bpf_sampler_free(struct bpf_sampler *bpf)
 {
-	bpf_sampler_stop(bpf);
+	bpf_sampler_detach(bpf);
 	hooks_free(bpf->hooks);
 	g_ptr_array_unref(bpf->links);
 	ring_buffer__free(bpf->ring);

@@ -31,6 +31,8 @@ bool bpf_sampler_follow(struct bpf_sampler *bpf, int pid, int tid, bool is_sampl
 bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, const struct cpus *cpus, int cgroup,
 			     GError **error);
 void bpf_sampler_stop(struct bpf_sampler *bpf);
+/* Takes the programs and probes out, which can take a second. */
+void bpf_sampler_detach(struct bpf_sampler *bpf);
 
 int bpf_sampler_fd(const struct bpf_sampler *bpf);
 /* Returns whether some events other than samples were lost since the last call. */

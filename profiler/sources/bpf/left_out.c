@@ -47,6 +47,11 @@ bool bpf_sampler_follow_cpus(struct bpf_sampler *bpf, const struct cpus *cpus, i
 	g_assert_not_reached();
 }
 
+void bpf_sampler_detach(struct bpf_sampler *bpf)
+{
+	g_assert_not_reached();
+}
+
 void bpf_sampler_stop(struct bpf_sampler *bpf)
 {
 	g_assert_not_reached();

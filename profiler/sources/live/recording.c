@@ -320,6 +320,8 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 	recording->cpu_used =
 		(struct cpu_time){ end.user_ns - MIN(start.user_ns, end.user_ns),
 				   end.system_ns - MIN(start.system_ns, end.system_ns) };
+	if (recording->sampler->bpf)
+		bpf_sampler_detach(recording->sampler->bpf);
 	drain_stop(recording->drain);
 	recording->totals = recording_totals(recording);
 	send_to_sink(recording, drain_take(recording->drain), sink);

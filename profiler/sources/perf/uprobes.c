@@ -1,13 +1,16 @@
 #include "profiler/sources/perf/uprobes.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
+#include <link.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "profiler/names/demangle.h"
+#include "profiler/runtimes/elf_file.h"
 #include "profiler/sources/perf/tracefs.h"
 
 /* Our probes' subsystem is this, and then our pid. */
@@ -143,6 +146,47 @@ bool uprobe_find_symbol(const struct binary *binary, const char *name, uint64_t 
 	return true;
 }
 
+static void note_indirect(void *is_indirect, const char *rest_of_name, const GElf_Sym *symbol)
+{
+	*(bool *)is_indirect |= !rest_of_name[0] && GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC;
+}
+
+static bool is_indirect(const struct binary *binary, const char *name)
+{
+	struct elf_file file;
+	bool is_found = false;
+
+	if (elf_file_open(&file, binary_reopen(binary)))
+		elf_file_symbols(&file, name, note_indirect, &is_found);
+	elf_file_close(&file);
+	return is_found;
+}
+
+/* Its symbol is that of a resolver. Our own loader has run that, if we have the same library. */
+static bool find_indirect(const struct binary *binary, const char *name, uint64_t *ret,
+			  GError **error)
+{
+	void *library = dlopen(binary->path, RTLD_LAZY | RTLD_NOLOAD);
+	void *function = library ? dlsym(library, name) : NULL;
+	struct link_map *ours = NULL, *home = NULL;
+	Dl_info info;
+	bool is_found = function && dlinfo(library, RTLD_DI_LINKMAP, &ours) == 0 &&
+			dladdr1(function, &info, (void **)&home, RTLD_DL_LINKMAP) && home == ours;
+
+	if (is_found) {
+		*ret = offset_of(binary, (uintptr_t)function - ours->l_addr);
+		say("the probe is on the variant of %s that suits this CPU, which related "
+		    "functions may share",
+		    name);
+	}
+	if (library)
+		dlclose(library);
+	return is_found || fail(error,
+				"%s is an indirect function, whose variant is chosen at run time. "
+				"Probe that variant by its own name",
+				name);
+}
+
 static bool find_offset(const struct binary *binary, const char *name, uint64_t *ret,
 			GError **error)
 {
@@ -150,6 +194,8 @@ static bool find_offset(const struct binary *binary, const char *name, uint64_t 
 
 	if (!binary->image)
 		return fail(error, "%s is not a program or library that can be read", binary->path);
+	if (is_indirect(binary, name))
+		return find_indirect(binary, name, ret, error);
 	if (!uprobe_find_symbol(binary, name, ret))
 		*ret = offset_of(binary, find_demangled(binary->image, name, &count));
 	if (count > 1)
