@@ -49,7 +49,7 @@ def our_stacks(path, is_v8, is_filtered):
                 stack.append(frame[:-4])
         is_unseen = UNSEEN_IN_V8.search(text) if is_v8 else not in_language
         if not (is_filtered and is_unseen) and (is_v8 or "javac.Main.main" in text):
-            yield stack, int(count)
+            yield stack, int(count) / (1000 if is_v8 else 1)
 
 
 def shares(stacks):
@@ -71,7 +71,7 @@ theirs.pop("(anonymous)", None)
 # The functions near the root are in every stack, and would prove nothing.
 by_total = [name for name in sorted(theirs, key=theirs.get, reverse=True) if theirs[name] < 90][:10]
 by_own = [name for name, _ in their_own.most_common() if name in theirs][:10]
-print(f"# {their_count:.0f} samples of theirs, and {our_count} of ours. Theirs, ours, and ours with what they cannot see:")
+print(f"# {their_count:.0f} samples of theirs, and {our_count:.0f} of ours. Theirs, ours, and ours with what they cannot see:")
 for name in dict.fromkeys(by_total + by_own):
     print(f"# {theirs[name]:5.1f} {ours.get(name, 0):5.1f} {everything.get(name, 0):5.1f}  {name}")
 of_total, of_own = (max(abs(theirs[name] - ours.get(name, 0)) for name in names) for names in (by_total, by_own))

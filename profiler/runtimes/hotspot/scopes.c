@@ -108,7 +108,11 @@ static bool covers_range(struct hotspot *jvm, const struct blob *blob, size_t in
 
 /* The likely way through the code: it takes each backward branch once, and no forward one. */
 struct route {
+	uint64_t start;
 	uint64_t pc;
+	unsigned steps_left;
+	/* It has come back to its start. */
+	bool is_in_loop;
 	uint64_t loops[MAX_LOOPS];
 	size_t loop_count;
 };
@@ -141,43 +145,70 @@ static bool advance(struct hotspot *jvm, const struct blob *blob, struct route *
 	return true;
 }
 
+/* Goes on to the next PcDesc, or to `stop`. Returns its index, or their count if none is reached.
+ */
+static size_t follow(struct hotspot *jvm, const struct blob *blob, struct route *route,
+		     uint64_t stop)
+{
+	uint64_t from = route->pc, described = 0;
+	size_t index = 0;
+
+	for (; route->steps_left && advance(jvm, blob, route); from = route->pc) {
+		route->steps_left--;
+		if (route->pc == stop)
+			return blob->pc_count;
+		route->is_in_loop |= route->pc == route->start;
+		if (route->pc < from || route->pc > described) {
+			index = first_pc_from(&jvm->layout, blob, route->pc);
+			described = index < blob->pc_count ? pc_at(&jvm->layout, blob, index)
+							   : UINT64_MAX;
+		}
+		if (route->pc == described)
+			return index;
+	}
+	return blob->pc_count;
+}
+
+/* Goes on from the PcDesc `first`. If that leads back to the start, the last one precedes it. */
+static uint32_t label_in_loop(struct hotspot *jvm, const struct blob *blob, struct route *route,
+			      size_t first)
+{
+	size_t none = blob->pc_count, last = first;
+
+	for (size_t index;
+	     route->pc != route->start && (index = follow(jvm, blob, route, route->start)) != none;)
+		last = index;
+	return route->pc == route->start ? label_between(jvm, blob, last, first) : 0;
+}
+
 /*
  * For code with no PcDesc of its own. The next one by address can lie on another path, so the code
- * is followed to the one that it runs into. In a loop, the last one on the way round precedes it.
+ * is followed to the one that it runs into.
  */
 static uint32_t label_by_route(struct hotspot *jvm, const struct blob *blob, uint64_t pc,
 			       size_t next)
 {
-	size_t none = blob->pc_count, first = none, last = none, before = next ? next - 1 : none;
-	struct route route = { pc };
-	unsigned limit = MAX_INSTRUCTIONS;
-	bool is_in_loop = false;
+	struct route route = { pc, pc, MAX_INSTRUCTIONS };
+	size_t none = blob->pc_count, first;
+	uint32_t label;
 
 	if (!blob_code(jvm, blob))
 		return LABEL_UNKNOWN;
-	for (unsigned count = 0; count < limit && advance(jvm, blob, &route); count++) {
-		size_t index = first_pc_from(&jvm->layout, blob, route.pc);
-
-		if (route.pc == pc && last != none) {
-			before = last;
-			break;
-		}
-		is_in_loop |= route.pc == pc;
-		if (index == none || pc_at(&jvm->layout, blob, index) != route.pc)
-			continue;
-		if (first == none) {
-			first = index;
-			limit = is_in_loop ? limit : count + LOOP_SEARCH;
-		}
-		last = index;
-	}
-	return label_between(jvm, blob, before, first == none ? next : first);
+	first = follow(jvm, blob, &route, 0);
+	label = label_between(jvm, blob, next ? next - 1 : none, first == none ? next : first);
+	route.steps_left = route.is_in_loop ? route.steps_left : LOOP_SEARCH;
+	if (first == none || label == scope_label(jvm, blob, first))
+		return label;
+	return label_in_loop(jvm, blob, &route, first) ?: label;
 }
 
 static uint32_t interrupted_label(struct hotspot *jvm, const struct blob *blob, uint64_t pc)
 {
 	size_t next = first_pc_from(&jvm->layout, blob, pc + 1);
 
+	/* A safepoint's PcDesc is at its own instruction. */
+	if (next && pc_at(&jvm->layout, blob, next - 1) == pc && !covers_range(jvm, blob, next - 1))
+		return scope_label(jvm, blob, next - 1);
 	return covers_range(jvm, blob, next) ? scope_label(jvm, blob, next)
 					     : label_by_route(jvm, blob, pc, next);
 }
