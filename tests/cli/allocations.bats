@@ -168,6 +168,17 @@ assert_family() {
 	pprof -top -unit B pushed-*.pb.gz | grep "of $(weight <(unspool report "${files[@]}" -o -) .)B total"
 }
 
+@test "top shows what is in use" {
+	export TMUX_TMPDIR=$PWD LC_ALL=C.UTF-8
+	on_screen() { tmux capture-pane -p | grep -Eq "$1"; }
+	tmux new-session -d -x 100 -y 30 "unspool top --alloc --value inuse_space -- sh -c './allocations sites 10; sleep 9'" 3>&-
+	wait_until on_screen '(100|9[0-9])\.[0-9]% .* leaking_site$'
+	sleep 2
+	on_screen 'inuse_space: [34][0-9]\.[0-9] MiB'
+	run ! on_screen large_site
+	tmux kill-server
+}
+
 @test "it takes no privilege, and no perf_event_open" {
 	enter_user_directory
 	cp "$BUILD/libunspool-alloc.so" "$BATS_FILE_TMPDIR/allocations" .

@@ -80,7 +80,8 @@ need_java() {
 }
 
 @test "Java: a program that has ended before its last samples are read keeps its names" {
-	sample -- sh -c "for i in 1 2 3 4; do ${chains[*]} letters 0.15; done"
+	# The first has to outlast the analysis of the JVM's own binary: see docs/java-and-node.md.
+	sample -- sh -c "for seconds in 0.8 0.15 0.15 0.15; do ${chains[*]} letters \$seconds; done"
 	assert_true_chain "Chains.main;Chains.größe𝒳;$CHECKOUT"
 	assert_share ';Chains.leaf' 'Chains.main|incomplete' 80 100
 }

@@ -82,7 +82,8 @@ seed("pprof", b"".join(bytes([number << 3 | 2, len(body)]) + body for number, bo
     (6, b"pid"))))
 seed("compressed", gzip.compress(b"{\"a\": 1}") * 2, output("zstd", "-c", tests / "programs/plugin.c"))
 capture = (tests / "data/version-1.0.unspool").read_bytes()
-seed("capture", capture, b"".join(chunks(capture)))
+heap = (tests / "data/version-1.1-heap.unspool").read_bytes()
+seed("capture", capture, b"".join(chunks(capture)), b"".join(chunks(heap)))
 attr = struct.pack("<2I5Q", 1, 128, 0, 999, 0x3027, 0, 1 << 18).ljust(80, b"\0") + struct.pack("<QI", 0xff0fff, 64)
 records = [(64, attr.ljust(136, b"\0")), (3, struct.pack("<2I8s2Q", 1, 1, b"app", 1, 1)),
            (10, struct.pack("<2I6Q2I8s2Q", 1, 1, CODE, CODE, 0, 0, 0, 0, 5, 2, b"/app", 1, 2)),

@@ -120,9 +120,12 @@ static void make_pass(struct drain *drain, bool was_idle)
 
 static bool has_short_queue(struct drain *drain)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&drain->lock);
+	bool is_short;
 
-	return drain->queued_bytes < MAX_QUEUED_BYTES / 4;
+	g_mutex_lock(&drain->lock);
+	is_short = drain->queued_bytes < MAX_QUEUED_BYTES / 4;
+	g_mutex_unlock(&drain->lock);
+	return is_short;
 }
 
 /*

@@ -209,8 +209,8 @@ bool perf_event_parse(const char *text, struct perf_event_spec *ret, GError **er
 	is_parsed = g_str_has_prefix(text, UPROBE_PREFIX) ? uprobe_parse(text, &ret->probe, error)
 							  : parse(copy, ret, error);
 	if (!is_parsed)
-		g_prefix_error(error,
-			       "%s event '%s': ", strchr(text, ':') ? "cannot use the" : "unknown",
+		g_prefix_error(error, "%s event '%s': ",
+			       g_str_has_prefix(text, UPROBE_PREFIX) ? "cannot use the" : "unknown",
 			       text);
 	if (ret->probe.name)
 		ret->attr = (struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT,
