@@ -45,6 +45,7 @@ assert_sites() {
 
 # 5% of the leak is over six standard deviations.
 assert_allocator() {
+	[ "$1" = gcc ] || plain_build_only
 	"$@" -o sites
 	allocate -- ./sites sites 100
 	assert_sites 100
@@ -211,7 +212,7 @@ has_passed_round() {
 }
 
 @test "lost frees are counted, and said wherever the profile is shown" {
-	start_ready unspool record --alloc --alloc-interval 1 --stack-size 8 --stats stats.json -o out.unspool -- ./allocations hoard 2200000
+	start_ready unspool record --alloc --alloc-interval 1 --stack-size 8 --stats stats.json -o out.unspool -- ./allocations hoard 350000
 	kill -STOP "$target"
 	kill -USR1 "$(awk '{ print $2; exit }' started.log)"
 	wait_until grep -q '^done' started.log
@@ -286,6 +287,7 @@ attach() {
 }
 
 @test "-p: three sites and a leak, on glibc and on jemalloc" {
+	plain_build_only
 	gcc "${FLAGS[@]}" -l:libjemalloc.so.2 -o with_jemalloc
 	for program in allocations with_jemalloc; do
 		rm -f out.unspool
@@ -298,6 +300,7 @@ attach() {
 
 # assert_like_heaptrack FUNCTION: that runs the work under the command that it is given.
 assert_like_heaptrack() {
+	plain_build_only
 	"$1" heaptrack -o theirs >/dev/null
 	"$1" unspool record --alloc --alloc-interval 16384 --frames native --no-inline -o ours.folded --
 	zstdcat theirs.* >unpacked

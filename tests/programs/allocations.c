@@ -267,7 +267,8 @@ SITE void flood(void)
 	puts("done");
 }
 
-/* Holds that many blocks until a signal comes, and then frees them. */
+/* Holds that many blocks until a signal comes. It frees them after as many more have come and gone.
+ */
 SITE void hoard(void)
 {
 	void **first = NULL;
@@ -281,6 +282,7 @@ SITE void hoard(void)
 			usleep(3000);
 	}
 	await_signal();
+	CHURN((size_t)number * 16, 16)
 	for (void **next; first; first = next) {
 		next = (void **)*first;
 		free(first);
