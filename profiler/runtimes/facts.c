@@ -355,6 +355,9 @@ static bool outlived_sample(const struct facts *facts, const struct fact *fact)
 {
 	uint64_t since = code_view.last - MIN(fact->confirmed_at, code_view.last);
 
+	/* A successor may have come and gone too. */
+	if (fact->is_transient && since)
+		return false;
 	if (code_view.last >= fact->refuted_at || since > safe_distance(facts, fact->refuted_at))
 		return false;
 	return fact->is_unmapped ? since < RECENT_NS || !facts->remote->reused_at
