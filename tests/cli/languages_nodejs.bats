@@ -35,8 +35,10 @@ has_option() {
 @test "node: so it has when it is interpreted, and in baseline code" {
 	local tier flags=(--no-opt --no-enable-lazy-source-positions)
 	! has_option --no-maglev || flags+=(--no-maglev)
-	for tier in no-sparkplug:Interpreter always-sparkplug:baseline; do
-		sample -- node "${flags[@]}" "--${tier%:*}" "$script" shop 0.7
+	for tier in 'no-sparkplug:(Interpreter|libnode)' always-sparkplug:baseline; do
+		start_ready node "${flags[@]}" "--${tier%:*}" "$script" shop 60
+		sample -p "$target" -d 0.7
+		kill "$target"
 		assert_true_chain "$SHOP"
 		unspool report out.unspool --frames all -o all.folded
 		[ "$(weight all.folded "${tier#*:}[^;]*;leaf")" -ge 500 ]
@@ -52,7 +54,8 @@ has_option() {
 }
 
 @test "node: a regular expression is under its caller" {
-	sample -- "${chains[@]}" matches 0.7
+	start_ready "${chains[@]}" matches 60
+	sample -p "$target" -d 0.7
 	assert_share ";$MAIN;matches;(.*;)?RegExp" ';matches' 80 100
 }
 
@@ -62,7 +65,7 @@ has_option() {
 
 @test "node: a program that has ended before its last samples are read keeps its names" {
 	# The first has to outlast the analysis of node's own binary: see docs/java-and-node.md.
-	sample -- sh -c "for seconds in 0.8 0.2 0.2 0.2; do ${chains[*]} letters \$seconds; done"
+	sample -- sh -c "for seconds in 2 0.2 0.2 0.2 0.2 0.2 0.2; do ${chains[*]} letters \$seconds; done"
 	assert_true_chain "letters;named.größe𝒳;$CHECKOUT"
 	assert_share ';leaf' ';letters|incomplete' 80 100
 }

@@ -113,5 +113,6 @@ embed() {
 
 @test "Python: linked into a program" {
 	[ "$PYTHON" = /usr/bin/python3 ] || skip "it knows the libraries only of Debian's"
-	embed LIBPL LIBRARY .a -no-pie -rdynamic -lm -lz -lexpat
+	# Debian 13's archive lacks the code behind its SHA-2 module, which is not used here.
+	embed LIBPL LIBRARY .a -no-pie -rdynamic -lm -lz -lexpat -Wl,--warn-unresolved-symbols
 }

@@ -59,6 +59,6 @@ assert_unprivileged() {
 	enter_user_directory
 	cp "${files[@]}" .
 	"${as_user[@]}" test -x "$(command -v "${chains[0]}")" || skip "an ordinary user cannot reach ${chains[0]}"
-	"${as_user[@]}" ./unspool record -F 1999 --frames language -o language.folded -- "${chains[@]}" shop 1
+	"${as_user[@]}" ./unspool record -F 1999 --frames language -o language.folded -- "${chains[@]}" shop 2.5
 	assert_true_chain "$1"
 }
