@@ -60,7 +60,8 @@ has_option() {
 }
 
 @test "node: no leaf has the wrong caller while code is deoptimised, moved and freed" {
-	assert_turns left rite -- node --allow-natives-syntax --expose-gc "$script"
+	# No such caller is named until unspool has analysed node's own code, and has caught up.
+	TURN_SECONDS=${TURN_SECONDS:-10} assert_turns left rite -- node --allow-natives-syntax --expose-gc "$script"
 }
 
 @test "node: a program that has ended before its last samples are read keeps its names" {
