@@ -21,6 +21,11 @@ has_option() {
 	node "$1" -e 0 2>/dev/null
 }
 
+# Leaves out the time in which unspool analyses node's own binary, and lags: see docs/java-and-node.md.
+keep_after_analysis() {
+	unspool report out.unspool --from 4s -o out.folded
+}
+
 @test "node: a known chain has its true functions and lines" {
 	start_ready node "$script" shop 60
 	sleep 1.5
@@ -47,7 +52,8 @@ has_option() {
 }
 
 @test "node: closures that the collector moves keep their names" {
-	sample -- "${chains[@]}" closures 3
+	sample -- "${chains[@]}" closures 5.5
+	keep_after_analysis
 	assert_share ';closures;\(anonymous [^;]*;fresh;checkout' ';checkout' 95 100
 	sed -i '/\[unknown\]/d' language.folded
 	assert_true_chain "$MAIN;closures;\(anonymous chains.js:[0-9]+\);fresh;$CHECKOUT"
@@ -65,8 +71,8 @@ has_option() {
 }
 
 @test "node: a program that has ended before its last samples are read keeps its names" {
-	# The first has to outlast the analysis of node's own binary: see docs/java-and-node.md.
-	sample -- sh -c "for seconds in 2 0.2 0.2 0.2 0.2 0.2 0.2; do ${chains[*]} letters \$seconds; done"
+	sample -- sh -c "for seconds in 4 0.2 0.2 0.2 0.2; do ${chains[*]} letters \$seconds; done"
+	keep_after_analysis
 	assert_true_chain "letters;named.größe𝒳;$CHECKOUT"
 	assert_share ';leaf' ';letters|incomplete' 80 100
 }
