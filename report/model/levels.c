@@ -5,15 +5,9 @@
 /* Leaves out the CPU, which a release does not record. */
 static uint64_t sample_key(const struct profile_sample *sample)
 {
-	const uint64_t words[] = { sample->time, sample->weight,
-				   pair_key(sample->thread, sample->stack), sample->value };
-	uint64_t hash = 0;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
-		hash = (hash ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
-		hash ^= hash >> 32;
-	}
-	return hash >> 1;
+	return hash_mix(hash_mix(hash_mix(hash_mix(0, sample->time), sample->weight),
+				 pair_key(sample->thread, sample->stack)),
+			sample->value);
 }
 
 GArray *profile_shown_samples(const struct profile *profile)

@@ -74,16 +74,10 @@ void merger_free(struct merger *merger)
 	g_free(merger);
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ hash >> 32;
-}
-
 /* Inputs borrow the merged profile's strings, so equal ones have equal addresses. */
 static uint32_t merge_binary(struct merger *merger, const struct profile_binary *binary)
 {
-	uint64_t key = mix(mix(0, (uintptr_t)binary->path), (uintptr_t)binary->build_id);
+	uint64_t key = hash_mix(hash_mix(0, (uintptr_t)binary->path), (uintptr_t)binary->build_id);
 
 	for (uint32_t id; pair_table_find(merger->binary_ids, key, &id); key++) {
 		const struct profile_binary *known = profile_binary(merger->into, id);
@@ -111,13 +105,13 @@ static bool has_lines(const struct profile *profile, const struct profile_locati
 static uint64_t location_key(const struct profile *from, const struct profile_location *location,
 			     uint32_t binary)
 {
-	uint64_t key = mix(location->address, binary);
+	uint64_t key = hash_mix(location->address, binary);
 
 	for (size_t i = 0; i < location->line_count; i++) {
 		const struct profile_line *line = profile_line(from, location->first_line + i);
 
-		key = mix(mix(key, (uintptr_t)line->function),
-			  (uintptr_t)line->file + line->number);
+		key = hash_mix(hash_mix(key, (uintptr_t)line->function),
+			       (uintptr_t)line->file + line->number);
 	}
 	return key;
 }

@@ -41,6 +41,13 @@ static inline guint pair_hash(gconstpointer key)
 	return (guint)((bits ^ bits >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
+/* Folds one more word into a key that stands for several. */
+static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 32;
+}
+
 static inline uint64_t pair_key(uint32_t first, uint32_t second)
 {
 	return (uint64_t)first << 32 | second;

@@ -84,7 +84,7 @@ static uint32_t scope_label(struct hotspot *jvm, const struct blob *blob, size_t
 		       : LABEL_UNKNOWN;
 }
 
-/* Code between two PcDescs is surely only in the methods that both have. */
+/* For code between two PcDescs: the methods that both have, which it is nearly always in. */
 static uint32_t label_between(struct hotspot *jvm, const struct blob *blob, size_t first,
 			      size_t second)
 {

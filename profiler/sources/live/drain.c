@@ -129,8 +129,9 @@ static bool has_short_queue(struct drain *drain)
 }
 
 /*
- * As poll does. While the queue is long, messages are left where they are: the target then drops
- * whole samples, and sends no frees for them.
+ * Waits until a pass is needed, and returns 0 if it is the periodic one. While the queue is long,
+ * messages stay in the shared memory: the target then drops whole samples, and sends no frees for
+ * them.
  */
 static int poll_preload(struct drain *drain, struct pollfd *fds, nfds_t count)
 {

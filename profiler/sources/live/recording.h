@@ -58,7 +58,7 @@ bool recording_start(struct recording *recording, const struct event_sink *sink,
  * events that came. False once the recording should end.
  */
 bool recording_wait(struct recording *recording, const struct event_sink *sink, int other_fd);
-/* So far. */
+/* The losses and other counts up to now, with the samples that found the queue full. */
 struct sampler_totals recording_totals(const struct recording *recording);
 void recording_stop(struct recording *recording, const struct event_sink *sink);
 /* Waits for a started command, and returns the status to exit with. */

@@ -32,8 +32,7 @@ bool pmu_cpus(const char *pmu, struct cpus *ret)
 	return cpus_read(path, ret);
 }
 
-/* The names of the folders that hold the files which match, with colons for slashes. */
-static char **list_folders(const char *pattern, size_t prefix_length)
+char **list_folders(const char *pattern, size_t prefix_length)
 {
 	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
 	glob_t found = { 0 };

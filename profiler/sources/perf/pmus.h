@@ -16,3 +16,9 @@ char *pmu_alias(const char *pmu, const char *name);
 /* Puts the value into the bits that the PMU's format gives the term. */
 bool pmu_set_term(const char *pmu, const char *term, uint64_t value, struct perf_event_attr *attr,
 		  GError **error);
+
+/*
+ * The folders of the files that a glob pattern matches, sorted, without the first `prefix_length`
+ * bytes, and with ":" for "/". Free it with g_strfreev.
+ */
+char **list_folders(const char *pattern, size_t prefix_length);

@@ -1,10 +1,11 @@
 #include "profiler/sources/perf/tracefs.h"
 
-#include <glob.h>
 #include <linux/mount.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "profiler/sources/perf/pmus.h"
 
 /* Returns a descriptor of its root, or -1. */
 static int mount_detached(void)
@@ -57,18 +58,10 @@ bool tracepoint_id(const char *name, uint64_t *ret, GError **error)
 char **tracepoints_list(void)
 {
 	const char *tracefs = tracefs_find(NULL);
-	g_autofree char *pattern = g_strconcat(tracefs, "/events/*/*/id", NULL);
-	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-	glob_t found = { 0 };
+	g_autofree char *pattern = NULL;
 
-	if (tracefs)
-		glob(pattern, 0, NULL, &found);
-	for (size_t i = 0; i < found.gl_pathc; i++) {
-		char *name = found.gl_pathv[i] + strlen(tracefs) + strlen("/events/");
-
-		*strrchr(name, '/') = '\0';
-		g_strv_builder_add(names, g_strdelimit(name, "/", ':'));
-	}
-	globfree(&found);
-	return g_strv_builder_end(names);
+	if (!tracefs)
+		return g_new0(char *, 1);
+	pattern = g_strconcat(tracefs, "/events/*/*/id", NULL);
+	return list_folders(pattern, strlen(tracefs) + strlen("/events/"));
 }
