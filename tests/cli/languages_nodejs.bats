@@ -59,6 +59,21 @@ keep_after_analysis() {
 	assert_true_chain "$MAIN;closures;\(anonymous chains.js:[0-9]+\);fresh;$CHECKOUT"
 }
 
+@test "node: so does one that is moved before unspool first reads it, if it still runs" {
+	local profiler
+	start_ready "${chains[0]}" --expose-gc "${chains[@]:1}" moves 60
+	start unspool record -p "$target" -F 1999 --frames language -o language.folded -o out.unspool
+	profiler=$!
+	wait_until sh -c 'unspool report out.unspool -o - | grep -q ";moves;"'
+	kill -STOP "$profiler"
+	touch go
+	wait_until grep -q moved started.log
+	kill -CONT "$profiler"
+	kill -INT "$profiler"
+	wait "$profiler"
+	assert_true_chain "moves;young;work;$CHECKOUT"
+}
+
 @test "node: a regular expression is under its caller" {
 	start_ready "${chains[@]}" matches 60
 	sample -p "$target" -d 0.7

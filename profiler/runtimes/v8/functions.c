@@ -204,12 +204,12 @@ uint64_t bytecode_of(struct v8 *v8, uint64_t data)
 }
 
 /* The SharedFunctionInfo that one of the holders points to and that has this bytecode, or 0. */
-static uint64_t find_owner(struct v8 *v8, uint64_t array, const uint64_t *holders)
+static uint64_t find_owner(struct v8 *v8, uint64_t array, const struct function_hints *hints)
 {
 	const struct v8_build *layout = layout_of(v8);
 
-	for (size_t i = 0; i < BYTECODE_HINTS; i++) {
-		uint64_t shared = heap_find(v8, holders[i], layout->shared_type);
+	for (size_t i = 0; i < G_N_ELEMENTS(hints->holders); i++) {
+		uint64_t shared = heap_find(v8, hints->holders[i], layout->shared_type);
 
 		if (shared && bytecode_of(v8, heap_field(v8, shared, layout->shared_data)) == array)
 			return shared;
@@ -217,11 +217,30 @@ static uint64_t find_owner(struct v8 *v8, uint64_t array, const uint64_t *holder
 	return 0;
 }
 
-static struct fact *read_bytecode(void *context, uint64_t array, const void *holders)
+/*
+ * The collector may have moved the closure since the sample. If the call has not returned yet, the
+ * thread's stack has the new address. While functions come and go, it may be another call.
+ */
+static uint64_t find_running_owner(struct v8 *v8, uint64_t array, uint64_t frame)
+{
+	const struct v8_build *layout = layout_of(v8);
+	struct remote *remote = &v8->vm.remote;
+	struct function_hints now = { 0 };
+
+	if (!frame || facts_are_wary(v8->vm.functions) ||
+	    remote_word(remote, frame + (uint64_t)layout->slot_bytecode) != array)
+		return 0;
+	now.holders[0] = remote_word(remote, frame + (uint64_t)layout->slot_function);
+	return find_owner(v8, array, &now);
+}
+
+static struct fact *read_bytecode(void *context, uint64_t array, const void *hint)
 {
 	struct v8 *v8 = context;
 	const struct v8_build *layout = layout_of(v8);
-	uint64_t shared = find_owner(v8, array, holders);
+	const struct function_hints *hints = hint;
+	uint64_t shared =
+		find_owner(v8, array, hints) ?: find_running_owner(v8, array, hints->frame);
 	uint64_t data = shared ? heap_field(v8, shared, layout->shared_data) : 0;
 	struct bytecode *bytecode;
 
@@ -263,29 +282,29 @@ const struct fact_kind bytecode_facts = { read_bytecode, clear_bytecode,
  * while its array's address is in use again. So the frame's own pointers get the last word.
  */
 const struct bytecode *bytecode_find(struct v8 *v8, uint64_t array,
-				     const uint64_t holders[BYTECODE_HINTS])
+				     const struct function_hints *hints)
 {
-	struct bytecode *bytecode = facts_find(v8->vm.functions, array, holders);
+	struct bytecode *bytecode = facts_find(v8->vm.functions, array, hints);
+	uint64_t closure = hints->holders[0], now, owner;
 	bool is_in_doubt, is_own_closure;
-	uint64_t now, owner;
 
 	if (!bytecode ||
-	    (bytecode->closure == holders[0] && bytecode->closure_seen_at >= code_view.last))
+	    (bytecode->closure == closure && bytecode->closure_seen_at >= code_view.last))
 		return bytecode;
 	now = monotonic_ns();
 	is_in_doubt = bytecode->fact.is_transient || facts_are_wary(v8->vm.functions);
 	is_own_closure =
-		heap_field(v8, holders[0], layout_of(v8)->function_shared) == bytecode->shared;
-	owner = is_own_closure ? bytecode->shared : find_owner(v8, array, holders);
+		heap_field(v8, closure, layout_of(v8)->function_shared) == bytecode->shared;
+	owner = is_own_closure ? bytecode->shared : find_owner(v8, array, hints);
 	if (owner && owner != bytecode->shared) {
 		facts_refute(&bytecode->fact);
-		return facts_find(v8->vm.functions, array, holders);
+		return facts_find(v8->vm.functions, array, hints);
 	}
 	/* Those pointers were read just now, when another function may have had the address. */
 	if (is_in_doubt && !(owner && facts_still_hold(v8->vm.functions, &bytecode->fact)))
 		return NULL;
 	if (is_own_closure) {
-		bytecode->closure = holders[0];
+		bytecode->closure = closure;
 		bytecode->closure_seen_at = now;
 	}
 	return bytecode;

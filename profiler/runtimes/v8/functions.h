@@ -53,11 +53,16 @@ struct bytecode {
 
 extern const struct fact_kind bytecode_facts;
 
-#define BYTECODE_HINTS 3
+/* What a frame knows of its function. */
+struct function_hints {
+	/* Objects that may point to its SharedFunctionInfo. The first is the frame's closure. */
+	uint64_t holders[3];
+	/* The frame pointer, or 0 if there is no frame. */
+	uint64_t frame;
+};
 
-/* `holders` may point to the array's SharedFunctionInfo. The first is the frame's closure. */
 const struct bytecode *bytecode_find(struct v8 *v8, uint64_t array,
-				     const uint64_t holders[BYTECODE_HINTS]);
+				     const struct function_hints *hints);
 
 /* The BytecodeArray that a SharedFunctionInfo's data leads to, or 0. */
 uint64_t bytecode_of(struct v8 *v8, uint64_t data);

@@ -17,8 +17,8 @@
 struct slots {
 	uint64_t context;
 	uint64_t bytecode;
-	/* In an interpreted frame, the second is the offset. */
-	uint64_t holders[BYTECODE_HINTS];
+	/* In an interpreted frame, the second holder is the offset. */
+	struct function_hints hints;
 };
 
 static uint64_t read_slot(const struct unspool_frame *frame, int64_t offset)
@@ -33,12 +33,13 @@ static struct slots read_slots(const struct v8_build *layout, const struct unspo
 {
 	/* In a prologue, and in a routine with no frame, rbp is still the caller's. */
 	if (cfa ? cfa != frame_register(frame, VM_RBP) + 2 * WORD : !frame->is_return_address)
-		return (struct slots){ .holders = { frame_register(frame, RDI) } };
+		return (struct slots){ .hints.holders = { frame_register(frame, RDI) } };
 	return (struct slots){ read_slot(frame, layout->slot_context),
 			       read_slot(frame, layout->slot_bytecode),
-			       { read_slot(frame, layout->slot_function),
-				 read_slot(frame, layout->slot_bytecode_offset),
-				 read_slot(frame, layout->slot_bytecode_offset - WORD) } };
+			       { { read_slot(frame, layout->slot_function),
+				   read_slot(frame, layout->slot_bytecode_offset),
+				   read_slot(frame, layout->slot_bytecode_offset - WORD) },
+				 frame_register(frame, VM_RBP) } };
 }
 
 static uint32_t bytecode_label(struct v8 *v8, const struct bytecode *bytecode, int64_t offset,
@@ -65,18 +66,18 @@ enum verdict { NOT_INTERPRETED, INTERPRETED, UNDECIDED };
 static enum verdict judge_frame(struct v8 *v8, uint64_t pc, const struct slots *slots)
 {
 	const struct v8_build *layout = layout_of(v8);
-	uint64_t with_closure = pc ^ slots->holders[0] << 16, shared, data;
+	uint64_t with_closure = pc ^ slots->hints.holders[0] << 16, shared, data;
 	uint32_t verdict;
 
-	if (!is_object(slots->context) || !is_object(slots->holders[0]) ||
-	    !is_object(slots->bytecode) || !is_smi(slots->holders[1]))
+	if (!is_object(slots->context) || !is_object(slots->hints.holders[0]) ||
+	    !is_object(slots->bytecode) || !is_smi(slots->hints.holders[1]))
 		return NOT_INTERPRETED;
 	if (pair_table_find(v8->verdicts, pc, &verdict) ||
 	    pair_table_find(v8->verdicts, with_closure, &verdict))
 		return verdict;
 	if (v8->verdicts->count == MAX_VERDICTS)
 		pair_table_clear(v8->verdicts);
-	shared = heap_field(v8, slots->holders[0], layout->function_shared);
+	shared = heap_field(v8, slots->hints.holders[0], layout->function_shared);
 	data = heap_field(v8, shared, layout->shared_data);
 	/* A built-in function has a number in place of bytecode. */
 	if (heap_type(v8, shared) == layout->shared_type && is_smi(data))
@@ -92,12 +93,12 @@ static uint32_t interpreted_label(struct v8 *v8, uint64_t pc, const struct slots
 {
 	enum verdict verdict = judge_frame(v8, pc, slots);
 	/* The frame's offset counts from the array's tagged address. */
-	int64_t offset = (int64_t)smi_value(slots->holders[1]) - (layout_of(v8)->bytecode_data - 1);
+	int64_t offset =
+		(int64_t)smi_value(slots->hints.holders[1]) - (layout_of(v8)->bytecode_data - 1);
 
 	if (verdict != INTERPRETED)
 		return verdict == UNDECIDED ? LABEL_UNKNOWN : 0;
-	return bytecode_label(v8, bytecode_find(v8, slots->bytecode, slots->holders), offset,
-			      false);
+	return bytecode_label(v8, bytecode_find(v8, slots->bytecode, &slots->hints), offset, false);
 }
 
 /* What is remembered of a pc in compiled code. */
@@ -133,7 +134,7 @@ static uint32_t baseline_label(struct v8 *v8, const struct code *code,
 	} else if (!slots->bytecode && code_view.first < code->fact.trusted_from) {
 		return LABEL_UNKNOWN;
 	}
-	return bytecode_label(v8, bytecode_find(v8, array, slots->holders), (int64_t)place - 1,
+	return bytecode_label(v8, bytecode_find(v8, array, &slots->hints), (int64_t)place - 1,
 			      true);
 }
 
@@ -147,7 +148,8 @@ static uint32_t optimised_label(struct v8 *v8, const struct code *code,
 	/* A young closure is soon gone, so this check is made only where there is cause for doubt.
 	 */
 	if (is_in_doubt || code_view.first < code->fact.first_seen) {
-		uint64_t shared = heap_field(v8, slots->holders[0], layout_of(v8)->function_shared);
+		uint64_t shared =
+			heap_field(v8, slots->hints.holders[0], layout_of(v8)->function_shared);
 
 		if (shared != code->shared &&
 		    (is_in_doubt ||
@@ -179,7 +181,7 @@ static uint32_t label(struct vm *vm, const struct unspool_frame *frame, uint64_t
 	if (code && code->kind == CODE_REGEXP)
 		return labels_add(vm->labels, &(struct label){ "RegExp" });
 	return interpreted_label(v8, frame->pc, &slots)
-		       ?: (!code && is_object(slots.context) && is_object(slots.holders[0])
+		       ?: (!code && is_object(slots.context) && is_object(slots.hints.holders[0])
 				   ? LABEL_UNKNOWN
 				   : 0);
 }

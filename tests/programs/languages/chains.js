@@ -83,5 +83,21 @@ function letters() {
   while (Date.now() < end) named.größe𝒳();
 }
 
+// With --expose-gc. Once the file `go` exists, a new closure is called and then moved.
+function moves() {
+  const fs = require('fs');
+  function work() {
+    for (const until = Date.now() + 200; Date.now() < until;) sink = checkout(sink);
+    for (let i = 0; i < 4; i++) gc({type: 'minor', junk: new Array(9999).fill(0).map(() => [i])});
+    console.log('moved');
+    nap();
+  }
+  while (!fs.existsSync('go'))
+    ;
+  (function young() {
+    work();
+  })();
+}
+
 console.log('ready');
-({shop, closures, matches, turns, nap, naps, letters})[process.argv[2]]();
+({shop, closures, moves, matches, turns, nap, naps, letters})[process.argv[2]]();
