@@ -9,16 +9,17 @@ _unspool() {
 	case $3 in
 	--unwind) words='auto cfi prologue fp' ;;
 	--capture) words='auto perf bpf' ;;
-	--format) words='unspool folded svg html pprof speedscope' ;;
+	--format) words='unspool folded svg html pprof speedscope firefox' ;;
 	--frames) words='mixed all native language' ;;
+	--group-by) words='function line file binary thread process command cgroup' ;;
 	--sort) words='self total' ;;
 	-e | --event) words=$(unspool events --open | awk 'NR > 1 { print $2 }') ;;
 	-p | --pid | stack) [[ $word == -* ]] || words=$(cd /proc && echo [0-9]*) ;;
 	esac
-	if [[ $COMP_CWORD == 1 && $1 != *-bench ]]; then
+	if [[ $1 != *-bench && ($COMP_CWORD == 1 || ${COMP_WORDS[1]} == help) ]]; then
 		words=$("$1" --help | awk '/^  [a-z]+  / { print $1 }')
 	elif [[ $word == -* ]]; then
-		words=$("${asked[@]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]+')
+		words=$("${asked[@]}" --help 2>/dev/null | sed -En 's/^  (-., )?(--[a-z-]+).*/\2/p')
 	fi
 	mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word" | sort -u)
 }

@@ -7,6 +7,8 @@
 #include "profiler/cli/options.h"
 #include "profiler/commands/commands.h"
 
+static int command_help(char **arguments);
+
 static const struct command {
 	const char *name;
 	int (*run)(char **arguments);
@@ -15,11 +17,13 @@ static const struct command {
 	{ "record", command_record, "sample a command or a running process" },
 	{ "report", command_report, "turn profiles into a table, a flame graph or another format" },
 	{ "diff", command_diff, "show what changed between two profiles" },
+	{ "annotate", command_annotate, "show a function's hottest lines and instructions" },
 	{ "top", command_top, "watch the hottest functions, live" },
 	{ "stack", command_stack, "print every thread's stack, from a process or a core" },
 	{ "inspect", command_inspect, "show a binary's unwind profiles" },
 	{ "events", command_events, "list the events that can be sampled" },
 	{ "doctor", command_doctor, "say what this user may profile, and what would allow more" },
+	{ "help", command_help, "explain a command and its options" },
 };
 
 static void print_usage(FILE *out)
@@ -29,9 +33,9 @@ static void print_usage(FILE *out)
 	      "shipped.\n\n",
 	      out);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].purpose);
+		fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].purpose);
 	fputs("\nTo begin:  unspool record -o graph.html -- COMMAND\n"
-	      "For more:  unspool COMMAND --help\n",
+	      "For more:  unspool help COMMAND\n",
 	      out);
 }
 
@@ -51,12 +55,24 @@ static int dispatch(char **arguments)
 		puts(PACKAGE_STRING);
 		return EXIT_SUCCESS;
 	}
-	if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+	if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0) {
 		print_usage(stdout);
 		return EXIT_SUCCESS;
 	}
 	say("there is no command '%s'. `unspool --help` lists them", name);
 	return EXIT_USAGE;
+}
+
+static int command_help(char **arguments)
+{
+	if (arguments[0] && arguments[1]) {
+		say("help takes one command");
+		return EXIT_USAGE;
+	}
+	if (arguments[0] && arguments[0][0] != '-')
+		return dispatch((char *[]){ arguments[0], "--help", NULL });
+	print_usage(stdout);
+	return EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)

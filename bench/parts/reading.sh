@@ -55,6 +55,27 @@ part_names() {
 	echo "perf script --inline: $SECONDS s"
 }
 
+# Each view of a million samples, against the plain table of the baseline, or else of this build.
+part_views() {
+	local view hottest arguments
+
+	# shellcheck disable=SC2016
+	[ -f million.unspool ] || unspool record -F 19999 -d 32 -o million.unspool -- sh -c \
+		'seq 99 | xargs -P 2 -n 1 sh -c "g++ -O2 -DWITH_REGEX -DUNIT=\$1 -c \"$0\" -o /dev/null" sh' "$ROOT/tests/programs/inlined.cpp" || true
+	unspool report million.unspool -n 1 | head -n 1 | sed 's/.*: //'
+	hottest=$(unspool report million.unspool --json -n 1 | jq -r '.rows[0].name')
+	run_plain() { cost_once "${baseline:+$baseline/}unspool" report million.unspool; }
+	run_view() { cost_once unspool "${arguments[@]}" million.unspool; }
+	for view in '' --json --callers --callees --no-kernel '--comm cc1plus' '--focus malloc' \
+		--group-by={line,file,binary,thread,process,command,cgroup,process\,function} annotate diff; do
+		read -ra arguments <<<"report $view"
+		[ "$view" != annotate ] || arguments=(annotate "$hottest")
+		[ "$view" != diff ] || arguments=(diff million.unspool)
+		take_turns 5 view plain
+		versus "${view:-report}" "$(<plain.median)" "$(<view.median)"
+	done
+}
+
 part_page() {
 	awk -f "$ROOT/tests/programs/many_stacks.awk" | unspool report - -o many.html
 	python3 -B "$ROOT/tests/browser/check_page.py" load_time many.html |

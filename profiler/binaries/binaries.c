@@ -84,6 +84,7 @@ struct search {
 	const char *path;
 	/* What to tell the user if no step succeeds. */
 	const char *problem;
+	struct found_files in_folders;
 };
 
 static struct binary *find_by_build_id(const struct search *search)
@@ -94,7 +95,7 @@ static struct binary *find_by_build_id(const struct search *search)
 	return id ? g_hash_table_lookup(search->binaries->by_key, id) : NULL;
 }
 
-static int copy_own_vdso(void)
+int copy_own_vdso(void)
 {
 	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 
@@ -174,6 +175,7 @@ static struct binary *open_cached(const struct search *search, int fd, const str
 	if (binary)
 		return binary;
 	binary = binary_new(search->path, binaries->debug_directories);
+	binary->debug_path = search->in_folders.debug;
 	if (binaries->is_live)
 		binary->root = root_open(search->event->tid);
 	if (!member)
@@ -205,6 +207,33 @@ static struct binary *verify_file(const struct search *search, int fd, const cha
 	if (identity->build_id_size && !binary->problem && !binary_has_build_id(binary, identity))
 		return NULL;
 	search->event->mapping.offset -= member;
+	return binary;
+}
+
+static void search_folders(struct search *search)
+{
+	g_autofree char *id = NULL;
+
+	if (!search->binaries->folders || is_anonymous(search->path))
+		return;
+	id = hexadecimal(search->identity->build_id, search->identity->build_id_size);
+	search->in_folders = folders_find(search->binaries->folders, search->path, id ?: "");
+}
+
+/* A copy has another inode, so without a build id there is nothing to check. */
+static struct binary *find_in_folders(const struct search *search)
+{
+	int fd = search->in_folders.binary ? open_regular_file(search->in_folders.binary) : -1;
+	struct binary *binary = NULL;
+	struct stat status;
+
+	if (fd < 0)
+		return NULL;
+	if (fstat(fd, &status) == 0) {
+		binary = open_cached(search, fd, &status, 0);
+		binary->is_unchecked |= !search->identity->build_id_size;
+	}
+	close(fd);
 	return binary;
 }
 
@@ -282,7 +311,12 @@ struct binary *binaries_open(struct binaries *binaries, struct event *event)
 
 	binary = binary ?: find_vdso(&search);
 	binary = binary ?: find_anonymous(&search);
+	if (!binary)
+		search_folders(&search);
+	if (!binary && search.identity->build_id_size)
+		binary = find_in_folders(&search);
 	binary = binary ?: find_file(&search);
+	binary = binary ?: find_in_folders(&search);
 	binary = binary ?: find_in_memory(&search);
 	binary = binary ?: make_placeholder(&search);
 	binary->used_at = monotonic_ns();
@@ -334,18 +368,27 @@ void binaries_report(const struct binaries *binaries)
 		const struct binary *binary = all->pdata[i];
 
 		if (!binary->is_sampled ||
-		    !(binary->problem || binary->why_copy || binary->was_lost) ||
+		    !(binary->problem || binary->why_copy || binary->was_lost ||
+		      binary->is_unchecked) ||
 		    ++count > MOST_WARNINGS)
 			continue;
-		if (binary->was_lost)
+		if (binary->is_unchecked)
+			say("the file for %s was found by its name alone, since the recording has "
+			    "no build id for it",
+			    binary->path);
+		else if (binary->was_lost)
 			say("%s was removed or replaced before all of it was read. At most %zu "
 			    "files "
 			    "are held open against that",
 			    binary->path, binaries->most_open);
+		else if (binary->problem)
+			say("%s was not used: %s%s", binary->path, binary->problem,
+			    binaries->recorded_at && !binaries->folders && binary->path[0] == '/'
+				    ? ". If it is elsewhere, give --binaries"
+				    : "");
 		else
-			say("%s was not used: %s%s", binary->path,
-			    binary->problem ?: binary->why_copy,
-			    binary->problem ? "" : ". perf's copy in ~/.debug was");
+			say("%s was not used: %s. perf's copy in ~/.debug was", binary->path,
+			    binary->why_copy);
 	}
 	if (count > MOST_WARNINGS)
 		say("%u more files could not be used", count - MOST_WARNINGS);

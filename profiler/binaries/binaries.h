@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "profiler/binaries/binary.h"
+#include "profiler/binaries/folders.h"
 
 struct binaries {
 	/* The processes run on this machine, now. */
@@ -15,6 +16,8 @@ struct binaries {
 	time_t recorded_at;
 	/* NULL, or a list that ends in NULL. */
 	char **debug_directories;
+	/* NULL, or where else to look for the files of a perf.data. */
+	struct folders *folders;
 	/*
 	 * The keys are a build id in hexadecimal, "file ..." (inode and ctime), "loaded ..." and
 	 * "memory ..." (read from a target's memory), "name PATH" (a placeholder) and "vdso".
@@ -40,6 +43,9 @@ struct binary *binaries_placeholder(struct binaries *binaries, const char *path)
 /* Reads a binary from the target's memory, with its ELF header at `address`. NULL on failure. */
 struct binary *binaries_from_memory(struct binaries *binaries, const char *path, uint64_t address,
 				    unspool_read_function *read, void *context);
+
+/* A descriptor of a copy of our own vDSO, or -1. */
+int copy_own_vdso(void);
 
 /* Frees the binaries that have not been used since `time`, after calling `forget` for each. */
 void binaries_sweep(struct binaries *binaries, uint64_t time,

@@ -33,10 +33,17 @@ void binary_free(struct binary *binary)
 	g_free(binary);
 }
 
+int binary_open_debug_file(const struct binary *binary, struct unspool_image *image)
+{
+	return binary->debug_path ? open_regular_file(binary->debug_path)
+				  : debug_file_open(image, binary->root, binary->path,
+						    binary->debug_directories);
+}
+
 static int open_debug_file(void *context, struct unspool_image *image)
 {
 	const struct binary *binary = context;
-	int fd = debug_file_open(image, binary->root, binary->path, binary->debug_directories), own;
+	int fd = binary_open_debug_file(binary, image), own;
 
 	if (fd >= 0 || (own = binary_reopen(binary)) < 0)
 		return fd;

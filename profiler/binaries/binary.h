@@ -20,6 +20,10 @@ struct binary {
 	int root;
 	/* NULL, or a list that ends in NULL. */
 	char **debug_directories;
+	/* NULL, or a debug file that is known to have its build id. */
+	const char *debug_path;
+	/* It was found by its name alone, as the recording has no build id. */
+	bool is_unchecked;
 	/* It is JIT code: anonymous memory, or a mapped file that is not ELF. */
 	bool is_generated;
 	/* If not 0, the image holds no descriptor, and finds its file again by `path` and this
@@ -53,5 +57,7 @@ void binary_open_loaded(struct binary *binary, uint64_t address, unspool_read_fu
 
 /* A new descriptor of its file, or -1. */
 int binary_reopen(const struct binary *binary);
+/* A descriptor of its separate debug file, or -1. `image` is its own, which may not be set yet. */
+int binary_open_debug_file(const struct binary *binary, struct unspool_image *image);
 /* Whether its image has the build id of `identity`. */
 bool binary_has_build_id(const struct binary *binary, const struct file_identity *identity);

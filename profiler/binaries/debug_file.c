@@ -184,7 +184,7 @@ int debug_file_open_recorded(const struct profile_binary *binary, char **directo
 }
 
 /* libdebuginfod pulls in dozens of libraries, so it is loaded on demand, as libdw does. */
-int debug_file_download(const uint8_t *id, size_t size)
+static int download(const char *function, const uint8_t *id, size_t size)
 {
 	const char *servers = g_getenv("DEBUGINFOD_URLS");
 	void *library =
@@ -197,9 +197,19 @@ int debug_file_download(const uint8_t *id, size_t size)
 
 	if (!client)
 		return -1;
-	find = dlsym(library, "debuginfod_find_debuginfo");
+	find = dlsym(library, function);
 	end = dlsym(library, "debuginfod_end");
 	fd = find(client, id, (int)size, NULL);
 	end(client);
 	return keep_if_build_id(fd, id, size);
+}
+
+int debug_file_download(const uint8_t *id, size_t size)
+{
+	return download("debuginfod_find_debuginfo", id, size);
+}
+
+int binary_download(const uint8_t *id, size_t size)
+{
+	return download("debuginfod_find_executable", id, size);
 }

@@ -22,6 +22,8 @@ int debug_file_open_recorded(const struct profile_binary *binary, char **directo
 int debug_file_open_by_id(const uint8_t *id, size_t size, int root, char **directories);
 /* Asks the servers in DEBUGINFOD_URLS, which can be slow. */
 int debug_file_download(const uint8_t *id, size_t size);
+/* The same, for the binary itself. */
+int binary_download(const uint8_t *id, size_t size);
 /* Returns `fd` if its file has this build id. Otherwise closes it and returns -1. Accepts -1. */
 int keep_if_build_id(int fd, const uint8_t *id, size_t size);
 

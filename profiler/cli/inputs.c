@@ -5,7 +5,6 @@
 
 #include "profiler/base/error.h"
 #include "profiler/cli/input_file.h"
-#include "profiler/names/late_names.h"
 #include "profiler/sources/perf_data/perf_data.h"
 #include "report/capture/capture.h"
 #include "report/formats/folded.h"
@@ -13,20 +12,29 @@
 #include "report/formats/perf_script.h"
 #include "report/formats/pprof.h"
 #include "report/model/values.h"
+#include "report/tables/contents.h"
 
 void inputs_add_options(struct inputs *inputs, struct command_line *line)
 {
 	const GOptionEntry entries[] = {
 		LIST_OPTION("pid", 'p', &inputs->pids, "PID[,PID...]", "Keep only these processes"),
+		FLAG_OPTION("descendants", 0, &inputs->takes_descendants,
+			    "With --pid, keep their descendants too"),
 		LIST_OPTION("tid", 't', &inputs->tids, "TID[,TID...]", "Keep only these threads"),
+		TEXT_OPTION("comm", 0, &inputs->comm, "REGEX",
+			    "Keep only processes and threads with a matching name"),
 		TEXT_OPTION("from", 0, &inputs->from, "TIME", "Drop samples before this time"),
 		TEXT_OPTION("to", 0, &inputs->to, "TIME", "Drop samples from this time on"),
 		TEXT_OPTION("focus", 0, &inputs->focus, "REGEX",
 			    "Keep only stacks with a matching frame"),
 		TEXT_OPTION("ignore", 0, &inputs->ignore, "REGEX",
 			    "Drop stacks with a matching frame"),
+		FLAG_OPTION("no-kernel", 0, &inputs->drops_kernel,
+			    "Charge kernel frames to their caller in user space"),
 		TEXT_OPTION("event", 'e', &inputs->event, "EVENT",
 			    "Which event of a perf.data (default: its first)"),
+		LIST_OPTION("binaries", 0, &inputs->binary_directories, "DIR",
+			    "Look here for binaries that have moved"),
 	};
 
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
@@ -44,7 +52,13 @@ void inputs_clear(struct inputs *inputs)
 	g_free(inputs->to);
 	g_free(inputs->focus);
 	g_free(inputs->ignore);
+	g_free(inputs->comm);
 	g_free(inputs->event);
+	g_clear_pointer(&inputs->late_namer, late_namer_free);
+	g_clear_pointer(&inputs->pipeline.folders, folders_free);
+	g_strfreev(inputs->directories);
+	g_strfreev(inputs->binary_directories);
+	g_clear_pointer(&inputs->filter.comm, g_regex_unref);
 	unwind_arguments_clear(&inputs->unwind);
 	g_array_unref(inputs->filter.pids);
 	g_array_unref(inputs->filter.tids);
@@ -61,6 +75,22 @@ static bool parse_pattern(const char *option, const char *text, GRegex **ret, GE
 	       fail_usage(error, "%s takes a regular expression: %s", option, cause->message);
 }
 
+static void prepare_naming(struct inputs *inputs)
+{
+	g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+	struct pipeline_options *pipeline = &inputs->pipeline;
+	const char *none[] = { NULL }, *servers = g_getenv("DEBUGINFOD_URLS");
+
+	if (inputs->unwind.debug_directories || inputs->binary_directories) {
+		g_strv_builder_addv(all, (const char **)inputs->unwind.debug_directories ?: none);
+		g_strv_builder_addv(all, (const char **)inputs->binary_directories ?: none);
+		pipeline->naming.debug_directories = inputs->directories = g_strv_builder_end(all);
+		pipeline->folders = folders_new(inputs->directories);
+	}
+	if (pipeline->folders || (servers && servers[0]))
+		inputs->late_namer = late_namer_new(&pipeline->naming, pipeline->folders);
+}
+
 bool inputs_check(struct inputs *inputs, GError **error)
 {
 	struct filter *filter = &inputs->filter;
@@ -71,8 +101,14 @@ bool inputs_check(struct inputs *inputs, GError **error)
 	    !parse_time("--to", inputs->to, &filter->to_ns, error) ||
 	    !parse_pattern("--focus", inputs->focus, &filter->focus, error) ||
 	    !parse_pattern("--ignore", inputs->ignore, &filter->ignore, error) ||
+	    !parse_pattern("--comm", inputs->comm, &filter->comm, error) ||
+	    !check_directories("--binaries", inputs->binary_directories, error) ||
 	    !unwind_arguments_read(&inputs->unwind, &inputs->pipeline, error))
 		return false;
+	if (inputs->takes_descendants && !inputs->pids)
+		return fail_usage(error, "--descendants needs --pid");
+	filter->takes_descendants = inputs->takes_descendants;
+	prepare_naming(inputs);
 	return !inputs->to || filter->to_ns > filter->from_ns ||
 	       fail_usage(error, "--to must be later than --from, and than 0");
 }
@@ -119,8 +155,8 @@ static bool read_capture(struct inputs *inputs, FILE *in, const char *path, stru
 		return false;
 	if (warning)
 		say("%s", warning);
-	if (inputs->pipeline.naming.debug_directories)
-		name_afterwards(profile, &inputs->pipeline.naming);
+	if (inputs->late_namer)
+		late_namer_name(inputs->late_namer, profile);
 	return true;
 }
 
@@ -183,6 +219,29 @@ static bool choose_value(const struct inputs *inputs, struct profile *profile, c
 	return view_arguments_select(inputs->view, profile, path, error);
 }
 
+/* Only a recording of our own has all three, and only since version 1.1 of its format. */
+static void mention_missing_identities(struct inputs *inputs, const struct profile *profile,
+				       const char *path)
+{
+	bool lacks_commands = grouping_has(&inputs->view->grouping, GROUP_COMMAND),
+	     lacks_cgroups = grouping_has(&inputs->view->grouping, GROUP_CGROUP),
+	     lacks_parents = inputs->takes_descendants;
+
+	for (guint id = 0; id < profile->threads->len; id++) {
+		lacks_commands &= !profile_thread(profile, id)->command[0];
+		lacks_cgroups &= !profile_thread(profile, id)->cgroup[0];
+		lacks_parents &= !profile_thread(profile, id)->ancestors[0];
+	}
+	if (!profile->threads->len || inputs->has_mentioned_identities ||
+	    !(lacks_commands || lacks_cgroups || lacks_parents))
+		return;
+	say("%s does not record its processes' %s", path,
+	    lacks_commands  ? "command lines"
+	    : lacks_cgroups ? "cgroups"
+			    : "parents");
+	inputs->has_mentioned_identities = true;
+}
+
 /* Takes `empty`, and returns it filled, or NULL. */
 static struct profile *read_file(struct inputs *inputs, const char *path, struct profile *empty,
 				 GError **error)
@@ -198,6 +257,7 @@ static struct profile *read_file(struct inputs *inputs, const char *path, struct
 	if (!read_input(inputs, path, name, profile, error) ||
 	    !choose_value(inputs, profile, name, error))
 		return NULL;
+	mention_missing_identities(inputs, profile, name);
 	inputs->has_listed_values |= profile->hidden_weight != 0;
 	inputs->progress.files_done++;
 	if (!profile->title[0] && name == path) {
@@ -212,20 +272,23 @@ static struct profile *merge_files(struct inputs *inputs, char **paths, GError *
 {
 	struct profile *merged = profile_new();
 	struct merger *merger = merger_new(merged, &inputs->filter);
-	bool has_samples = false;
+	g_autofree char *contents = NULL;
+	const char *first_with_samples = NULL;
 
 	merged->keeps_timeline = inputs->needs_timeline;
 	for (; merged && *paths; paths++) {
 		g_autoptr(Profile) one = read_file(inputs, *paths, merger_new_input(merger), error);
 
-		if (one && merger_add(merger, one, *paths, error))
-			has_samples |= one->total_weight != 0;
-		else
+		if (!one || !merger_add(merger, one, *paths, error)) {
 			g_clear_pointer(&merged, profile_free);
+		} else if (one->total_weight && !merged->total_weight && !contents) {
+			contents = describe_contents(one, &inputs->filter);
+			first_with_samples = *paths;
+		}
 	}
 	merger_free(merger);
-	if (merged && has_samples && !merged->total_weight)
-		say("the filters left no samples");
+	if (merged && contents && !merged->total_weight)
+		say("the filters left no samples. %s has %s", first_with_samples, contents);
 	return merged;
 }
 

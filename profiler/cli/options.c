@@ -1,6 +1,7 @@
 #include "profiler/cli/options.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "report/model/values.h"
@@ -188,6 +189,51 @@ bool parse_frames(const char *text, enum frames_view *ret, GError **error)
 	return true;
 }
 
+bool parse_grouping(const char *text, struct grouping *ret, GError **error)
+{
+	g_auto(GStrv) names = g_strsplit(text ?: "function", ",", -1);
+	g_autofree char *known = g_strjoinv(", ", (char **)group_key_names);
+
+	*ret = (struct grouping){ 0 };
+	for (char **name = names; *name; name++) {
+		enum group_key key = 0;
+
+		while (group_key_names[key] && strcmp(group_key_names[key], *name) != 0)
+			key++;
+		if (!group_key_names[key] || (ret->count && grouping_has(ret, key)))
+			break;
+		ret->keys[ret->count++] = key;
+	}
+	if (!ret->count || ret->count < g_strv_length(names))
+		return fail_usage(
+			error,
+			"--group-by takes some of %s, each once and with commas between, not '%s'",
+			known, text);
+	if (ret->count == 1 && ret->keys[0] == GROUP_FUNCTION)
+		ret->count = 0;
+	return true;
+}
+
+bool parse_percent(const char *option, const char *text, double *ret, GError **error)
+{
+	char *end;
+
+	if (!text)
+		return true;
+	*ret = g_ascii_strtod(text, &end);
+	return (end != text && (!end[0] || strcmp(end, "%") == 0) && *ret >= 0 && isfinite(*ret)) ||
+	       fail_usage(error, "%s takes a percentage such as 5 or 0.5, not '%s'", option, text);
+}
+
+bool check_directories(const char *option, char **paths, GError **error)
+{
+	for (; paths && *paths; paths++) {
+		if (!g_file_test(*paths, G_FILE_TEST_IS_DIR))
+			return fail(error, "%s takes a directory, and %s is none", option, *paths);
+	}
+	return true;
+}
+
 void view_arguments_add(struct view_arguments *arguments, struct command_line *line)
 {
 	const GOptionEntry entries[] = {
@@ -198,9 +244,7 @@ void view_arguments_add(struct view_arguments *arguments, struct command_line *l
 		FLAG_OPTION("annotate", 0, &arguments->annotate,
 			    "Mark kernel, inlined and generated frames: _[k], _[i], _[j]"),
 		FRAMES_OPTION(&arguments->frames),
-		TEXT_OPTION("value", 0, &arguments->value, "NAME",
-			    "Which value to show, such as waiting under --wall, or inuse_space "
-			    "under --alloc"),
+		VALUE_OPTION(&arguments->value),
 	};
 
 	command_line_add(line, entries, G_N_ELEMENTS(entries));
@@ -251,12 +295,8 @@ void unwind_arguments_add_stitch(struct unwind_arguments *arguments, struct comm
 bool unwind_arguments_read(const struct unwind_arguments *arguments, struct pipeline_options *ret,
 			   GError **error)
 {
-	for (char **directory = arguments->debug_directories; directory && *directory;
-	     directory++) {
-		if (!g_file_test(*directory, G_FILE_TEST_IS_DIR))
-			return fail(error, "--debug-dir takes a directory, and %s is none",
-				    *directory);
-	}
+	if (!check_directories("--debug-dir", arguments->debug_directories, error))
+		return false;
 	ret->naming.debug_directories = arguments->debug_directories;
 	ret->stitches = arguments->stitch;
 	return parse_method(arguments->method, &ret->method, error);

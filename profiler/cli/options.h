@@ -31,6 +31,11 @@
 
 #define FRAMES_OPTION(target) \
 	TEXT_OPTION("frames", 0, target, "WHICH", "mixed (the default), all, native or language")
+#define VALUE_OPTION(target)                \
+	TEXT_OPTION(                        \
+		"value", 0, target, "NAME", \
+		"Which value to show, such as waiting under --wall, or inuse_space under --alloc")
+#define JSON_OPTION(target) FLAG_OPTION("json", 0, target, "Print JSON in place of text")
 
 struct command_line {
 	/* What follows "unspool" in the usage line. */
@@ -57,6 +62,9 @@ bool parse_time(const char *option, const char *text, uint64_t *ns_ret, GError *
 bool parse_ids(const char *option, char **texts, GArray *ids, GError **error);
 bool parse_method(const char *text, enum unspool_method *ret, GError **error);
 bool parse_frames(const char *text, enum frames_view *ret, GError **error);
+bool parse_grouping(const char *text, struct grouping *ret, GError **error);
+bool parse_percent(const char *option, const char *text, double *ret, GError **error);
+bool check_directories(const char *option, char **paths, GError **error);
 
 /*
  * Each group of options below has `_add` to register it, `_read` to convert it after parsing, and
@@ -71,6 +79,8 @@ struct view_arguments {
 	char *frames;
 	/* `frames`, once parse_frames has read it. */
 	enum frames_view frames_view;
+	/* For a table alone. */
+	struct grouping grouping;
 };
 
 void view_arguments_add(struct view_arguments *arguments, struct command_line *line);

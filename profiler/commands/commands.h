@@ -9,6 +9,7 @@ int command_events(char **arguments);
 
 int command_report(char **arguments);
 int command_diff(char **arguments);
+int command_annotate(char **arguments);
 int command_top(char **arguments);
 int command_stack(char **arguments);
 int command_doctor(char **arguments);

@@ -9,7 +9,7 @@
 
 /* A descendant that cannot be read, as one that has just ended, is left out. */
 static void print_family(GArray *family, const struct pipeline_options *options,
-			 enum frames_view view, GError **error)
+			 const struct listing_style *style, GError **error)
 {
 	guint asked_count = family->len;
 
@@ -20,9 +20,9 @@ static void print_family(GArray *family, const struct pipeline_options *options,
 		int pid = g_array_index(family, int, i);
 		g_autoptr(GError) child_error = NULL;
 
-		if (family->len > 1)
+		if (family->len > 1 && !style->json)
 			printf("%sProcess %d\n\n", i ? "\n" : "", pid);
-		if (!print_process(pid, options, view, i < asked_count ? error : &child_error) &&
+		if (!print_process(pid, options, style, i < asked_count ? error : &child_error) &&
 		    child_error)
 			say("leaving out a child: %s", child_error->message);
 	}
@@ -37,8 +37,9 @@ int command_stack(char **arguments)
 		.examples = "  unspool stack 1234\n  unspool stack --core core.1234\n",
 	};
 	g_autofree char *core = NULL, *program = NULL, *frames = NULL;
-	enum frames_view view;
-	gboolean no_inline = false;
+	json_auto_t *json = json_pack("{s[] s[]}", "threads", "deadlocks");
+	struct listing_style style = { 0 };
+	gboolean no_inline = false, writes_json = false;
 	g_auto(GStrv) pid_lists = NULL;
 	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(int));
 	const GOptionEntry entries[] = {
@@ -49,6 +50,7 @@ int command_stack(char **arguments)
 			    "The core's program, if it has moved or the core does not name it"),
 		FLAG_OPTION("no-inline", 0, &no_inline, "Leave out inlined functions"),
 		FRAMES_OPTION(&frames),
+		JSON_OPTION(&writes_json),
 	};
 	struct unwind_arguments unwind = { 0 };
 	struct pipeline_options options = { .naming.with_lines = true };
@@ -61,17 +63,22 @@ int command_stack(char **arguments)
 	operands = command_line_parse(&line, arguments, &error);
 	if (operands && (g_strv_length(operands) + !!core + !!pid_lists != 1 || (program && !core)))
 		fail_usage(&error, "stack takes one process id, -p PID or --core FILE");
+	style.json = writes_json ? json : NULL;
 	options.is_live = !core;
 	options.naming.with_inlines = !no_inline;
 	if (operands && !error && unwind_arguments_read(&unwind, &options, &error) &&
-	    parse_frames(frames, &view, &error) && parse_ids("-p", pid_lists, pids, &error) &&
+	    parse_frames(frames, &style.view, &error) && parse_ids("-p", pid_lists, pids, &error) &&
 	    parse_number("stack", operands[0], 1, INT_MAX, &pid, &error)) {
 		if (core)
-			print_core(core, program, &options, view, &error);
+			print_core(core, program, &options, &style, &error);
 		else if (pid_lists)
-			print_family(pids, &options, view, &error);
+			print_family(pids, &options, &style, &error);
 		else
-			print_process((int)pid, &options, view, &error);
+			print_process((int)pid, &options, &style, &error);
+	}
+	if (writes_json && !error) {
+		json_dumpf(json, stdout, JSON_COMPACT);
+		putchar('\n');
 	}
 	unwind_arguments_clear(&unwind);
 	return error ? exit_with(error, EXIT_FAILURE) : EXIT_SUCCESS;

@@ -10,14 +10,18 @@
 
 #ifdef HAVE_NCURSES
 
-#include "profiler/cli/screen.h"
-#include "report/tables/own_code.h"
+#include <malloc.h>
+
+#include "profiler/top/screen.h"
 
 #define REFRESH_NS UINT64_C(1000000000)
 /* The first view comes sooner. */
 #define FIRST_REFRESH_NS UINT64_C(600000000)
 /* The samples that come meanwhile must fit the queue. */
 #define LONGEST_NAME_WAIT_NS (50 * NS_PER_MS)
+/* A profile remembers each stack, address and thread that it has seen. Past this, a new one begins.
+ */
+#define MOST_REMEMBERED 50000
 
 struct top {
 	struct target_arguments target;
@@ -27,6 +31,9 @@ struct top {
 	struct recording_options recording_options;
 	struct pipeline_options pipeline_options;
 	struct recording recording;
+	struct profile *profile;
+	/* The one before, until the pipeline is done with it, or NULL. */
+	struct profile *closed;
 };
 
 static bool read_arguments(struct top *top, char **arguments, GError **error)
@@ -56,39 +63,44 @@ static bool read_arguments(struct top *top, char **arguments, GError **error)
 		    "top needs a terminal. In a script, use `unspool record` and `unspool report`");
 }
 
-static void show_interval(struct screen *screen, struct profile *profile,
-			  const struct pipeline_counts *counts)
+static void renew_profile(struct top *top, struct pipeline *pipeline)
 {
-	g_autoptr(GArray) shown = g_array_copy(profile->totals);
-	GArray *totals = profile->totals;
+	const struct profile *profile = top->profile;
 
-	/* A free has to find its allocation's total under the whole stack. */
-	profile->totals = shown;
-	charge_own_code(profile);
-	screen_add(screen, profile, counts);
-	profile->totals = totals;
-	profile_clear_samples(profile);
+	if (top->closed && pipeline_complete_oldest(pipeline, 0)) {
+		g_clear_pointer(&top->closed, profile_free);
+		malloc_trim(0);
+	}
+	if (top->closed || profile->stacks->len + profile->locations->len + profile->threads->len <
+				   MOST_REMEMBERED)
+		return;
+	top->closed = top->profile;
+	top->profile = profile_new_like(top->closed);
+	pipeline_move(pipeline, top->profile);
 }
 
-static void watch(struct top *top, struct profile *profile, struct pipeline *pipeline,
-		  struct screen *screen)
+static void watch(struct top *top, struct pipeline *pipeline, struct screen *screen)
 {
 	struct event_sink sink = pipeline_sink(pipeline);
-	uint64_t due = monotonic_ns() + FIRST_REFRESH_NS;
+	uint64_t shown_at = monotonic_ns(), due = shown_at + FIRST_REFRESH_NS;
 
 	while (recording_wait(&top->recording, &sink, STDIN_FILENO) && screen_take_keys(screen)) {
-		if (monotonic_ns() < due ||
-		    !pipeline_wait_for_names(pipeline, LONGEST_NAME_WAIT_NS))
+		uint64_t now = monotonic_ns();
+
+		if (now < due || !pipeline_wait_for_names(pipeline, LONGEST_NAME_WAIT_NS))
 			continue;
+		screen_add(screen, top->profile, now - shown_at, pipeline_counts(pipeline));
+		profile_clear_samples(top->profile);
+		renew_profile(top, pipeline);
+		shown_at = now;
 		due = monotonic_ns() + REFRESH_NS;
-		show_interval(screen, profile, pipeline_counts(pipeline));
 	}
 	recording_stop(&top->recording, &sink);
 }
 
 static bool run(struct top *top, GError **error)
 {
-	g_autoptr(Profile) profile = recording_profile(&top->recording);
+	struct profile *profile = top->profile = recording_profile(&top->recording);
 	struct pipeline *pipeline = live_pipeline(&top->recording, profile, top->pipeline_options);
 	struct view_options view = view_arguments_read(&top->view);
 	struct event_sink sink = pipeline_sink(pipeline);
@@ -98,10 +110,12 @@ static bool run(struct top *top, GError **error)
 	    recording_start(&top->recording, &sink, error))
 		screen = screen_open(profile, &view, error);
 	if (screen) {
-		watch(top, profile, pipeline, screen);
+		watch(top, pipeline, screen);
 		screen_close(screen);
 	}
 	pipeline_free(pipeline);
+	profile_free(top->profile);
+	profile_free(top->closed);
 	/* Have recording_close terminate a command that we started. */
 	top->recording.is_out_of_time = true;
 	return screen;

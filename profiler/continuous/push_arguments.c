@@ -1,11 +1,12 @@
 #include "profiler/continuous/push_arguments.h"
 
 #include "profiler/base/error.h"
+#include "profiler/continuous/units.h"
 #include "report/model/text.h"
 
 #define KEY_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_."
 #define SERVICE_LETTERS KEY_LETTERS "/-"
-/* Pyroscope allows 30 labels, which include those that it and each sample add. */
+/* Pyroscope allows 30 labels, which include those that it, a unit and each sample add. */
 #define MAX_LABELS 20
 #define CREDENTIALS_VARIABLE "UNSPOOL_PUSH_CREDENTIALS"
 
@@ -16,6 +17,8 @@ void push_arguments_add(struct push_arguments *arguments, struct command_line *l
 			    "Send each profile to this Pyroscope server"),
 		TEXT_OPTION("service", 0, &arguments->service, "NAME",
 			    "Its name there (default: the target's)"),
+		FLAG_OPTION("service-per-unit", 0, &arguments->has_service_per_unit,
+			    "Push each systemd unit and container as a service of its own"),
 		LIST_OPTION("label", 0, &arguments->labels, "KEY=VALUE",
 			    "Add a label to what is pushed"),
 		TEXT_OPTION("tenant", 0, &arguments->tenant, "ID", "Push as this tenant"),
@@ -61,7 +64,6 @@ static bool read_url(struct push_arguments *arguments, GError **error)
 static bool read_labels(struct push_arguments *arguments, GError **error)
 {
 	char *none[] = { NULL }, **labels = arguments->labels ?: none;
-	g_autofree char *joined = g_strjoinv(",", labels);
 
 	if (g_strv_length(labels) > MAX_LABELS)
 		return fail_usage(error, "at most %d labels can be pushed", MAX_LABELS);
@@ -75,7 +77,6 @@ static bool read_labels(struct push_arguments *arguments, GError **error)
 					  "digits, _ and ., and a value has no , or }",
 					  *label);
 	}
-	arguments->label_list = g_strdup_printf("{%s}", joined);
 	return true;
 }
 
@@ -110,9 +111,10 @@ bool push_arguments_read(struct push_arguments *arguments, GError **error)
 	const char *service = arguments->service;
 
 	if (!arguments->url)
-		return !(service || arguments->labels || arguments->tenant ||
-			 arguments->credentials_file || arguments->ca_file) ||
-		       fail_usage(error, "--service, --label, --tenant, --credentials and "
+		return !(service || arguments->has_service_per_unit || arguments->labels ||
+			 arguments->tenant || arguments->credentials_file || arguments->ca_file) ||
+		       fail_usage(error, "--service, --service-per-unit, --label, --tenant, "
+					 "--credentials and "
 					 "--ca-file need --push URL");
 	if (service && (!service[0] || service[strspn(service, SERVICE_LETTERS)]))
 		return fail_usage(error, "--service takes letters, digits and _./- alone, not '%s'",
@@ -131,12 +133,30 @@ bool push_arguments_read(struct push_arguments *arguments, GError **error)
 	return true;
 }
 
-char *push_arguments_name(const struct push_arguments *arguments, const char *target)
+/* A label that the user gave goes first, and a key may not come twice. */
+static void add_label(GString *labels, const char *key, const char *value)
 {
-	g_autofree char *plain = g_strcanon(g_strdup(target && target[0] ? target : "unspool"),
-					    SERVICE_LETTERS, '_');
+	g_autofree char *start = g_strdup_printf(",%s=", key), *plain = g_strdup(value);
 
-	return g_strconcat(arguments->service ?: plain, arguments->label_list, NULL);
+	if (value && !strstr(labels->str, start))
+		g_string_append_printf(labels, "%s%s", start, g_strdelimit(plain, ",{}=", '_'));
+}
+
+char *push_arguments_name(const struct push_arguments *arguments, const char *target,
+			  const char *cgroup)
+{
+	struct unit unit = unit_of_cgroup(cgroup);
+	g_autofree char *service = g_strdup(unit.service ?: arguments->service ?: target && target[0] ? target : "unspool");
+	g_autoptr(GString) labels = g_string_new(NULL);
+
+	for (char **label = arguments->labels; label && *label; label++)
+		g_string_append_printf(labels, ",%s", *label);
+	add_label(labels, "systemd_unit", unit.systemd_unit);
+	add_label(labels, "container_id", unit.container_id);
+	add_label(labels, "pod_id", unit.pod_id);
+	unit_clear(&unit);
+	return g_strdup_printf("%s{%s}", g_strcanon(service, SERVICE_LETTERS, '_'),
+			       labels->str + (labels->len > 0));
 }
 
 void push_arguments_clear(struct push_arguments *arguments)
@@ -148,6 +168,5 @@ void push_arguments_clear(struct push_arguments *arguments)
 	g_free(arguments->credentials_file);
 	g_free(arguments->ca_file);
 	g_free(arguments->endpoint);
-	g_free(arguments->label_list);
 	g_strfreev(arguments->headers);
 }

@@ -29,8 +29,9 @@
 enum { STATUS_TIMEOUT = 408, STATUS_TOO_LARGE = 413, STATUS_INVALID = 422, STATUS_SLOW_DOWN = 429 };
 
 struct pusher {
+	const struct push_arguments *arguments;
 	const char *endpoint;
-	char *name;
+	char *target;
 	struct view_options view;
 	struct http *http;
 	GThread *thread;
@@ -88,14 +89,14 @@ static long true_status(const struct http_reply *reply)
 		       : reply->status;
 }
 
-static enum outcome post(struct pusher *pusher, const struct profile *profile, GBytes *body,
-			 size_t size, bool can_split)
+static enum outcome post(struct pusher *pusher, const char *name, const struct profile *profile,
+			 GBytes *body, size_t size, bool can_split)
 {
 	uint64_t from = profile->start_time / NS_PER_SECOND,
 		 until = (profile->start_time + profile->duration_ns) / NS_PER_SECOND;
-	g_autofree char *url = g_strdup_printf(
-		"%s?name=%s&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof&spyName=unspool",
-		pusher->endpoint, pusher->name, from, MAX(until, from + 1));
+	g_autofree char *url = g_strdup_printf("%s?name=%s&from=%" PRIu64 "&until=%" PRIu64
+					       "&format=pprof&spyName=unspool",
+					       pusher->endpoint, name, from, MAX(until, from + 1));
 	gint64 delay = FIRST_DELAY_US;
 
 	for (unsigned tries = 0, refusals = 0;; tries++) {
@@ -139,23 +140,25 @@ static void shorten_span(struct profile *profile)
 	profile->duration_ns = LONGEST_SPAN_NS;
 }
 
-/* Sends the profile in parts, and halves their size whenever one is too large. */
-static bool send_profile(struct pusher *pusher, struct profile *profile)
+/* Sends a run of the profile's totals in parts, and halves their size whenever one is too large. */
+static bool send_service(struct pusher *pusher, const char *service, const struct profile *profile,
+			 size_t first, size_t end)
 {
-	struct pprof_part part = { .total_count = MAX_SAMPLES,
+	g_autofree char *name = g_uri_escape_string(service, NULL, false);
+	struct pprof_part part = { .first_total = first,
+				   .total_count = MAX_SAMPLES,
 				   .most_frames = MAX_FRAMES,
 				   .omits_ids = true };
 
-	shorten_span(profile);
-	while (part.first_total < profile->totals->len) {
+	while (part.first_total < end) {
 		g_autoptr(GBytes) body = NULL;
 		enum outcome outcome = TOO_LARGE;
 		size_t size;
 
-		part.total_count = MIN(part.total_count, profile->totals->len - part.first_total);
+		part.total_count = MIN(part.total_count, end - part.first_total);
 		body = pprof_encode(profile, &pusher->view, &part, &size);
 		if (size <= MAX_BYTES || part.total_count == 1)
-			outcome = post(pusher, profile, body, size, part.total_count > 1);
+			outcome = post(pusher, name, profile, body, size, part.total_count > 1);
 		if (outcome == FAILED)
 			return false;
 		if (outcome == TOO_LARGE)
@@ -164,6 +167,59 @@ static bool send_profile(struct pusher *pusher, struct profile *profile)
 			part.first_total += part.total_count;
 	}
 	return true;
+}
+
+/* For each thread, the name that it is pushed under, in the profile's strings. Free it with g_free.
+ */
+static const char **name_services(const struct pusher *pusher, struct profile *profile)
+{
+	const char **services = g_new(const char *, profile->threads->len + 1);
+	g_autoptr(GHashTable) by_cgroup = g_hash_table_new(NULL, NULL);
+
+	for (guint id = 0; id < profile->threads->len; id++) {
+		const char *cgroup = pusher->arguments->has_service_per_unit
+					     ? profile_thread(profile, id)->cgroup
+					     : "";
+
+		services[id] = g_hash_table_lookup(by_cgroup, cgroup);
+		if (!services[id]) {
+			g_autofree char *name =
+				push_arguments_name(pusher->arguments, pusher->target, cgroup);
+
+			services[id] = profile_string(profile, name);
+			g_hash_table_insert(by_cgroup, (gpointer)cgroup, (gpointer)services[id]);
+		}
+	}
+	return services;
+}
+
+static int compare_services(gconstpointer a, gconstpointer b, gpointer context)
+{
+	const char **services = context;
+	const struct profile_total *left = a, *right = b;
+
+	return strcmp(services[left->thread], services[right->thread]);
+}
+
+/* A service that the server refuses does not hold back the others. */
+static bool send_profile(struct pusher *pusher, struct profile *profile)
+{
+	g_autofree const char **services = name_services(pusher, profile);
+	bool sent_all = true;
+
+	shorten_span(profile);
+	if (pusher->arguments->has_service_per_unit)
+		g_array_sort_with_data(profile->totals, compare_services, services);
+	for (guint first = 0, end = 0; first < profile->totals->len; first = end) {
+		const char *service = services[profile_total(profile, first)->thread];
+
+		while (end < profile->totals->len &&
+		       services[profile_total(profile, end)->thread] == service)
+			end++;
+		sent_all &= !is_past_deadline(pusher) &&
+			    send_service(pusher, service, profile, first, end);
+	}
+	return sent_all;
 }
 
 static struct profile *take_next(struct pusher *pusher, bool was_sent)
@@ -190,7 +246,6 @@ struct pusher *pusher_new(const struct push_arguments *arguments, const char *ta
 			  const struct view_options *view, GError **error)
 {
 	g_autofree struct pusher *pusher = g_new0(struct pusher, 1);
-	g_autofree char *name = push_arguments_name(arguments, target);
 
 	pusher->http = http_new(&(struct http_options){ arguments->headers, arguments->ca_file,
 							is_past_deadline, pusher },
@@ -198,7 +253,8 @@ struct pusher *pusher_new(const struct push_arguments *arguments, const char *ta
 	if (!pusher->http)
 		return NULL;
 	pusher->endpoint = arguments->endpoint;
-	pusher->name = g_uri_escape_string(name, NULL, false);
+	pusher->arguments = arguments;
+	pusher->target = g_strdup(target);
 	pusher->view = *view;
 	g_mutex_init(&pusher->lock);
 	g_cond_init(&pusher->changed);
@@ -236,7 +292,7 @@ bool pusher_finish(struct pusher *pusher)
 	http_free(pusher->http);
 	g_mutex_clear(&pusher->lock);
 	g_cond_clear(&pusher->changed);
-	g_free(pusher->name);
+	g_free(pusher->target);
 	g_free(pusher);
 	return sent_all;
 }

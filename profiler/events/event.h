@@ -22,6 +22,8 @@ enum event_kind {
 	EVENT_MAPPING,
 	/* A thread was renamed, or called exec (PERF_RECORD_COMM). */
 	EVENT_NAME,
+	/* Follows an exec. `data` holds two strings: the command line, and the cgroup. */
+	EVENT_IDENTITY,
 	EVENT_FORK,
 	EVENT_EXIT,
 	/* The thread was switched back onto a CPU. */

@@ -177,6 +177,11 @@ void binary_names_find(struct binary_names *names, uint64_t address, GArray *lin
 					 : "[unknown]";
 }
 
+const char *binary_names_directory(struct binary_names *names, uint64_t address)
+{
+	return get_source_map(names) ? source_map_directory(names->source, address) : NULL;
+}
+
 size_t binary_names_misses(const struct binary_names *names)
 {
 	return names->misses;

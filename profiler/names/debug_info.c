@@ -32,20 +32,30 @@ struct debug_info {
 	struct dwarf_file main;
 	/* The supplementary file (.gnu_debugaltlink), where dwz puts a package's common DWARF. */
 	struct dwarf_file alt;
+	/* The .dwp file, which holds all the split units. It is looked for when one is needed. */
+	struct dwarf_file dwp;
+	struct dwarf_package *package;
+	bool has_tried_package;
 	/* Owns the sections that we decompressed. */
 	GPtrArray *decompressed;
 	/* Where the main file is, as relative paths in it start there. */
 	char *directory;
+	char *main_path;
 };
 
 static bool is_needed(const struct debug_info *info, const char *section)
 {
+	static const char *const in_package[] = {
+		"info.dwo",	"abbrev.dwo", "str.dwo", "str_offsets.dwo",
+		"rnglists.dwo", "cu_index",   NULL
+	};
 	static const char *const needed[] = { "info",	  "abbrev", "str",    "str_offsets",
 					      "line_str", "addr",   "ranges", "rnglists",
 					      "sup",	  NULL };
 	const char *kind = strchr(section, '_') + 1;
 
-	return g_strv_contains(needed, kind) || (info->with_lines && strcmp(kind, "line") == 0);
+	return g_strv_contains(needed, kind) || g_strv_contains(in_package, kind) ||
+	       (info->with_lines && strcmp(kind, "line") == 0);
 }
 
 static bool decompress_zstd(void *to, size_t size, const void *from, size_t compressed_size)
@@ -114,7 +124,7 @@ static void close_file(struct dwarf_file *file)
 }
 
 /* Takes `fd`, which may be -1. The file is read, not mapped, so truncation cannot raise SIGBUS. */
-static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
+static void open_elf(struct debug_info *info, struct dwarf_file *file, int fd)
 {
 	*file = (struct dwarf_file){ fd, fd >= 0 ? elf_begin(fd, ELF_C_READ, NULL) : NULL, NULL };
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
@@ -130,6 +140,12 @@ static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
 			header.sh_type = SHT_NOBITS;
 		gelf_update_shdr(section, &header);
 	}
+}
+
+/* The same, and starts libdw on it. */
+static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
+{
+	open_elf(info, file, fd);
 	if (file == &info->alt || find_section(file->elf, ".debug_info") ||
 	    find_section(file->elf, ".zdebug_info"))
 		file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
@@ -138,12 +154,12 @@ static bool open_file(struct debug_info *info, struct dwarf_file *file, int fd)
 	return file->dwarf;
 }
 
-static char *directory_of(int fd)
+static char *path_of(int fd)
 {
 	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
 	g_autofree char *path = g_file_read_link(link, NULL);
 
-	return g_path_get_dirname(path && path[0] == '/' ? path : "/");
+	return g_strdup(path && path[0] == '/' ? path : "/");
 }
 
 /* What a .debug_sup section says: DWARF 5's form of .gnu_debugaltlink. */
@@ -212,7 +228,8 @@ static bool open_alt_file(struct debug_info *info)
 	ssize_t size = dwelf_dwarf_gnu_debugaltlink(info->main.dwarf, &wanted.name,
 						    (const void **)&wanted.id);
 
-	info->directory = directory_of(info->main.fd);
+	info->main_path = path_of(info->main.fd);
+	info->directory = g_path_get_dirname(info->main_path);
 	wanted.id_size = (size_t)size;
 	if (size < 0 || (!size && !read_debug_sup(info->main.elf, &wanted)) || !wanted.name[0])
 		return size == 0;
@@ -261,16 +278,13 @@ struct debug_info *debug_info_open(const struct binary *binary, bool with_lines)
 	size_t id_size = unspool_image_build_id(binary->image, &id);
 	int own = binary_reopen(binary);
 
-	*info = (struct debug_info){ binary,
-				     with_lines,
-				     { .fd = -1 },
-				     { .fd = -1 },
-				     g_ptr_array_new_with_free_func(g_free) };
+	*info = (struct debug_info){
+		binary,	      with_lines,   { .fd = -1 },
+		{ .fd = -1 }, { .fd = -1 }, .decompressed = g_ptr_array_new_with_free_func(g_free)
+	};
 	/* The binary may have been rewritten in place since it was opened. */
 	if ((open_file(info, &info->main, id_size ? keep_if_build_id(own, id, id_size) : own) ||
-	     open_file(info, &info->main,
-		       debug_file_open(binary->image, binary->root, binary->path,
-				       binary->debug_directories)) ||
+	     open_file(info, &info->main, binary_open_debug_file(binary, binary->image)) ||
 	     open_file(info, &info->main, download(binary))) &&
 	    open_alt_file(info)) {
 		release_descriptor(&info->main);
@@ -285,6 +299,9 @@ void debug_info_free(struct debug_info *info)
 {
 	close_file(&info->main);
 	close_file(&info->alt);
+	g_clear_pointer(&info->package, dwarf_package_free);
+	close_file(&info->dwp);
+	g_free(info->main_path);
 	g_ptr_array_unref(info->decompressed);
 	g_free(info->directory);
 	g_free(info);
@@ -336,7 +353,94 @@ static bool is_special_file(const char *beside, const char *directory, const cha
 	return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
 }
 
-bool debug_info_full_unit(const struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *ret)
+/* Takes `fd`, which may be -1. A package has no build id, so it must have the wanted unit. */
+static bool try_package(struct debug_info *info, int fd, Dwarf_Die *skeleton, Dwarf_Die *ret)
+{
+	if (fd < 0)
+		return false;
+	open_elf(info, &info->dwp, fd);
+	info->package = dwarf_package_open(info->dwp.elf, info->main.elf);
+	if (info->package && dwarf_package_unit(info->package, skeleton, ret)) {
+		release_descriptor(&info->dwp);
+		return true;
+	}
+	if (info->package) {
+		g_autofree char *path = path_of(fd);
+
+		say("%s was not used for %s: it is from another build", path, info->binary->path);
+	}
+	g_clear_pointer(&info->package, dwarf_package_free);
+	close_file(&info->dwp);
+	return false;
+}
+
+static bool unit_in_package(struct debug_info *info, Dwarf_Die *skeleton, Dwarf_Die *ret)
+{
+	const struct binary *binary = info->binary;
+	g_autofree char *beside_binary = NULL;
+	g_autoptr(GPtrArray) others = NULL;
+
+	if (info->has_tried_package)
+		return info->package && dwarf_package_unit(info->package, skeleton, ret);
+	info->has_tried_package = true;
+	beside_binary = g_strconcat(binary->path, ".dwp", NULL);
+	if (try_package(info, open_in_root(binary->root, beside_binary), skeleton, ret))
+		return true;
+	others = g_ptr_array_new_with_free_func(g_free);
+	g_ptr_array_add(others, g_strconcat(info->main_path, ".dwp", NULL));
+	g_ptr_array_add(others,
+			g_build_filename(info->directory, file_name_of(beside_binary), NULL));
+	for (char **directory = binary->debug_directories; directory && *directory; directory++) {
+		g_autofree char *path =
+			g_build_filename(*directory, file_name_of(beside_binary), NULL);
+
+		g_ptr_array_add(others, g_canonicalize_filename(path, NULL));
+	}
+	for (guint i = 0, first; i < others->len; i++) {
+		g_ptr_array_find_with_equal_func(others, others->pdata[i], g_str_equal, &first);
+		if (first == i && strcmp(others->pdata[i], beside_binary) != 0 &&
+		    try_package(info, open_regular_file(others->pdata[i]), skeleton, ret))
+			return true;
+	}
+	return false;
+}
+
+const char *debug_info_text(const struct debug_info *info, Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+
+	if (!dwarf_attr(die, name, &attribute))
+		return NULL;
+	return dwarf_package_has(info->package, die) ? dwarf_package_text(info->package, &attribute)
+						     : dwarf_formstring(&attribute);
+}
+
+void debug_info_ranges(const struct debug_info *info, Dwarf_Die *die, GArray *ranges)
+{
+	struct code_range range;
+	Dwarf_Addr base;
+
+	g_array_set_size(ranges, 0);
+	if (dwarf_package_has(info->package, die)) {
+		dwarf_package_ranges(info->package, die, ranges);
+		return;
+	}
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
+		g_array_append_val(ranges, range);
+}
+
+uint64_t debug_info_entry(const struct debug_info *info, Dwarf_Die *function, uint64_t fallback)
+{
+	Dwarf_Addr entry = fallback;
+
+	if (dwarf_package_has(info->package, function))
+		dwarf_package_low_pc(info->package, function, &entry);
+	else
+		dwarf_entrypc(function, &entry);
+	return entry;
+}
+
+bool debug_info_full_unit(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *ret)
 {
 	Dwarf_Attribute attribute;
 	const char *name = dwarf_formstring(dwarf_attr(unit, DW_AT_dwo_name, &attribute));
@@ -345,7 +449,7 @@ bool debug_info_full_unit(const struct debug_info *info, Dwarf_Die *unit, Dwarf_
 	*ret = *unit;
 	if (!name)
 		name = dwarf_formstring(dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
-	if (!name)
+	if (!name || unit_in_package(info, unit, ret))
 		return true;
 	/*
 	 * libdw opens the .dwo file itself, at one of these two paths. It knows nothing of a

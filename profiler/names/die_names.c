@@ -49,13 +49,6 @@ struct declaration {
 	const char *name;
 };
 
-static const char *text_of(Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-
-	return dwarf_formstring(dwarf_attr(die, name, &attribute));
-}
-
 /* Follows an instance to its abstract origin, and a definition to its declaration. */
 static struct declaration find_declaration(const struct die_names *names, Dwarf_Die die)
 {
@@ -65,8 +58,9 @@ static struct declaration find_declaration(const struct die_names *names, Dwarf_
 	do {
 		found.die = die;
 		found.linkage_name =
-			text_of(&die, DW_AT_linkage_name) ?: text_of(&die, DW_AT_MIPS_linkage_name);
-		found.name = found.name ?: text_of(&die, DW_AT_name);
+			debug_info_text(names->info, &die, DW_AT_linkage_name)
+				?: debug_info_text(names->info, &die, DW_AT_MIPS_linkage_name);
+		found.name = found.name ?: debug_info_text(names->info, &die, DW_AT_name);
 	} while (!found.linkage_name && left-- > 0 &&
 		 (debug_info_follow(names->info, &found.die, DW_AT_abstract_origin, &die) ||
 		  debug_info_follow(names->info, &found.die, DW_AT_specification, &die)));
@@ -98,9 +92,10 @@ static bool child_towards(struct die_names *names, Dwarf_Die *parent, uint64_t o
 
 /* A closure's class has no name. Its place in the source tells it from others in the same function.
  */
-static void append_unnamed_class(GString *name, Dwarf_Die *class, Dwarf_Die *member)
+static void append_unnamed_class(const struct die_names *names, GString *name, Dwarf_Die *class,
+				 Dwarf_Die *member)
 {
-	const char *member_name = text_of(member, DW_AT_name);
+	const char *member_name = debug_info_text(names->info, member, DW_AT_name);
 	int line = 0, column = 0;
 
 	if (dwarf_decl_line(class, &line) != 0)
@@ -132,7 +127,7 @@ static void append_scope(struct die_names *names, GString *name, Dwarf_Die *scop
 		if (declared.name && !g_str_has_prefix(declared.name, "<lambda"))
 			g_string_append_printf(name, "%s::", declared.name);
 		else
-			append_unnamed_class(name, scope, member);
+			append_unnamed_class(names, name, scope, member);
 		break;
 	case DW_TAG_subprogram:
 		if (declared.linkage_name)

@@ -39,6 +39,8 @@ struct source_map {
 	GArray *scopes;
 	GArray *units;
 	struct die_names *names;
+	/* Those of the DIE that is being added. */
+	GArray *ranges;
 };
 
 #define scope_at(map, id) (&g_array_index((map)->scopes, struct scope, id))
@@ -47,19 +49,22 @@ struct source_map {
 /* Appends the DIE's ranges to `spans`. Returns the new scope, or NO_SCOPE if it has no code. */
 static uint32_t add_scope(struct source_map *map, Dwarf_Die *die, uint32_t parent, GArray *spans)
 {
-	struct span span = { .owner = map->scopes->len };
+	uint32_t id = map->scopes->len;
 	struct scope scope = { *die, parent, NULL };
 	guint count_before = spans->len;
-	Dwarf_Addr base;
 
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &span.start, &span.end)) > 0;) {
+	debug_info_ranges(map->info, die, map->ranges);
+	for (guint i = 0; i < map->ranges->len; i++) {
+		const struct code_range *range = &g_array_index(map->ranges, struct code_range, i);
+		struct span span = { range->start, range->end, id };
+
 		if (span.start >= LOWEST_ADDRESS && span.start < span.end)
 			g_array_append_val(spans, span);
 	}
 	if (spans->len == count_before)
 		return NO_SCOPE;
 	g_array_append_val(map->scopes, scope);
-	return span.owner;
+	return id;
 }
 
 struct source_map *source_map_new(struct debug_info *info, bool with_lines)
@@ -67,10 +72,12 @@ struct source_map *source_map_new(struct debug_info *info, bool with_lines)
 	struct source_map *map = g_new(struct source_map, 1);
 	Dwarf_Die die;
 
-	*map = (struct source_map){ info, with_lines,
+	*map = (struct source_map){ info,
+				    with_lines,
 				    g_array_new(false, false, sizeof(struct scope)),
 				    g_array_new(false, false, sizeof(struct span)),
-				    die_names_new(info) };
+				    die_names_new(info),
+				    g_array_new(false, false, sizeof(struct code_range)) };
 	/* clang emits no .debug_aranges, so the ranges come from each unit's DIE. */
 	for (Dwarf_CU *unit = NULL;
 	     dwarf_get_units(debug_info_dwarf(info), unit, &unit, NULL, NULL, &die, NULL) == 0;) {
@@ -90,6 +97,7 @@ void source_map_free(struct source_map *map)
 	die_names_free(map->names);
 	g_array_unref(map->scopes);
 	g_array_unref(map->units);
+	g_array_unref(map->ranges);
 	debug_info_free(map->info);
 	g_free(map);
 }
@@ -213,7 +221,7 @@ static struct profile_line line_at(struct source_map *map, uint32_t unit_id, uin
 	if (!unit->lines)
 		unit->lines = debug_info_lines(map->info, &unit->die);
 	if (function != NO_SCOPE) {
-		dwarf_entrypc(&scope_at(map, function)->die, &entry);
+		entry = debug_info_entry(map->info, &scope_at(map, function)->die, address);
 		dwarf_decl_line(&scope_at(map, function)->die, &declared_line);
 	}
 	row = line_table_find(unit->lines, address, entry, (uint32_t)declared_line);
@@ -236,6 +244,15 @@ static struct profile_line line_of_call(Dwarf_Die *unit, Dwarf_Die *call)
 	    dwarf_getsrcfiles(unit, &files, NULL) == 0)
 		line.file = dwarf_filesrc(files, value, NULL, NULL);
 	return line;
+}
+
+const char *source_map_directory(struct source_map *map, uint64_t address)
+{
+	uint32_t unit = first_owner(map->units, address);
+
+	return unit == NO_SCOPE
+		       ? NULL
+		       : debug_info_text(map->info, &scope_at(map, unit)->die, DW_AT_comp_dir);
 }
 
 void source_map_find(struct source_map *map, uint64_t address, GArray *lines)

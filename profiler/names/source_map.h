@@ -16,3 +16,6 @@ void source_map_free(struct source_map *map);
  * NULL. The strings last as long as the map.
  */
 void source_map_find(struct source_map *map, uint64_t address, GArray *lines);
+/* Where the compiler ran for the code at `address`: relative file names start there. May be NULL.
+ */
+const char *source_map_directory(struct source_map *map, uint64_t address);

@@ -298,7 +298,7 @@ static bool affects_batches(struct pipeline *pipeline, const struct event *event
 	if (event->kind == EVENT_MAPPING || event->kind == EVENT_NAME)
 		return !processes_knows(pipeline->processes, event) ||
 		       processes_thread(pipeline->processes, event)->process->samples_in_batches;
-	return event->kind != EVENT_TICK;
+	return event->kind != EVENT_TICK && event->kind != EVENT_IDENTITY;
 }
 
 static void request_resync_of_all(struct pipeline *pipeline)
@@ -347,6 +347,7 @@ struct pipeline *pipeline_new(struct profile *profile, const struct pipeline_opt
 	order_init(&pipeline->order, handle_in_order, pipeline);
 	pipeline->binaries = binaries_new(options->is_live, options->naming.debug_directories);
 	pipeline->binaries->recorded_at = options->recorded_at;
+	pipeline->binaries->folders = options->folders;
 	pipeline->processes = processes_new(options->is_live, &vm_hooks);
 	pipeline->walkers = walkers_new(options->method, add_batch, pipeline);
 	pipeline->namer = namer_new(&pipeline->options.naming);

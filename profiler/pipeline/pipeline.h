@@ -28,6 +28,8 @@ struct pipeline_options {
 	uint64_t start_time;
 	/* When a perf.data was written. A file that is newer cannot be the one that was mapped. */
 	time_t recorded_at;
+	/* NULL, or where else to look for its files. */
+	struct folders *folders;
 	struct naming_options naming;
 	/* --stitch: see stitch.h. */
 	bool stitches;

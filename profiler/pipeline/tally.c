@@ -3,19 +3,24 @@
 #include "profiler/base/clock.h"
 #include "report/model/values.h"
 
-static uint32_t thread_id(struct tally *tally, struct thread *thread)
+static uint32_t thread_id(struct tally *tally, struct thread *thread, uint64_t time)
 {
-	const struct process *process = thread->process;
+	struct process *process = thread->process;
+	struct identity *identity = &process->identity;
 
-	if (thread->profile_id == NOT_IN_PROFILE ||
-	    strcmp(thread->profiled_process_name, process->name) != 0) {
-		struct profile_thread named = { process->pid, thread->tid, process->name,
-						thread->name };
-
-		thread->profile_id = profile_add_thread(tally->profile, &named);
-		g_strlcpy(thread->profiled_process_name, process->name, NAME_SIZE);
-	}
-	return thread->profile_id;
+	if (thread->profile_id != NOT_IN_PROFILE &&
+	    thread->profiled_identity == identity->version &&
+	    strcmp(thread->profiled_process_name, process->name) == 0)
+		return thread->profile_id;
+	if (process->owner->is_live)
+		identity_refresh(identity, process->pid, process->name, time);
+	g_strlcpy(thread->profiled_process_name, process->name, NAME_SIZE);
+	thread->profiled_identity = identity->version;
+	return thread->profile_id = profile_add_thread(
+		       tally->profile,
+		       &(struct profile_thread){ process->pid, thread->tid, process->name,
+						 thread->name, identity->command, identity->cgroup,
+						 identity->ancestors });
 }
 
 struct profile_sample tally_add(struct tally *tally, struct thread *thread, uint64_t time,
@@ -26,7 +31,7 @@ struct profile_sample tally_add(struct tally *tally, struct thread *thread, uint
 		return sample;
 	tally->start_time = tally->start_time ?: time;
 	sample.time = time - MIN(time, tally->start_time);
-	sample.thread = thread_id(tally, thread);
+	sample.thread = thread_id(tally, thread, time);
 	profile_add_sample(tally->profile, &sample);
 	tally->profile->duration_ns = MAX(tally->profile->duration_ns, sample.time + 1);
 	return sample;

@@ -102,6 +102,7 @@ static void remove_thread(struct processes *processes, uint32_t tid)
 	if (g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(process->pid)) == process)
 		g_hash_table_remove(processes->by_pid, GUINT_TO_POINTER(process->pid));
 	clear_address_space(process);
+	identity_clear(&process->identity);
 	g_free(process);
 }
 
@@ -166,6 +167,15 @@ void processes_free(struct processes *processes)
 	g_free(processes);
 }
 
+/* `parent` may be NULL. */
+static void inherit_identity(struct process *child, struct process *parent,
+			     const struct event *fork)
+{
+	if (parent && child->owner->is_live)
+		identity_refresh(&parent->identity, parent->pid, parent->name, fork->time);
+	identity_fork(&child->identity, parent ? &parent->identity : NULL, fork->parent.pid);
+}
+
 static void apply_fork(struct processes *processes, const struct event *event)
 {
 	const struct thread *parent =
@@ -178,6 +188,8 @@ static void apply_fork(struct processes *processes, const struct event *event)
 				      parent && event->pid == event->tid ? parent->process : NULL);
 		if (parent)
 			g_strlcpy(process->name, parent->name, NAME_SIZE);
+		if (event->pid == event->tid && event->parent.pid)
+			inherit_identity(process, parent ? parent->process : NULL, event);
 	}
 	add_thread(processes, process, event->tid, parent ? parent->name : process->name);
 }
@@ -196,6 +208,7 @@ static void apply_name(struct processes *processes, const struct event *event)
 		thread->last_stack = 0;
 		g_clear_pointer(&thread->callers, g_hash_table_unref);
 		g_array_set_size(thread->streams, 0);
+		identity_exec(&thread->process->identity);
 		reset_address_space(thread->process, NULL, NULL);
 	}
 }
@@ -259,6 +272,11 @@ void processes_apply(struct processes *processes, const struct event *event)
 		break;
 	case EVENT_NAME:
 		apply_name(processes, event);
+		break;
+	case EVENT_IDENTITY:
+		if (processes_knows(processes, event))
+			identity_apply(&processes_thread(processes, event)->process->identity,
+				       event);
 		break;
 	case EVENT_MAPPING:
 		apply_mapping(processes, event);

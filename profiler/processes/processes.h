@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profiler/binaries/binaries.h"
+#include "profiler/processes/identities.h"
 #include "profiler/processes/live_code.h"
 #include "profiler/processes/stack_extents.h"
 
@@ -11,6 +12,7 @@
 struct process {
 	uint32_t pid;
 	char name[NAME_SIZE];
+	struct identity identity;
 	struct unspool_space *space;
 	/* How many threads point to it. The last one frees it. */
 	unsigned references;
@@ -56,11 +58,13 @@ struct thread {
 	/* For each CPU and event, the id whose samples are kept. See thread_is_sampled_twice(). */
 	GArray *streams;
 	/*
-	 * Its index in the profile's threads, or NOT_IN_PROFILE, and the process name that it was
-	 * entered with. A rename gives it a new entry. See pipeline/tally.c.
+	 * Its index in the profile's threads, or NOT_IN_PROFILE, and the process's name and version
+	 * of its identity that it was entered with. A change gives it a new entry. See
+	 * pipeline/tally.c.
 	 */
 	uint32_t profile_id;
 	char profiled_process_name[NAME_SIZE];
+	unsigned profiled_identity;
 	/* Its blocked time, and then its preempted time, is in the profile up to this time. */
 	uint64_t counted_until[2];
 	/* It is off the CPU: it left `waiting_cpu`, and `waiting_stack` is its stack's id. */

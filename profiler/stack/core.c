@@ -173,7 +173,7 @@ static bool print_threads(struct core_reader *reader, const char *program, GErro
 }
 
 bool print_core(const char *path, const char *program, const struct pipeline_options *options,
-		enum frames_view view, GError **error)
+		const struct listing_style *style, GError **error)
 {
 	struct core_reader reader = { 0 };
 	bool is_read = core_file_open(&reader.core, path, error);
@@ -183,7 +183,7 @@ bool print_core(const char *path, const char *program, const struct pipeline_opt
 		reader.dump = dump_new(options, reader.pid, core_file_read, &reader.core);
 		is_read = print_threads(&reader, program, error);
 		if (is_read)
-			dump_print(reader.dump, view);
+			dump_print(reader.dump, style);
 		dump_free(reader.dump);
 	}
 	core_file_close(&reader.core);

@@ -6,7 +6,6 @@
 #include "profiler/pipeline/interner.h"
 #include "profiler/runtimes/interpreters.h"
 #include "profiler/runtimes/vms.h"
-#include "profiler/stack/listing.h"
 #include "profiler/target/blocked.h"
 #include "profiler/target/proc.h"
 
@@ -215,7 +214,7 @@ void dump_set_wait(struct dump *dump, int tid, struct mutex_wait wait)
 	}
 }
 
-void dump_print(struct dump *dump, enum frames_view view)
+void dump_print(struct dump *dump, const struct listing_style *style)
 {
 	runtimes_settle(dump->runtimes, dump->profile);
 	namer_finish(dump->namer, dump->profile);
@@ -225,7 +224,7 @@ void dump_print(struct dump *dump, enum frames_view view)
 		kept->name = profile_string(dump->profile, thread_of(dump, kept->tid)->name);
 	}
 	listing_print(&(struct listing){
-		dump->profile, dump->threads, view,
+		(int)dump->pid, dump->profile, dump->threads, style,
 		2 * (int)unspool_arch_word_size(unspool_space_arch(dump_space(dump))),
 		dump->options.naming.with_inlines });
 	fflush(stdout);

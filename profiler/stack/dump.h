@@ -4,9 +4,8 @@
 #include "profiler/binaries/binaries.h"
 #include "profiler/pipeline/pipeline.h"
 #include "profiler/runtimes/chain_memory.h"
-#include "profiler/stack/mutexes.h"
+#include "profiler/stack/listing.h"
 #include "profiler/target/thread_state.h"
-#include "report/model/frames.h"
 
 struct dump;
 
@@ -38,4 +37,4 @@ void dump_drop_last(struct dump *dump);
 void dump_keep_remark(struct dump *dump, int tid, const char *remark);
 /* For a thread that is kept. It counts only if the stack is in a function that locks a mutex. */
 void dump_set_wait(struct dump *dump, int tid, struct mutex_wait wait);
-void dump_print(struct dump *dump, enum frames_view view);
+void dump_print(struct dump *dump, const struct listing_style *style);

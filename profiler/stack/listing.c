@@ -6,55 +6,65 @@
 /* The wait itself is in a helper or two of the function that locks. */
 #define FRAMES_TO_LOCK 4
 
-static void print_line(const struct profile_line *line, unsigned number, int digits,
-		       uint64_t address, const char *where)
-{
-	printf("#%-3u 0x%0*" PRIx64 " %s", number, digits, address, line->function);
-	if (line->file[0])
-		printf(" at %s:%" PRIu32, line->file, line->number);
-	printf(" (%s)\n", where);
-}
+/* One function of a stack, inlined or not, or a remark. */
+struct frame {
+	const struct profile_line *line;
+	const struct profile_location *location;
+	uint64_t address;
+	bool is_inlined;
+};
 
-/* Returns the number of the next frame. */
-static unsigned print_frame(const struct listing *listing, const struct profile_location *location,
-			    unsigned number, uint64_t address)
+/* An array of struct frame, innermost first. */
+static GArray *list_frames(const struct listing *listing, const struct kept_thread *kept)
 {
 	const struct profile *profile = listing->profile;
-	g_autofree char *binary =
-		g_path_get_basename(profile_binary(profile, location->binary)->path);
+	g_autoptr(GArray) shown = g_array_new(false, false, sizeof(bool));
+	GArray *frames = g_array_new(false, false, sizeof(struct frame));
+	const uint64_t *address = kept->addresses;
+	unsigned index = 0;
 
-	for (unsigned i = listing->shows_inlines ? 0 : location->line_count - 1U;
-	     i < location->line_count; i++)
-		print_line(profile_line(profile, location->first_line + i), number++,
-			   listing->address_digits, address,
-			   i + 1 < location->line_count ? "inlined"
-			   : location->binary		? binary
-							: "no mapping");
-	return number;
+	frames_choose(profile, kept->stack, listing->style->view, shown);
+	for (uint32_t id = kept->stack; id != EMPTY_STACK;
+	     id = profile_stack(profile, id)->callers, index++) {
+		const struct profile_location *location =
+			profile_location(profile, profile_stack(profile, id)->location);
+
+		for (unsigned i = listing->shows_inlines ? 0 : location->line_count - 1U;
+		     i < location->line_count && g_array_index(shown, bool, index); i++) {
+			/* A language frame has the address of the native frame that runs it. */
+			struct frame frame = { profile_line(profile, location->first_line + i),
+					       location,
+					       address < kept->addresses + kept->count ? *address
+										       : 0,
+					       i + 1 < location->line_count };
+
+			g_array_append_val(frames, frame);
+		}
+		address += location->kind != LOCATION_LANGUAGE && location->kind != LOCATION_REMARK;
+	}
+	return frames;
 }
 
 static void print_stack(const struct listing *listing, const struct kept_thread *kept)
 {
-	const struct profile *profile = listing->profile;
-	g_autoptr(GArray) shown = g_array_new(false, false, sizeof(bool));
-	const uint64_t *address = kept->addresses;
-	unsigned number = 0, index = 0;
+	g_autoptr(GArray) frames = list_frames(listing, kept);
 
-	frames_choose(profile, kept->stack, listing->view, shown);
-	for (uint32_t id = kept->stack; id != EMPTY_STACK;
-	     id = profile_stack(profile, id)->callers) {
-		const struct profile_location *location =
-			profile_location(profile, profile_stack(profile, id)->location);
-		bool is_shown = g_array_index(shown, bool, index++);
+	for (unsigned i = 0, number = 0; i < frames->len; i++) {
+		const struct frame *frame = &g_array_index(frames, struct frame, i);
+		uint32_t binary = frame->location->binary;
 
-		if (is_shown && location->kind == LOCATION_REMARK)
-			printf("     %s\n", profile_line(profile, location->first_line)->function);
-		/* A language frame has the address of the native frame that runs it. */
-		else if (is_shown)
-			number =
-				print_frame(listing, location, number,
-					    address < kept->addresses + kept->count ? *address : 0);
-		address += location->kind != LOCATION_LANGUAGE && location->kind != LOCATION_REMARK;
+		if (frame->location->kind == LOCATION_REMARK) {
+			printf("     %s\n", frame->line->function);
+			continue;
+		}
+		printf("#%-3u 0x%0*" PRIx64 " %s", number++, listing->address_digits,
+		       frame->address, frame->line->function);
+		if (frame->line->file[0])
+			printf(" at %s:%" PRIu32, frame->line->file, frame->line->number);
+		printf(" (%s)\n",
+		       frame->is_inlined ? "inlined"
+		       : binary ? file_name_of(profile_binary(listing->profile, binary)->path)
+				: "no mapping");
 	}
 }
 
@@ -106,6 +116,55 @@ static void print_deadlocks(GHashTable *owners)
 	}
 }
 
+static json_t *thread_as_json(const struct listing *listing, const struct kept_thread *kept)
+{
+	g_autoptr(GArray) frames = list_frames(listing, kept);
+	json_t *list = json_array(), *wait = NULL;
+	const char *remark = NULL;
+
+	for (guint i = 0; i < frames->len; i++) {
+		const struct frame *frame = &g_array_index(frames, struct frame, i);
+
+		if (frame->location->kind == LOCATION_REMARK)
+			remark = frame->line->function;
+		else
+			json_array_append_new(
+				list,
+				json_pack("{ss ss sI so ss sb}", "name", frame->line->function,
+					  "file", frame->line->file, "line",
+					  (json_int_t)frame->line->number, "address",
+					  json_sprintf("0x%" PRIx64, frame->address), "binary",
+					  profile_binary(listing->profile, frame->location->binary)
+						  ->path,
+					  "inlined", frame->is_inlined));
+	}
+	if (waits_for_mutex(listing->profile, kept))
+		wait = json_pack("{so si}", "address", json_sprintf("0x%" PRIx64, kept->wait.mutex),
+				 "owner", kept->wait.owner);
+	return json_pack("{si si ss sb ss? so? so}", "pid", listing->pid, "tid", kept->tid, "name",
+			 kept->name, "whole", !remark, "remark", remark, "mutex", wait, "frames",
+			 list);
+}
+
+static void add_to_json(const struct listing *listing, GHashTable *owners)
+{
+	g_autoptr(GPtrArray) cycles = find_deadlocks(owners);
+
+	for (guint i = 0; i < listing->threads->len; i++)
+		json_array_append_new(
+			json_object_get(listing->style->json, "threads"),
+			thread_as_json(listing,
+				       &g_array_index(listing->threads, struct kept_thread, i)));
+	for (guint i = 0; i < cycles->len; i++) {
+		const GArray *cycle = cycles->pdata[i];
+		json_t *tids = json_array();
+
+		for (guint k = 0; k < cycle->len; k++)
+			json_array_append_new(tids, json_integer(g_array_index(cycle, int, k)));
+		json_array_append_new(json_object_get(listing->style->json, "deadlocks"), tids);
+	}
+}
+
 void listing_print(const struct listing *listing)
 {
 	g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL),
@@ -127,6 +186,10 @@ void listing_print(const struct listing *listing)
 		if (waits_for_mutex(listing->profile, kept))
 			g_hash_table_insert(owners, GINT_TO_POINTER(kept->tid),
 					    GINT_TO_POINTER(kept->wait.owner));
+	}
+	if (listing->style->json) {
+		add_to_json(listing, owners);
+		return;
 	}
 	for (guint i = 0; i < groups->len; i++) {
 		const GPtrArray *group = groups->pdata[i];

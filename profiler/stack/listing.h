@@ -1,6 +1,8 @@
 /* Prints the stacks of `unspool stack`: equal ones once, with who waits for whose mutex. */
 #pragma once
 
+#include <jansson.h>
+
 #include "profiler/stack/mutexes.h"
 #include "report/model/frames.h"
 
@@ -14,11 +16,19 @@ struct kept_thread {
 	struct mutex_wait wait;
 };
 
+struct listing_style {
+	enum frames_view view;
+	/* If not NULL, nothing is printed, and this object's "threads" and "deadlocks" are added
+	 * to. */
+	json_t *json;
+};
+
 struct listing {
+	int pid;
 	const struct profile *profile;
 	/* Of struct kept_thread. */
 	const GArray *threads;
-	enum frames_view view;
+	const struct listing_style *style;
 	int address_digits;
 	bool shows_inlines;
 };

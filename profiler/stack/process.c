@@ -180,8 +180,8 @@ static bool add_threads(struct process_reader *reader, GError **error)
 	return true;
 }
 
-bool print_process(int pid, const struct pipeline_options *options, enum frames_view view,
-		   GError **error)
+bool print_process(int pid, const struct pipeline_options *options,
+		   const struct listing_style *style, GError **error)
 {
 	g_autofree struct process_reader *reader = g_new0(struct process_reader, 1);
 	g_autoptr(GPtrArray) events = g_ptr_array_new();
@@ -196,7 +196,7 @@ bool print_process(int pid, const struct pipeline_options *options, enum frames_
 		dump_apply(reader->dump, events->pdata[i]);
 	is_read = add_threads(reader, error);
 	if (is_read)
-		dump_print(reader->dump, view);
+		dump_print(reader->dump, style);
 	dump_free(reader->dump);
 	return is_read;
 }

@@ -3,8 +3,8 @@
 
 #include "profiler/stack/dump.h"
 
-bool print_process(int pid, const struct pipeline_options *options, enum frames_view view,
-		   GError **error);
+bool print_process(int pid, const struct pipeline_options *options,
+		   const struct listing_style *style, GError **error);
 /* `program` is for a core that does not name its files, and may be NULL. */
 bool print_core(const char *path, const char *program, const struct pipeline_options *options,
-		enum frames_view view, GError **error);
+		const struct listing_style *style, GError **error);

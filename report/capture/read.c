@@ -22,9 +22,12 @@ struct id_map {
 struct capture_reader {
 	struct profile *profile;
 	/* For each kind of definition, from the file's ids to the profile's. */
-	struct id_map ids[RECORD_END];
+	struct id_map ids[RECORD_KIND_COUNT];
 	GPtrArray *strings;
 	GArray *lines;
+	/* Of struct profile_thread, with what RECORD_IDENTITIES says of threads that are to come.
+	 */
+	GArray *identities;
 	/* The current record's body. Setting `overrun` rejects the rest of it as malformed. */
 	struct number_reader in;
 	/* From the file's value type ids to the profile's. */
@@ -162,10 +165,24 @@ static void read_stack(struct capture_reader *reader, uint64_t id)
 		  profile_push_frame(reader->profile, callers, location));
 }
 
+static void read_identity(struct capture_reader *reader, uint64_t id)
+{
+	struct profile_thread thread = { .command = take_string(reader, "") };
+
+	thread.cgroup = take_string(reader, "");
+	thread.ancestors = take_string(reader, "");
+	define_id(reader, RECORD_IDENTITIES, id,
+		  g_array_append_val(reader->identities, thread)->len - 1);
+}
+
 static void read_thread(struct capture_reader *reader, uint64_t id)
 {
-	struct profile_thread thread = { .pid = (uint32_t)take_number(&reader->in) };
+	struct profile_thread thread = { 0 };
+	uint32_t index;
 
+	if (find_id(reader, RECORD_IDENTITIES, id, &index))
+		thread = g_array_index(reader->identities, struct profile_thread, index);
+	thread.pid = (uint32_t)take_number(&reader->in);
 	thread.tid = (uint32_t)take_number(&reader->in);
 	thread.process_name = take_string(reader, DAMAGED);
 	thread.name = take_string(reader, DAMAGED);
@@ -327,6 +344,7 @@ static void read_record(struct capture_reader *reader, uint64_t kind)
 		[RECORD_SAMPLES] = read_sample,	       [RECORD_TOTALS] = read_total,
 		[RECORD_HIDDEN_SAMPLES] = read_sample, [RECORD_HIDDEN_TOTALS] = read_total,
 		[RECORD_ATTRIBUTES] = read_attribute,  [RECORD_RELEASES] = read_release,
+		[RECORD_IDENTITIES] = read_identity,
 	};
 	struct number_reader *in = &reader->in;
 
@@ -387,11 +405,14 @@ bool capture_read(FILE *in, const char *path, struct profile *profile, char **wa
 {
 	g_autoptr(GPtrArray) strings = g_ptr_array_new();
 	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(struct profile_line));
-	struct capture_reader reader = { .profile = profile, .strings = strings, .lines = lines };
+	g_autoptr(GArray) identities = g_array_new(false, false, sizeof(struct profile_thread));
+	struct capture_reader reader = {
+		.profile = profile, .strings = strings, .lines = lines, .identities = identities
+	};
 	struct chunk_reader chunks;
 	bool is_read = chunk_reader_init(&chunks, in, path, error);
 
-	for (size_t kind = 0; kind < RECORD_END; kind++)
+	for (size_t kind = 0; kind < RECORD_KIND_COUNT; kind++)
 		reader.ids[kind] = (struct id_map){ g_array_new(false, true, sizeof(uint32_t)),
 						    pair_table_new() };
 	if (is_read) {
@@ -405,7 +426,7 @@ bool capture_read(FILE *in, const char *path, struct profile *profile, char **wa
 					    ? g_strerror(errno)
 					    : "it defines more than 100 million frames and stacks");
 	}
-	for (size_t kind = 0; kind < RECORD_END; kind++) {
+	for (size_t kind = 0; kind < RECORD_KIND_COUNT; kind++) {
 		g_array_unref(reader.ids[kind].dense);
 		pair_table_free(reader.ids[kind].sparse);
 	}

@@ -176,6 +176,15 @@ static void put_thread(struct capture_writer *writer, size_t id)
 	put_string(writer, thread->name);
 }
 
+static void put_identity(struct capture_writer *writer, size_t id)
+{
+	const struct profile_thread *thread = profile_thread(writer->profile, id);
+
+	put_string(writer, thread->command);
+	put_string(writer, thread->cgroup);
+	put_string(writer, thread->ancestors);
+}
+
 static void put_total(struct capture_writer *writer, size_t id)
 {
 	struct profile_sample sample = profile_sample_at(writer->profile, id);
@@ -342,6 +351,7 @@ static void put_updates(struct capture_writer *writer)
 	put_new_items(writer, RECORD_LOCATIONS, profile->locations->len, put_location);
 	put_new_names(writer);
 	put_new_items(writer, RECORD_STACKS, profile->stacks->len, put_stack);
+	put_new_items(writer, RECORD_IDENTITIES, profile->threads->len, put_identity);
 	put_new_items(writer, RECORD_THREADS, profile->threads->len, put_thread);
 	if (profile_has_timeline(profile)) {
 		put_new_samples(writer, true);

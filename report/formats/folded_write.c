@@ -57,10 +57,12 @@ static void push_children(const struct call_tree *tree, uint32_t parent, size_t 
 		const char *name = tree_label(tree, node->label)->text;
 		struct piece piece = { NULL, TREE_ROOT, prefix_length };
 
-		if (node->self || node->self_before > 0) {
+		if (node->self || node->self_before) {
 			piece.text = tree->options.baseline
 					     ? g_strdup_printf("%s %.0f %" PRIu64, name,
-							       node->self_before, node->self)
+							       (double)node->self_before *
+								       tree->comparison.scale,
+							       node->self)
 					     : g_strdup_printf("%s %" PRIu64, name, node->self);
 			g_array_append_val(pieces, piece);
 		}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/capture/capture.h"
+#include "report/formats/firefox.h"
 #include "report/formats/folded.h"
 #include "report/formats/pprof.h"
 #include "report/formats/speedscope.h"
@@ -16,6 +17,7 @@ static const struct format formats[] = {
 	{ "html", ".html", .needs_timeline = true, .shows_changes = true, .write = html_write },
 	{ "pprof", ".pb.gz", .holds_lines = true, .write = pprof_write },
 	{ "speedscope", ".speedscope.json", .needs_timeline = true, .write = speedscope_write },
+	{ "firefox", ".firefox.json", .needs_timeline = true, .write = firefox_write },
 };
 
 const struct format *format_by_name(const char *name)

@@ -83,9 +83,11 @@ static uint32_t *write_nodes(const struct call_tree *tree, FILE *out)
 		put_number(nodes, last_depth + 1 - depth);
 		put_number(nodes, node->label);
 		if (tree->options.baseline)
-			put_number(before,
-				   (uint64_t)MIN(node->self_before * BASELINE_PRECISION + 0.5,
-						 0x1p63));
+			put_number(before, (uint64_t)MIN((double)node->self_before *
+									 tree->comparison.scale *
+									 BASELINE_PRECISION +
+								 0.5,
+							 0x1p63));
 	}
 	fprintf(out, ",\n\"nodeCount\":%" PRIu32 ",\"beforePrecision\":%d", count,
 		BASELINE_PRECISION);

@@ -46,7 +46,7 @@ static double size_of(const struct picture *picture, uint32_t id)
 {
 	const struct tree_node *node = tree_node(picture->tree, id);
 
-	return (double)node->total + node->total_before;
+	return (double)node->total + (double)node->total_before * picture->tree->comparison.scale;
 }
 
 static void lay_out(struct picture *picture)
@@ -70,9 +70,10 @@ static void lay_out(struct picture *picture)
 		if (is_shown) {
 			g_array_append_val(picture->boxes, box);
 			picture->deepest = MAX(picture->deepest, box.depth);
-			picture->largest_change =
-				MAX(picture->largest_change,
-				    fabs((double)node->total - node->total_before));
+			picture->largest_change = MAX(
+				picture->largest_change,
+				fabs((double)node->total -
+				     (double)node->total_before * picture->tree->comparison.scale));
 		}
 		box.node = call_tree_next(picture->tree, box.node, is_shown, &box.depth);
 	} while (box.node != TREE_ROOT);
@@ -111,7 +112,8 @@ static const struct {
 static uint32_t colour_of(const struct picture *picture, const struct tree_node *node)
 {
 	const struct label *label = tree_label(picture->tree, node->label);
-	double change = (double)node->total - node->total_before;
+	double change =
+		(double)node->total - (double)node->total_before * picture->tree->comparison.scale;
 
 	if (picture->tree->options.baseline)
 		return blend(UNCHANGED, change > 0 ? GREW : SHRANK,
@@ -147,7 +149,10 @@ static void write_box(const struct picture *picture, const struct box *box)
 	fprintf(out, " (%" PRIu64 " %s, %.2f%%", node->total,
 		profile_unit_name(picture->profile->unit), (double)node->total * percent);
 	if (picture->tree->options.baseline)
-		fprintf(out, "; %+.2f%%", ((double)node->total - node->total_before) * percent);
+		fprintf(out, "; %+.2f%%",
+			((double)node->total -
+			 (double)node->total_before * picture->tree->comparison.scale) *
+				percent);
 	fprintf(out,
 		")</title><rect x=\"%.3f\" y=\"%" PRIu32
 		"\" width=\"%.3f\" height=\"%d\" fill=\"#%06" PRIx32

@@ -20,6 +20,20 @@ static uint64_t label_key(const char *text, enum label_kind kind)
 }
 
 /* Frees `name`. */
+static uint32_t intern_label(struct call_tree *tree, GString *name, enum label_kind kind)
+{
+	struct label label = { g_string_chunk_insert_const(tree->texts, name->str), kind };
+	uint64_t key = label_key(label.text, tree->escape ? LABEL_NATIVE : kind);
+	uint32_t id;
+
+	g_string_free(name, true);
+	if (pair_table_find(tree->label_ids, key, &id))
+		return id;
+	return pair_table_add(tree->label_ids, key,
+			      g_array_append_val(tree->labels, label)->len - 1);
+}
+
+/* The same, for a name that is yet to be escaped and annotated. */
 static uint32_t add_label(struct call_tree *tree, GString *name, enum label_kind kind)
 {
 	static const char *const suffixes[LABEL_THREAD + 1] = {
@@ -27,9 +41,6 @@ static uint32_t add_label(struct call_tree *tree, GString *name, enum label_kind
 		[LABEL_GENERATED] = "_[j]",
 		[LABEL_INLINED] = "_[i]",
 	};
-	struct label label = { .kind = kind };
-	uint64_t key;
-	uint32_t id;
 
 	if (name->len == 0)
 		g_string_assign(name, "[unknown]");
@@ -37,13 +48,7 @@ static uint32_t add_label(struct call_tree *tree, GString *name, enum label_kind
 		tree->escape(name);
 	if (tree->options.annotate && suffixes[kind])
 		g_string_append(name, suffixes[kind]);
-	label.text = g_string_chunk_insert_const(tree->texts, name->str);
-	g_string_free(name, true);
-	key = label_key(label.text, tree->escape ? LABEL_NATIVE : kind);
-	if (pair_table_find(tree->label_ids, key, &id))
-		return id;
-	return pair_table_add(tree->label_ids, key,
-			      g_array_append_val(tree->labels, label)->len - 1);
+	return intern_label(tree, name, kind);
 }
 
 struct call_tree *call_tree_new(const struct view_options *options, void (*escape)(GString *name))
@@ -62,6 +67,7 @@ struct call_tree *call_tree_new(const struct view_options *options, void (*escap
 	tree->stack_nodes = g_array_new(false, true, sizeof(struct cached_node));
 	tree->line_labels = g_array_new(false, true, sizeof(uint32_t));
 	tree->function_labels = pair_table_new();
+	tree->group_labels = pair_table_new();
 	tree->thread_nodes = g_array_new(false, true, sizeof(uint32_t));
 	g_array_append_val(tree->labels, root);
 	g_array_set_size(tree->nodes, TREE_ROOT + 1);
@@ -80,6 +86,8 @@ void call_tree_free(struct call_tree *tree)
 	g_array_unref(tree->line_labels);
 	pair_table_free(tree->function_labels);
 	g_array_unref(tree->thread_nodes);
+	pair_table_free(tree->group_labels);
+	g_free(tree->binary_names);
 	g_free(tree);
 }
 
@@ -124,9 +132,8 @@ static enum label_kind label_kind_of(const struct profile_location *location)
 static uint32_t label_in_file(struct call_tree *tree, uint32_t first, const char *path)
 {
 	/* Two versions of a program often lie in two folders. */
-	const char *name =
-		tree->options.baseline && strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-	const char *file = g_string_chunk_insert_const(tree->texts, name);
+	const char *file = g_string_chunk_insert_const(
+		tree->texts, tree->options.baseline ? file_name_of(path) : path);
 	struct label *label = tree_label(tree, first), copy;
 	uint64_t key = (uintptr_t)file * UINT64_C(0x9e3779b97f4a7c15) + first;
 	uint32_t id;
@@ -167,30 +174,84 @@ static uint32_t line_label(struct call_tree *tree, const struct profile_location
 	if (tree->options.lines && line->file[0]) {
 		name = g_string_new(line->function);
 		g_string_append_printf(name, " (%s:%" PRIu32 ")", line->file, line->number);
-		return *label = add_label(tree, name, kind);
+		*label = add_label(tree, name, kind);
+	} else {
+		if (!pair_table_find(tree->function_labels, key, label))
+			*label =
+				pair_table_add(tree->function_labels, key,
+					       add_label(tree, g_string_new(line->function), kind));
+		if (location->kind == LOCATION_LANGUAGE && !tree->ignores_files)
+			*label = label_in_file(tree, *label, line->file);
 	}
-	if (!pair_table_find(tree->function_labels, key, label))
-		*label = pair_table_add(tree->function_labels, key,
-					add_label(tree, g_string_new(line->function), kind));
-	if (location->kind == LOCATION_LANGUAGE && !tree->ignores_files)
-		*label = label_in_file(tree, *label, line->file);
+	if (location->kind == LOCATION_LANGUAGE && !tree_label(tree, *label)->language)
+		tree_label(tree, *label)->language = g_string_chunk_insert_const(
+			tree->texts, profile_binary(tree->profile, location->binary)->path);
 	return *label;
 }
 
+static uint32_t address_label(struct call_tree *tree, const struct profile_location *location)
+{
+	g_autofree char *name = name_by_address(
+		profile_binary(tree->profile, location->binary)->path, location->address);
+
+	return add_label(tree, g_string_new(name), label_kind_of(location));
+}
+
+/* The thread whose stack is being added, and the node at its root. */
+struct origin {
+	const struct profile_thread *thread;
+	uint32_t node;
+};
+
+/* Turns a function's label into its group's. `line` is NULL for a location that has no name. */
+static uint32_t group_label(struct call_tree *tree, const struct origin *origin, uint32_t function,
+			    uint32_t binary, const struct profile_line *line)
+{
+	const struct grouping *grouping = &tree->options.grouping;
+	bool by_line = line && grouping_has(grouping, GROUP_LINE),
+	     by_file = by_line || (line && grouping_has(grouping, GROUP_FILE));
+	uint64_t key = hash_mix(hash_mix(hash_mix(0, pair_key(origin->node, function)),
+					 pair_key(binary, by_line ? line->number : 0)),
+				by_file ? (uintptr_t)line->file : 0);
+	struct label label = *tree_label(tree, function);
+	GString *name;
+	uint32_t id;
+
+	if (pair_table_find(tree->group_labels, key, &id))
+		return id;
+	name = g_string_new(NULL);
+	grouping_write_name(grouping,
+			    &(struct group_member){ origin->thread, label.text,
+						    tree->binary_names[binary], line },
+			    name);
+	id = intern_label(tree, name, label.kind);
+	if (label.file && grouping_has(grouping, GROUP_FUNCTION))
+		id = label_in_file(tree, id, label.file);
+	tree_label(tree, id)->language = label.language;
+	return pair_table_add(tree->group_labels, key, id);
+}
+
 /* Descends from `node` through a location's function and those inlined there. Returns the last. */
-static uint32_t add_location_frames(struct call_tree *tree, uint32_t node, uint32_t location_id)
+static uint32_t add_location_frames(struct call_tree *tree, const struct origin *origin,
+				    uint32_t node, uint32_t location_id)
 {
 	const struct profile_location *location = profile_location(tree->profile, location_id);
+	const struct grouping *grouping = &tree->options.grouping;
 
-	if (location->line_count == 0) {
-		g_autofree char *name = name_by_address(
-			profile_binary(tree->profile, location->binary)->path, location->address);
+	/* A remark lies in no file. */
+	if (location->kind == LOCATION_REMARK && !grouping_has(grouping, GROUP_FUNCTION))
+		return node;
+	for (uint32_t index = MAX(location->line_count, 1); index-- > 0;) {
+		uint32_t label = location->line_count ? line_label(tree, location, index)
+						      : address_label(tree, location);
 
-		return find_or_add_child(
-			tree, node, add_label(tree, g_string_new(name), label_kind_of(location)));
-	}
-	for (uint32_t index = location->line_count; index-- > 0;) {
-		node = find_or_add_child(tree, node, line_label(tree, location, index));
+		if (grouping->count)
+			label = group_label(
+				tree, origin, label, location->binary,
+				location->line_count
+					? profile_line(tree->profile, location->first_line + index)
+					: NULL);
+		node = find_or_add_child(tree, node, label);
 		if (tree->options.no_inline)
 			break;
 	}
@@ -205,6 +266,13 @@ static uint32_t thread_node(struct call_tree *tree, uint32_t id)
 
 	if (*node)
 		return *node;
+	if (tree->options.grouping.count) {
+		name = g_string_new(NULL);
+		grouping_write_name(&tree->options.grouping, &(struct group_member){ thread },
+				    name);
+		return *node = find_or_add_child(tree, TREE_ROOT,
+						 intern_label(tree, name, LABEL_PROCESS));
+	}
 	*node = find_or_add_child(
 		tree, TREE_ROOT,
 		add_label(tree, g_string_new(thread->process_name), LABEL_PROCESS));
@@ -217,13 +285,16 @@ static uint32_t thread_node(struct call_tree *tree, uint32_t id)
 }
 
 /* Whether a frame is shown depends on its callees, so a stack cannot build on its callers' node. */
-static uint32_t add_shown_frames(struct call_tree *tree, uint32_t node, uint32_t stack)
+static uint32_t add_shown_frames(struct call_tree *tree, const struct origin *origin,
+				 uint32_t stack)
 {
+	uint32_t node = origin->node;
 	g_autoptr(GArray) locations = g_array_new(false, false, sizeof(uint32_t));
 
 	frames_list(tree->profile, stack, tree->options.frames, locations);
 	for (guint i = locations->len; i-- > 0;)
-		node = add_location_frames(tree, node, g_array_index(locations, uint32_t, i));
+		node = add_location_frames(tree, origin, node,
+					   g_array_index(locations, uint32_t, i));
 	return node;
 }
 
@@ -232,6 +303,7 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 {
 	g_autoptr(GArray) uncached = NULL;
 	struct cached_node *cache;
+	struct origin origin = { profile_thread(profile, thread) };
 	uint32_t thread_root, node;
 
 	if (tree->profile != profile) {
@@ -240,13 +312,19 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 		g_array_set_size(tree->line_labels, 0);
 		pair_table_clear(tree->function_labels);
 		g_array_set_size(tree->thread_nodes, 0);
+		pair_table_clear(tree->group_labels);
+		g_free(tree->binary_names);
+		tree->binary_names =
+			tree->options.grouping.count ? grouping_name_binaries(profile) : NULL;
 	}
-	thread_root = thread_node(tree, thread);
+	thread_root = origin.node = thread_node(tree, thread);
+	if (tree->options.grouping.count && !grouping_has_frames(&tree->options.grouping))
+		return thread_root;
 	cache = (void *)g_array_set_size(tree->stack_nodes, profile->stacks->len)->data;
 	if (frames_may_be_hidden(profile, tree->options.frames) &&
 	    cache[stack].thread_root != thread_root)
-		cache[stack] = (struct cached_node){ thread_root,
-						     add_shown_frames(tree, thread_root, stack) };
+		cache[stack] =
+			(struct cached_node){ thread_root, add_shown_frames(tree, &origin, stack) };
 	for (; stack != EMPTY_STACK && cache[stack].thread_root != thread_root;
 	     stack = profile_stack(profile, stack)->callers) {
 		if (!uncached)
@@ -256,7 +334,8 @@ uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, u
 	node = stack == EMPTY_STACK ? thread_root : cache[stack].node;
 	for (guint i = uncached ? uncached->len : 0; i-- > 0;) {
 		stack = g_array_index(uncached, uint32_t, i);
-		node = add_location_frames(tree, node, profile_stack(profile, stack)->location);
+		node = add_location_frames(tree, &origin, node,
+					   profile_stack(profile, stack)->location);
 		cache[stack] = (struct cached_node){ thread_root, node };
 	}
 	return node;
@@ -290,15 +369,13 @@ void call_tree_weigh(struct call_tree *tree, const struct profile *profile)
 	const struct profile *baseline = tree->options.baseline;
 
 	if (baseline) {
-		double scale =
-			(double)profile->total_weight / (double)MAX(baseline->total_weight, 1);
-
+		tree->comparison = comparison_of(baseline, profile, tree->options.is_absolute);
 		weigh(tree, baseline);
 		for (guint id = 0; id < tree->nodes->len; id++) {
 			struct tree_node *node = tree_node(tree, id);
 
-			node->self_before = (double)node->self * scale;
-			node->total_before = (double)node->total * scale;
+			node->self_before = node->self;
+			node->total_before = node->total;
 		}
 	}
 	weigh(tree, profile);

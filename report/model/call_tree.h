@@ -6,7 +6,9 @@
  */
 #pragma once
 
+#include "report/model/comparison.h"
 #include "report/model/frames.h"
+#include "report/model/grouping.h"
 
 enum label_kind {
 	LABEL_NATIVE,
@@ -29,6 +31,10 @@ struct view_options {
 	enum frames_view frames;
 	/* If not NULL, the profile is shown as a change from this one. */
 	const struct profile *baseline;
+	/* That change is in amounts, and not in shares. */
+	bool is_absolute;
+	/* With any keys, a label is a group's name, and a stack's root is that of its thread. */
+	struct grouping grouping;
 };
 
 struct label {
@@ -39,6 +45,8 @@ struct label {
 	const char *file;
 	/* There is such another. */
 	bool is_ambiguous;
+	/* For a language's function, its stand-in binary, such as "[python]". Else NULL. */
+	const char *language;
 };
 
 /* A node's id is higher than its parent's. */
@@ -51,9 +59,9 @@ struct tree_node {
 	/* The weight of the stacks that end at this node, and of all that include it. */
 	uint64_t self;
 	uint64_t total;
-	/* The same for the baseline, scaled so that both profiles have the same total weight. */
-	double self_before;
-	double total_before;
+	/* The same for the baseline. */
+	uint64_t self_before;
+	uint64_t total_before;
 };
 
 /* The node that stands for the whole profile. */
@@ -70,6 +78,8 @@ struct call_tree {
 	bool ignores_files;
 	GArray *labels;
 	GArray *nodes;
+	/* Set by call_tree_weigh, if there is a baseline. */
+	struct comparison comparison;
 
 	GStringChunk *texts;
 	struct pair_table *label_ids;
@@ -82,6 +92,9 @@ struct call_tree {
 	GArray *line_labels;
 	struct pair_table *function_labels;
 	GArray *thread_nodes;
+	/* From a thread's node and a line to its group's label. */
+	struct pair_table *group_labels;
+	const char **binary_names;
 };
 
 #define tree_label(tree, id) (&g_array_index((tree)->labels, struct label, id))

@@ -5,7 +5,9 @@
 void stack_copier_init(struct stack_copier *copier, const struct profile *from,
 		       struct profile *into)
 {
-	*copier = (struct stack_copier){ from, into, pair_table_new(), pair_table_new() };
+	*copier = (struct stack_copier){ from, into, pair_table_new(), pair_table_new(),
+					 pair_table_new() };
+	pair_table_add(copier->stacks, EMPTY_STACK, EMPTY_STACK);
 	pair_table_add(copier->binaries, 0, 0);
 }
 
@@ -13,6 +15,7 @@ void stack_copier_clear(struct stack_copier *copier)
 {
 	pair_table_free(copier->binaries);
 	pair_table_free(copier->locations);
+	pair_table_free(copier->stacks);
 }
 
 static uint32_t copy_location(struct stack_copier *copier, uint32_t id)
@@ -36,13 +39,21 @@ static uint32_t copy_location(struct stack_copier *copier, uint32_t id)
 uint32_t stack_copy(struct stack_copier *copier, uint32_t stack)
 {
 	g_autoptr(GArray) path = g_array_new(false, false, sizeof(uint32_t));
+	uint32_t copy;
 
-	for (; stack != EMPTY_STACK; stack = profile_stack(copier->from, stack)->callers)
-		g_array_append_val(path, profile_stack(copier->from, stack)->location);
-	for (guint i = path->len; i-- > 0;)
-		stack = profile_push_frame(copier->into, stack,
-					   copy_location(copier, g_array_index(path, uint32_t, i)));
-	return stack;
+	for (; !pair_table_find(copier->stacks, stack, &copy);
+	     stack = profile_stack(copier->from, stack)->callers)
+		g_array_append_val(path, stack);
+	for (guint i = path->len; i-- > 0;) {
+		stack = g_array_index(path, uint32_t, i);
+		copy = pair_table_add(
+			copier->stacks, stack,
+			profile_push_frame(
+				copier->into, copy,
+				copy_location(copier,
+					      profile_stack(copier->from, stack)->location)));
+	}
+	return copy;
 }
 
 void stack_copier_copy_names(const struct stack_copier *copier)

@@ -9,6 +9,7 @@ struct stack_copier {
 	/* From ids in `from` to ids in `into`. */
 	struct pair_table *binaries;
 	struct pair_table *locations;
+	struct pair_table *stacks;
 };
 
 void stack_copier_init(struct stack_copier *copier, const struct profile *from,

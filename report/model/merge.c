@@ -8,6 +8,7 @@
 
 #define PREFETCH_DISTANCE 16
 #define NS_PER_US 1000
+#define REJECTED UINT32_MAX
 
 enum { MATCHES_FOCUS = 1, MATCHES_IGNORE = 2 };
 
@@ -28,7 +29,7 @@ struct translation {
 	uint32_t *stacks;
 	/* For each stack, the MATCHES_ bits of all its frames. */
 	uint8_t *stack_matches;
-	/* The id plus one, or 0 until a sample needs it. */
+	/* The id plus one, REJECTED, or 0 until a sample needs it. */
 	uint32_t *threads;
 	uint32_t values[MAX_VALUE_TYPES];
 	bool is_span[MAX_VALUE_TYPES];
@@ -38,22 +39,6 @@ struct sample_batch {
 	size_t count;
 	struct profile_sample samples[2 * PREFETCH_DISTANCE];
 };
-
-static bool has_ids(const GArray *ids)
-{
-	return ids && ids->len;
-}
-
-bool filter_uses_time(const struct filter *filter)
-{
-	return filter->from_ns || filter->to_ns;
-}
-
-bool filter_is_empty(const struct filter *filter)
-{
-	return !has_ids(filter->pids) && !has_ids(filter->tids) && !filter_uses_time(filter) &&
-	       !filter->focus && !filter->ignore;
-}
 
 struct merger *merger_new(struct profile *into, const struct filter *filter)
 {
@@ -253,15 +238,6 @@ static uint32_t translate_stack(struct merger *merger, struct translation *trans
 	return stack;
 }
 
-static bool id_passes(const GArray *ids, uint32_t id)
-{
-	for (guint i = 0; ids && i < ids->len; i++) {
-		if ((uint32_t)g_array_index(ids, int, i) == id)
-			return true;
-	}
-	return !has_ids(ids);
-}
-
 /* Keeps the part of a wait that lies in the filter's range. The sample's time is the wait's end. */
 static void clip_span(const struct filter *filter, struct profile_sample *sample)
 {
@@ -292,9 +268,8 @@ static bool translate_sample(struct merger *merger, struct translation *translat
 		matches |= match_name(filter, thread->process_name);
 	if (translation->is_span[sample.value])
 		clip_span(filter, &sample);
-	if (!id_passes(filter->pids, thread->pid) || !id_passes(filter->tids, thread->tid) ||
-	    matches != (filter->focus ? MATCHES_FOCUS : 0) || sample.time < filter->from_ns ||
-	    (filter->to_ns && sample.time >= filter->to_ns))
+	if (*thread_id == REJECTED || matches != (filter->focus ? MATCHES_FOCUS : 0) ||
+	    sample.time < filter->from_ns || (filter->to_ns && sample.time >= filter->to_ns))
 		return false;
 	if (!*thread_id)
 		*thread_id = profile_add_thread(merger->into, thread) + 1;
@@ -309,19 +284,28 @@ static bool translate_sample(struct merger *merger, struct translation *translat
 
 static void add_samples(struct merger *merger, struct translation *translation)
 {
-	size_t count = profile_sample_count(translation->from);
+	const struct profile *from = translation->from;
+	size_t count = profile_sample_count(from);
+	typeof(merger->into->moments) moments;
 
+	/* Totals are added as if each were one sample, which would overstate the noise. */
+	memcpy(moments, merger->into->moments, sizeof(moments));
+	for (guint id = 0; id < profile_value_count(from); id++) {
+		moments[translation->values[id]].sum += from->moments[id].sum;
+		moments[translation->values[id]].squares += from->moments[id].squares;
+	}
 	for (size_t next = 0; next < count;) {
 		struct sample_batch batch = { 0 };
 
 		while (next < count && batch.count < G_N_ELEMENTS(batch.samples)) {
-			batch.samples[batch.count] = profile_sample_at(translation->from, next++);
+			batch.samples[batch.count] = profile_sample_at(from, next++);
 			batch.count +=
 				translate_sample(merger, translation, &batch.samples[batch.count]);
 		}
 		for (size_t i = 0; i < batch.count; i++)
 			profile_add_sample(merger->into, &batch.samples[i]);
 	}
+	memcpy(merger->into->moments, moments, sizeof(moments));
 }
 
 static void add_releases(struct merger *merger, struct translation *translation)
@@ -347,8 +331,8 @@ static bool can_add(const struct merger *merger, struct profile *from, const cha
 	const struct filter *filter = merger->filter;
 	bool lacks_ids = from->threads->len && !profile_thread(from, 0)->tid;
 
-	if (from->lacks_times && (filter_uses_time(filter) ||
-				  (lacks_ids && (has_ids(filter->pids) || has_ids(filter->tids)))))
+	if (from->lacks_times &&
+	    (filter_uses_time(filter) || (lacks_ids && filter_uses_ids(filter))))
 		g_set_error(error, PROFILE_ERROR, 0, "%s holds no times or ids to filter by", path);
 	else if (merger->has_input && from->unit != into->unit)
 		g_set_error(error, PROFILE_ERROR, 0, "%s counts %s, and cannot be merged with %s",
@@ -423,10 +407,14 @@ bool merger_add(struct merger *merger, struct profile *from, const char *path, G
 	    !translate_values(merger, &translation, path, error))
 		return false;
 	translate_locations(merger, &translation);
+	for (guint id = 0; id < from->threads->len; id++)
+		threads[id] = filter_passes_thread(merger->filter, profile_thread(from, id))
+				      ? 0
+				      : REJECTED;
 	/* With a filter, only the stacks that pass are copied, when a sample needs them. */
 	if (filter_is_empty(merger->filter))
 		translate_all_stacks(merger->into, &translation);
-	else
+	else if (merger->filter->focus || merger->filter->ignore)
 		match_stacks(merger->filter, &translation);
 	levels_supersede(merger->into, from);
 	add_samples(merger, &translation);

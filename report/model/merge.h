@@ -1,25 +1,7 @@
 /* Adds one profile to another, leaving out the samples that a filter rejects. */
 #pragma once
 
-#include "report/model/profile.h"
-
-struct filter {
-	/* Arrays of int. NULL or empty matches every id. */
-	GArray *pids;
-	GArray *tids;
-	/* A time range, counted from each input's start. A `to_ns` of 0 means its end. */
-	uint64_t from_ns;
-	uint64_t to_ns;
-	/*
-	 * A frame of the stack must match `focus`, and none may match `ignore`. Each may be NULL.
-	 */
-	GRegex *focus;
-	GRegex *ignore;
-};
-
-bool filter_is_empty(const struct filter *filter);
-/* If it does, the input profiles must be read with `keeps_timeline` set. */
-bool filter_uses_time(const struct filter *filter);
+#include "report/model/filter.h"
 
 struct merger;
 

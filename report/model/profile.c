@@ -74,20 +74,25 @@ struct profile *profile_new_borrowing(struct profile *lender)
 	return profile;
 }
 
-struct profile *profile_new_like(const struct profile *original)
+void profile_describe_like(struct profile *profile, const struct profile *original)
 {
-	struct profile *profile = profile_new();
-
 	profile->unit = original->unit;
 	profile->event = profile_string(profile, original->event);
 	profile->title = profile_string(profile, original->title);
 	profile->period_ns = original->period_ns;
 	profile->period_bytes = original->period_bytes;
-	profile->keeps_timeline = original->keeps_timeline;
 	g_array_append_vals(profile->values, original->values->data, original->values->len);
 	for (guint id = 0; id < profile->values->len; id++)
 		profile_value(profile, id)->name =
 			profile_string(profile, profile_value(original, id)->name);
+}
+
+struct profile *profile_new_like(const struct profile *original)
+{
+	struct profile *profile = profile_new();
+
+	profile_describe_like(profile, original);
+	profile->keeps_timeline = original->keeps_timeline;
 	return profile;
 }
 
@@ -238,9 +243,13 @@ uint32_t profile_push_frame(struct profile *profile, uint32_t callers, uint32_t 
 
 uint32_t profile_add_thread(struct profile *profile, const struct profile_thread *given)
 {
-	struct profile_thread thread = { given->pid, given->tid,
+	struct profile_thread thread = { given->pid,
+					 given->tid,
 					 profile_string(profile, given->process_name),
-					 profile_string(profile, given->name) };
+					 profile_string(profile, given->name),
+					 profile_string(profile, given->command),
+					 profile_string(profile, given->cgroup),
+					 profile_string(profile, given->ancestors) };
 	gpointer id;
 
 	if (!g_hash_table_lookup_extended(profile->thread_ids, &thread, NULL, &id)) {
@@ -272,6 +281,8 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 		id = pair_table_add(profile->total_ids, key,
 				    g_array_append_val(profile->totals, total)->len - 1);
 	profile_total(profile, id)->weight += sample->weight;
+	profile->moments[sample->value].sum += (double)sample->weight;
+	profile->moments[sample->value].squares += (double)sample->weight * (double)sample->weight;
 	if (profile_shows(profile, sample->value))
 		profile->total_weight += sample->weight;
 	else
@@ -406,6 +417,19 @@ char *profile_thread_title(const struct profile_thread *thread)
 		return g_strdup_printf("%s (%" PRIu32 ")", thread->name, thread->tid);
 	return g_strdup_printf("%s (%s, %" PRIu32 ")", thread->name, thread->process_name,
 			       thread->tid);
+}
+
+char *profile_process_title(const struct profile_thread *thread)
+{
+	return thread->pid ? g_strdup_printf("%s (%" PRIu32 ")", thread->process_name, thread->pid)
+			   : g_strdup(thread->process_name);
+}
+
+const char *file_name_of(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
 }
 
 const char *profile_unit_name(enum profile_unit unit)

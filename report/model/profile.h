@@ -109,6 +109,11 @@ struct profile_thread {
 	uint32_t tid;
 	const char *process_name;
 	const char *name;
+	/* Of its process. Each is empty if it is not known. */
+	const char *command;
+	const char *cgroup;
+	/* The pid of its parent, then of that one's parent and so on, with spaces between. */
+	const char *ancestors;
 };
 
 /* A sample with several values is stored once for each, with the same time, thread and stack. */
@@ -171,6 +176,12 @@ struct profile {
 	/* The summed weights of the shown value types, and of the hidden ones. */
 	uint64_t total_weight;
 	uint64_t hidden_weight;
+	/* For each value type, over the weights of all its samples. They tell the sampling noise.
+	 */
+	struct {
+		double sum;
+		double squares;
+	} moments[MAX_VALUE_TYPES];
 	/* Every sample, if `keeps_timeline` is set: only then does memory grow with time. */
 	GArray *timeline;
 	/* Kept with the timeline, which still has their samples. The totals do not. */
@@ -208,6 +219,8 @@ struct profile {
 struct profile *profile_new(void);
 /* An empty profile with the same description and value types, which keeps the same. */
 struct profile *profile_new_like(const struct profile *original);
+/* Gives an empty profile that description and those value types. */
+void profile_describe_like(struct profile *profile, const struct profile *original);
 /* An empty profile whose strings are the lender's, which must outlive it. */
 struct profile *profile_new_borrowing(struct profile *lender);
 void profile_free(struct profile *profile);
@@ -273,6 +286,10 @@ char *profile_describe(const struct profile *profile);
 char *profile_amount(enum profile_unit unit, uint64_t amount);
 /* "worker (redis, 1234)". Free it with g_free. */
 char *profile_thread_title(const struct profile_thread *thread);
+/* "redis (1234)". Free it with g_free. */
+char *profile_process_title(const struct profile_thread *thread);
+/* What follows the last slash. */
+const char *file_name_of(const char *path);
 const char *profile_unit_name(enum profile_unit unit);
 /* "BASENAME+0xADDRESS", for code that has no symbol. Free it with g_free. */
 char *name_by_address(const char *path, uint64_t address);

@@ -2,9 +2,11 @@
 
 #include <glib.h>
 #include <jansson.h>
+#include <stdbool.h>
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define LONGEST_WHOLE_NAME 60
 /* U+FFFE and U+FFFF, which XML cannot hold even as character references. */
 #define IS_FORBIDDEN_IN_XML(character) (((character) | 1) == 0xffff)
 
@@ -29,6 +31,27 @@ char *plain_text(const char *text)
 	}
 	*to = '\0';
 	return plain;
+}
+
+char *brief_name(const char *name)
+{
+	GString *brief = g_string_new(NULL);
+	int depth = 0;
+
+	for (const char *at = name; *at; at++) {
+		bool opens = *at == '<' || *at == '(', closes = *at == '>' || *at == ')';
+
+		depth -= closes;
+		if (!depth)
+			g_string_append_c(brief, *at);
+		depth += opens;
+	}
+	/* An operator's name leaves the brackets unbalanced, and Rust's `<T as Trait>` is no
+	 * argument. */
+	if (depth || strlen(name) <= LONGEST_WHOLE_NAME || name[0] == '<' ||
+	    strstr(name, "operator>") || strstr(name, "operator->"))
+		g_string_assign(brief, name);
+	return g_string_free(brief, false);
 }
 
 char *after_byte_order_mark(char *text)

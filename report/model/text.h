@@ -4,6 +4,8 @@
 
 /* `text` as valid UTF-8, with spaces for control characters. Free it with g_free. */
 char *plain_text(const char *text);
+/* A long function name without its template arguments and parameters. Free it with g_free. */
+char *brief_name(const char *name);
 /* Skips a leading UTF-8 byte order mark, if there is one. */
 char *after_byte_order_mark(char *text);
 /* Writes valid UTF-8 as a JSON string. It escapes '<', so the text cannot end an HTML script. */

@@ -10,8 +10,8 @@ struct function_row {
 	uint32_t label;
 	uint64_t self;
 	uint64_t total;
-	double self_before;
-	double total_before;
+	uint64_t self_before;
+	uint64_t total_before;
 };
 
 /*
@@ -24,5 +24,7 @@ GArray *functions_list(const struct call_tree *tree, enum function_order order);
  * `total` is the weight of that caller's calls.
  */
 GPtrArray *functions_callers(const struct call_tree *tree);
+/* The same for callees. With a function's own weight, they add up to its total. */
+GPtrArray *functions_callees(const struct call_tree *tree);
 
 #define function_row(rows, index) (&g_array_index(rows, struct function_row, index))

@@ -1,79 +1,45 @@
 #include "report/tables/table.h"
 
-#define MAX_CALLERS 5
-
-/* Giving the tree any escape function makes it merge labels of equal text. */
+/* With any escape function, a tree gives the inlined and out-of-line copies of a function one
+ * label. */
 static void keep_name(GString *name G_GNUC_UNUSED)
 {
 }
 
-struct call_tree *table_tree_new(const struct view_options *view)
+struct table *table_new(const struct profile *profile, const struct view_options *view,
+			const struct table_options *options)
 {
-	return call_tree_new(view, keep_name);
+	struct table table = { profile, call_tree_new(view, keep_name) };
+
+	call_tree_weigh(table.tree, profile);
+	table.rows = functions_list(table.tree, options->order);
+	table.shown = (guint)MIN(options->limit ?: table.rows->len, table.rows->len);
+	table.callers = options->shows_callers ? functions_callers(table.tree) : NULL;
+	table.callees = options->shows_callees ? functions_callees(table.tree) : NULL;
+	return g_memdup2(&table, sizeof(table));
 }
 
-static void write_heading(const char *role, const struct profile *profile, FILE *out)
+void table_free(struct table *table)
 {
-	g_autofree char *description = profile_describe(profile);
-
-	fprintf(out, "%s%s%s%s\n", role, profile->title, profile->title[0] ? ": " : "",
-		description);
+	call_tree_free(table->tree);
+	g_array_unref(table->rows);
+	g_clear_pointer(&table->callers, g_ptr_array_unref);
+	g_clear_pointer(&table->callees, g_ptr_array_unref);
+	g_free(table);
 }
 
-static void write_row(const struct call_tree *tree, const struct function_row *row,
-		      enum profile_unit unit, bool is_caller, FILE *out)
+char *table_name(const struct table *table, uint32_t label)
 {
-	g_autofree char *own = profile_amount(unit, row->self),
-			*all = profile_amount(unit, row->total);
-	double percent = 100 / (double)MAX(tree_node(tree, TREE_ROOT)->total, 1);
-	double self = (double)row->self * percent, total = (double)row->total * percent;
-	g_autofree char *title = call_tree_title(tree, row->label);
+	GString *name = g_string_new(NULL);
+	g_autofree char *title = call_tree_title(table->tree, label);
 
-	if (is_caller)
-		fprintf(out, "%*s", tree->options.baseline ? 25 : 19, "");
-	else if (tree->options.baseline)
-		fprintf(out, "%6.2f%% %6.2f%% %+7.2f%%  ", row->self_before * percent, self,
-			self - row->self_before * percent);
-	else
-		fprintf(out, "%6.2f%% %10s ", self, own);
-	if (tree->options.baseline)
-		fprintf(out, "%*.2f%% %6.2f%% %+7.2f%%", is_caller ? 7 : 6,
-			row->total_before * percent, total, total - row->total_before * percent);
-	else
-		fprintf(out, "%7.2f%% %10s", total, all);
-	fprintf(out, "  %s%s\n", is_caller ? "  <- " : "", title);
+	g_string_replace(g_string_append(name, title), GROUP_SEPARATOR, "  ", 0);
+	return g_string_free(name, false);
 }
 
-void table_write(const struct profile *profile, const struct view_options *view,
-		 const struct table_options *options, FILE *out)
+uint64_t table_baseline_weight(const struct table *table, uint64_t weight)
 {
-	g_autoptr(CallTree) tree = table_tree_new(view);
-	g_autoptr(GArray) rows = NULL;
-	g_autoptr(GPtrArray) all_callers = NULL;
-	guint shown;
+	double rate = table->tree->comparison.rate;
 
-	call_tree_weigh(tree, profile);
-	rows = functions_list(tree, options->order);
-	all_callers = options->shows_callers ? functions_callers(tree) : NULL;
-	shown = options->limit ? (guint)MIN(options->limit, rows->len) : rows->len;
-	if (view->baseline) {
-		write_heading("Before: ", view->baseline, out);
-		write_heading("After:  ", profile, out);
-		fputs("\n--------- Self ---------  -------- Total ---------\n"
-		      " Before   After   Change   Before   After   Change  Function\n",
-		      out);
-	} else {
-		write_heading("", profile, out);
-		fprintf(out, "\n%7s %10s %8s %10s  Function\n", "Self%", "Self", "Total%", "Total");
-	}
-	for (guint i = 0; i < shown; i++) {
-		const GArray *callers =
-			all_callers ? all_callers->pdata[function_row(rows, i)->label] : NULL;
-
-		write_row(tree, function_row(rows, i), profile->unit, false, out);
-		for (guint k = 0; callers && k < MIN(callers->len, MAX_CALLERS); k++)
-			write_row(tree, function_row(callers, k), profile->unit, true, out);
-	}
-	if (shown < rows->len)
-		fprintf(out, "\n%u more functions. --limit 0 shows them all.\n", rows->len - shown);
+	return rate == 1 ? weight : (uint64_t)MIN((double)weight * rate + 0.5, 0x1p62);
 }

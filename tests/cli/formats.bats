@@ -139,24 +139,3 @@ for title in tree.parse(sys.argv[1]).iterfind(".//{*}title"): print(title.text)'
 	run -1 unspool report saved.folded
 	[[ $output == *saved.folded*7* ]]
 }
-
-@test "top follows a resize, and restores the terminal" {
-	build chains gcc -O2
-	start ./chains plain 60
-	export TMUX_TMPDIR=$PWD LC_ALL=C.UTF-8
-	on_screen() { tmux capture-pane -p | grep -Eq "$1"; }
-	tmux new-session -d -x 100 -y 30 \
-		"stty -g >before; unspool top -p $!; stty -g >after; echo ended; sleep 20" 3>&-
-	wait_until on_screen '[0-9]% .* leaf$'
-	tmux resize-window -x 8 -y 2
-	sleep 0.3
-	tmux resize-window -x 60 -y 12
-	tmux send-keys Enter
-	wait_until on_screen 'CALLERS OF leaf'
-	on_screen ' middle$'
-	tmux send-keys q
-	wait_until on_screen '^ended'
-	run ! on_screen leaf
-	tmux kill-server
-	cmp before after
-}

@@ -54,6 +54,28 @@ split_off_debug_file() {
 	timeout 60 unspool record -o - -- ./inlined 0.1 | grep -q ';main;'
 }
 
+@test "inlines: .dwp packages, of DWARF 4 and 5" {
+	for tools in 'g++ -gdwarf-4:dwp' 'clang++ -gdwarf-5:llvm-dwp'; do
+		read -ra compiler <<<"${tools%:*}"
+		echo 'int first(int x) { return x + 1; }' >first.cpp
+		"${compiler[@]}" -O2 -gsplit-dwarf -c first.cpp "$PROGRAMS/inlined.cpp"
+		"${compiler[@]}" first.o inlined.o -o inlined
+		"${tools#*:}" first.dwo inlined.dwo -o inlined.dwp
+		# LLVM reads the same program through its .dwo files.
+		cp inlined plain
+		mkdir -p away
+		mv ./*.dwo away
+		unspool record -F 4999 -o out.pb.gz -- ./inlined 0.3
+		mv away/*.dwo .
+		/usr/bin/python3 "$BATS_TEST_DIRNAME/../oracles/compare_inlines.py" out.pb.gz inlined plain >result.json
+		assert_json result.json '.inlined > 30 and .differing == 0'
+	done
+	llvm-dwp first.dwo -o inlined.dwp
+	rm ./*.dwo
+	run -0 unspool record -o out.folded -- ./inlined 0.1
+	[[ $output == *"inlined.dwp was not used"*"another build"* ]]
+}
+
 @test "--no-inline and --annotate" {
 	compile g++ -g
 	unspool record -o out.unspool -- ./inlined 0.2
@@ -104,7 +126,11 @@ split_off_debug_file() {
 		trap "kill $!" EXIT
 		id=$(readelf -n chains | sed -n "s/.*Build ID: //p")
 		wait_until curl -f --noproxy "*" "$DEBUGINFOD_URLS/buildid/$id/debuginfo"
-		no_proxy="*" has_names'
+		DEBUGINFOD_URLS= unspool record -o bare.unspool -- ./chains plain 0.1
+		export no_proxy="*"
+		has_names
+		rm chains
+		unspool report bare.unspool --lines -o - | grep "middle (.*chain.h:.*;leaf "'
 }
 
 @test "stubs have objdump's names" {

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "profiler/base/clock.h"
+#include "profiler/sources/live/execs.h"
 
 /* Waking the consumer costs more than a sample does, so it is woken for many at once. */
 #define WAKE_AT_BYTES ((size_t)1 << 20)
@@ -37,6 +38,7 @@ struct drain {
 	size_t pass_bytes;
 	size_t room;
 	bool saw_mapping;
+	GQueue execs;
 	uint64_t idle_at;
 	_Atomic uint64_t dropped;
 
@@ -83,6 +85,7 @@ static void take_event(void *context, struct event *event)
 		chain_plans_apply(drain->sampler->chain_plans, event);
 	else if (drain->sampler->pauser && !(event = pauser_extend(drain->sampler->pauser, event)))
 		return;
+	execs_note(&drain->execs, event);
 	drain->saw_mapping |= event->kind == EVENT_MAPPING;
 	drain->pass_bytes += event->size;
 	g_ptr_array_add(drain->pass, event);
@@ -102,6 +105,7 @@ static void make_pass(struct drain *drain, bool was_idle)
 	tick->time = monotonic_ns();
 	take_event(drain, tick);
 	sampler_read(drain->sampler, take_event, drain);
+	execs_describe(&drain->execs, take_event, drain);
 	g_mutex_lock(&drain->lock);
 	g_ptr_array_extend(drain->queue, drain->pass, NULL, NULL);
 	drain->queued_bytes += drain->pass_bytes;
@@ -255,6 +259,7 @@ void drain_free(struct drain *drain)
 	g_ptr_array_set_free_func(drain->queue, event_free);
 	g_ptr_array_unref(drain->queue);
 	g_ptr_array_unref(drain->pass);
+	g_queue_clear_full(&drain->execs, g_free);
 	g_mutex_clear(&drain->lock);
 	close(drain->stop_fd);
 	close(drain->ready_fd);
