@@ -10,7 +10,7 @@ BUILD_PACKAGES=(build-essential autoconf automake libtool pkg-config libelf-dev 
 	libcurl4-openssl-dev libdeflate-dev bpftool)
 # shellcheck disable=SC2034
 TEST_PACKAGES=(bats libcmocka-dev jq lld python3 redis-server redis-tools openssl libgmp-dev
-	libdevel-nytprof-perl llvm chromium golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
+	libdevel-nytprof-perl llvm chromium firefox-esr golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
 	iproute2 curl libclang-rt-dev nginx-light wrk gdb qemu-user gcc-multilib musl-tools
 	python3-dev python3-django python3-numpy python3-gevent gunicorn ruby php-cli php-fpm tomcat10-common
 	heaptrack libjemalloc2 libtcmalloc-minimal4 strace

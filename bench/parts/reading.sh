@@ -77,9 +77,18 @@ part_views() {
 }
 
 part_page() {
-	awk -f "$ROOT/tests/programs/many_stacks.awk" | unspool report - -o many.html
-	python3 -B "$ROOT/tests/browser/check_page.py" load_time many.html |
-		awk '{ print $2 " distinct stacks: the page is drawn after " $1 " ms" }'
+	local name
+
+	awk -f "$ROOT/tests/programs/many_stacks.awk" >many.folded
+	unspool report many.folded -o unspool.html
+	[ -z "$baseline" ] || "$baseline/unspool" report many.folded -o baseline.html
+	run_unspool() { python3 -B "$ROOT/tests/browser/time_page.py" unspool.html; }
+	run_baseline() { python3 -B "$ROOT/tests/browser/time_page.py" baseline.html; }
+	take_turns ${N:-9} unspool baseline
+	echo '| Page | Drawn, ms | Slowest zoom | Slowest search |'
+	for name in unspool ${baseline:+baseline}; do
+		echo "| $name | $(for field in 1 2 3; do cut -d' ' -f"$field" "$name.turns" | median; done | paste -sd'|' | sed 's/|/ | /g') |"
+	done
 }
 
 # The fastest of five runs of wall_once.

@@ -8,18 +8,6 @@
 #include "profiler/binaries/binaries.h"
 #include "profiler/binaries/debug_file.h"
 
-/* Without a build id, the extent of the code is all that there is to compare. */
-static bool is_same(const struct binary *binary, const struct profile_binary *recorded)
-{
-	uint64_t start, end, offset;
-
-	if (!binary->image || strcmp(binary->build_id ?: "", recorded->build_id) != 0)
-		return false;
-	unspool_image_text(binary->image, &start, &end, &offset);
-	return recorded->build_id[0] ||
-	       (start == recorded->text_start && end == recorded->text_end);
-}
-
 /* Takes `fd`, which may be -1. */
 static struct binary *open_if_same(const struct profile_binary *recorded,
 				   const struct recorded_search *search, int fd,
@@ -32,7 +20,24 @@ static struct binary *open_if_same(const struct profile_binary *recorded,
 	binary = binary_new(recorded->path, search->directories);
 	binary->debug_path = debug_path;
 	binary_open_file(binary, fd);
-	if (!is_same(binary, recorded))
+	if (!binary->image || strcmp(binary->build_id ?: "", recorded->build_id) != 0)
+		g_clear_pointer(&binary, binary_free);
+	return binary;
+}
+
+/* The same for the binary itself. Without a build id, only the extent of its code can be compared.
+ */
+static struct binary *open_code(const struct profile_binary *recorded,
+				const struct recorded_search *search, int fd,
+				const char *debug_path)
+{
+	struct binary *binary = open_if_same(recorded, search, fd, debug_path);
+	uint64_t start, end, offset;
+
+	if (!binary || recorded->build_id[0])
+		return binary;
+	unspool_image_text(binary->image, &start, &end, &offset);
+	if (start != recorded->text_start || end != recorded->text_end)
 		g_clear_pointer(&binary, binary_free);
 	return binary;
 }
@@ -66,12 +71,11 @@ struct binary *recorded_binary_open(const struct profile_binary *recorded,
 	if (search->folders)
 		found = folders_find(search->folders, recorded->path, recorded->build_id);
 	if (found.binary)
-		binary = open_if_same(recorded, search, open_regular_file(found.binary),
-				      found.debug);
+		binary = open_code(recorded, search, open_regular_file(found.binary), found.debug);
 	binary = binary
-			 ?: open_if_same(recorded, search,
-					 open_in_place(recorded, search->start_time, why_not_ret),
-					 found.debug);
+			 ?: open_code(recorded, search,
+				      open_in_place(recorded, search->start_time, why_not_ret),
+				      found.debug);
 	if (search->needs_code)
 		return binary
 			       ?: open_if_same(recorded, search, binary_download(id, id_size),

@@ -175,13 +175,8 @@ bool parse_method(const char *text, enum unspool_method *ret, GError **error)
 
 bool parse_frames(const char *text, enum frames_view *ret, GError **error)
 {
-	static const char *const names[] = { [FRAMES_MIXED] = "mixed",
-					     [FRAMES_ALL] = "all",
-					     [FRAMES_NATIVE] = "native",
-					     [FRAMES_LANGUAGE] = "language" };
-
-	for (*ret = 0; text && strcmp(text, names[*ret]) != 0;) {
-		if (++*ret == G_N_ELEMENTS(names))
+	for (*ret = 0; text && strcmp(text, frames_view_names[*ret]) != 0;) {
+		if (!frames_view_names[++*ret])
 			return fail_usage(error,
 					  "--frames takes mixed, all, native or language, not '%s'",
 					  text);

@@ -101,15 +101,20 @@ static void relocate_abbreviations(struct dwarf_package *package, uint64_t row)
 		memcpy(package->info.bytes + field, &offset, sizeof(offset));
 }
 
-/* A newer libdw would add the contributions a second time. */
-static void hide_index(Elf *elf)
+/*
+ * With an index in sight, an older libdw would ignore the .dwo sections, and a newer one would add
+ * the contributions a second time.
+ */
+static void hide_indexes(Elf *elf)
 {
-	Elf_Scn *section = find_section(elf, ".debug_cu_index");
-	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header = { 0 };
 
-	gelf_getshdr(section, &header);
-	header.sh_type = SHT_NOBITS;
-	gelf_update_shdr(section, &header);
+		if (g_str_has_suffix(section_name(elf, section, &header), ".dwo"))
+			continue;
+		header.sh_name = 0;
+		gelf_update_shdr(section, &header);
+	}
 }
 
 struct dwarf_package *dwarf_package_open(Elf *elf, Elf *program)
@@ -135,7 +140,7 @@ struct dwarf_package *dwarf_package_open(Elf *elf, Elf *program)
 		return NULL;
 	for (uint64_t row = 1; row <= package.rows; row++)
 		relocate_abbreviations(&package, row);
-	hide_index(elf);
+	hide_indexes(elf);
 	package.dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 	if (!package.dwarf)
 		return NULL;

@@ -252,7 +252,7 @@ static const char *read_message(const Pprof__Profile *message, struct profile *p
 	const char *fault = NULL;
 
 	if (!message->n_strings || !message->n_sample_types)
-		return "it has no strings or no sample types";
+		return "it is damaged or cut short: it has no strings or no sample types";
 	if (message->n_sample_types > MAX_VALUE_TYPES)
 		return "it has more than " G_STRINGIFY(MAX_VALUE_TYPES) " sample types";
 	profile->lacks_times = true;

@@ -91,6 +91,14 @@ void call_tree_free(struct call_tree *tree)
 	g_free(tree);
 }
 
+void call_tree_restart(struct call_tree *tree, enum frames_view frames)
+{
+	tree->options.frames = frames;
+	tree->profile = NULL;
+	g_array_set_size(g_array_set_size(tree->nodes, 0), TREE_ROOT + 1);
+	pair_table_clear(tree->node_ids);
+}
+
 /* Most nodes have one child, so children go in `node_ids` only once there is a second. */
 static uint32_t find_or_add_child(struct call_tree *tree, uint32_t parent, uint32_t label)
 {
@@ -159,8 +167,8 @@ char *call_tree_title(const struct call_tree *tree, uint32_t id)
 		       : g_strdup(label->text);
 }
 
-static uint32_t line_label(struct call_tree *tree, const struct profile_location *location,
-			   uint32_t index)
+uint32_t call_tree_label(struct call_tree *tree, const struct profile_location *location,
+			 uint32_t index)
 {
 	const struct profile_line *line = profile_line(tree->profile, location->first_line + index);
 	uint32_t *label = cache_slot(tree->line_labels, location->first_line + index);
@@ -242,7 +250,7 @@ static uint32_t add_location_frames(struct call_tree *tree, const struct origin 
 	if (location->kind == LOCATION_REMARK && !grouping_has(grouping, GROUP_FUNCTION))
 		return node;
 	for (uint32_t index = MAX(location->line_count, 1); index-- > 0;) {
-		uint32_t label = location->line_count ? line_label(tree, location, index)
+		uint32_t label = location->line_count ? call_tree_label(tree, location, index)
 						      : address_label(tree, location);
 
 		if (grouping->count)

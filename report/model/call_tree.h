@@ -105,9 +105,15 @@ void call_tree_free(struct call_tree *tree);
 typedef struct call_tree CallTree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CallTree, call_tree_free)
 
+/* Drops the nodes, to build them for another choice of frames. The labels keep their ids. */
+void call_tree_restart(struct call_tree *tree, enum frames_view frames);
+
 /* The node of a thread's stack, which is added if it is new. */
 uint32_t call_tree_node(struct call_tree *tree, const struct profile *profile, uint32_t thread,
 			uint32_t stack);
+/* The label of one of a location's lines, in the profile that call_tree_node was last given. */
+uint32_t call_tree_label(struct call_tree *tree, const struct profile_location *location,
+			 uint32_t index);
 /* Sets every node's weights to those of this profile, and of the baseline if there is one. */
 void call_tree_weigh(struct call_tree *tree, const struct profile *profile);
 /* Orders every node's children by name. */

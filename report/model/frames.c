@@ -1,5 +1,7 @@
 #include "report/model/frames.h"
 
+const char *const frames_view_names[] = { "mixed", "all", "native", "language", NULL };
+
 bool frames_may_be_hidden(const struct profile *profile, enum frames_view view)
 {
 	return view == FRAMES_MIXED ? profile->has_language_frames : view != FRAMES_ALL;

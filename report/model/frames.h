@@ -17,6 +17,9 @@ enum frames_view {
 	FRAMES_LANGUAGE,
 };
 
+/* In the order of the enum, and ending in NULL. */
+extern const char *const frames_view_names[];
+
 /* If not, every stack is shown as it is. */
 bool frames_may_be_hidden(const struct profile *profile, enum frames_view view);
 /* Fills `shown` with a bool for each frame, innermost first. */

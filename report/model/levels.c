@@ -10,27 +10,43 @@ static uint64_t sample_key(const struct profile_sample *sample)
 			sample->value);
 }
 
+uint64_t *profile_release_times(const struct profile *profile)
+{
+	guint count = profile_has_timeline(profile) ? profile->releases->len : 0;
+	uint64_t *times = g_new(uint64_t, profile_sample_count(profile) + 1);
+	/* The releases of equal samples form a list. A link is an index plus one. */
+	g_autoptr(PairTable) heads = pair_table_new();
+	g_autofree uint32_t *links = g_new0(uint32_t, count + 1);
+	uint32_t link;
+
+	for (guint i = 0; i < count; i++) {
+		uint64_t key = sample_key(&profile_release(profile, i)->sample);
+
+		links[i] = pair_table_find(heads, key, &link) ? link : 0;
+		pair_table_add(heads, key, i + 1);
+	}
+	for (size_t i = 0; i < profile_sample_count(profile); i++) {
+		uint64_t key = count ? sample_key(profile_sample(profile, i)) : 0;
+
+		times[i] = NEVER_RELEASED;
+		if (count && pair_table_find(heads, key, &link) && link) {
+			times[i] = profile_release(profile, link - 1)->time;
+			pair_table_add(heads, key, links[link - 1]);
+		}
+	}
+	return times;
+}
+
 GArray *profile_shown_samples(const struct profile *profile)
 {
 	GArray *samples = g_array_new(false, false, sizeof(struct profile_sample));
-	g_autoptr(PairTable) released = pair_table_new();
-	uint32_t count;
+	g_autofree uint64_t *releases = profile_release_times(profile);
 
-	for (guint i = 0; profile_has_timeline(profile) && i < profile->releases->len; i++) {
-		uint64_t key = sample_key(&profile_release(profile, i)->sample);
-
-		pair_table_add(released, key,
-			       pair_table_find(released, key, &count) ? count + 1 : 1);
-	}
 	for (size_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample_at(profile, i);
 
-		if (!sample.weight || !profile_shows(profile, sample.value))
-			continue;
-		if (released->count && pair_table_find(released, sample_key(&sample), &count) &&
-		    count)
-			pair_table_add(released, sample_key(&sample), count - 1);
-		else
+		if (sample.weight && profile_shows(profile, sample.value) &&
+		    releases[i] == NEVER_RELEASED)
 			g_array_append_val(samples, sample);
 	}
 	return samples;

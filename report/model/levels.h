@@ -3,6 +3,10 @@
 
 #include "report/model/profile.h"
 
+#define NEVER_RELEASED UINT64_MAX
+
+/* For each sample of profile_sample_at, the time of its release. Free it with g_free. */
+uint64_t *profile_release_times(const struct profile *profile);
 /* The samples that views show, as struct profile_sample: of shown types, and never released. */
 GArray *profile_shown_samples(const struct profile *profile);
 /*

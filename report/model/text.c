@@ -62,11 +62,18 @@ char *after_byte_order_mark(char *text)
 void write_json_string(const char *text, FILE *out)
 {
 	json_auto_t *string = json_string(text);
+
+	json_dumpf(string, out, JSON_ENCODE_ANY);
+}
+
+void write_embedded_json_string(const char *text, FILE *out)
+{
+	json_auto_t *string = json_string(text);
 	g_autofree char *json = json_dumps(string, JSON_ENCODE_ANY);
 
 	for (const char *at = json; *at; at++) {
-		if (*at == '<')
-			fputs("\\u003c", out);
+		if (*at == '<' || *at == '>')
+			fputs(*at == '<' ? "\\u003c" : "\\u003e", out);
 		else
 			putc_unlocked(*at, out);
 	}

@@ -8,5 +8,8 @@ char *plain_text(const char *text);
 char *brief_name(const char *name);
 /* Skips a leading UTF-8 byte order mark, if there is one. */
 char *after_byte_order_mark(char *text);
-/* Writes valid UTF-8 as a JSON string. It escapes '<', so the text cannot end an HTML script. */
+/* Writes valid UTF-8 as a JSON string. */
 void write_json_string(const char *text, FILE *out);
+/* The same with '<' and '>' escaped, so that the text can end neither a script nor a CDATA section.
+ */
+void write_embedded_json_string(const char *text, FILE *out);

@@ -82,6 +82,11 @@ bool value_is_span(const struct value_type *type)
 	return type->unit == UNIT_MICROSECONDS && strcmp(type->name, VALUE_RUNNING) != 0;
 }
 
+bool value_is_wait(const struct value_type *type)
+{
+	return value_is_span(type) && strcmp(type->name, "wall") != 0;
+}
+
 bool profile_select_value(struct profile *profile, const char *name, const char *source,
 			  GError **error)
 {

@@ -15,6 +15,8 @@ enum heap_value { ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE, HEAP_V
 void profile_add_heap_values(struct profile *profile, uint64_t period_bytes);
 /* Whether a sample of that type stands for the time, of its weight, that ends at the sample. */
 bool value_is_span(const struct value_type *type);
+/* The same, but not for the first release's --wall, which did not tell waits from running time. */
+bool value_is_wait(const struct value_type *type);
 
 /* Finds or adds the type with this name and unit. False if that would pass MAX_VALUE_TYPES. */
 bool profile_add_value(struct profile *profile, const struct value_type *type, uint32_t *ret);

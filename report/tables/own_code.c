@@ -121,11 +121,9 @@ void charge_own_code(struct profile *profile)
 		struct profile_total *total = profile_total(profile, i);
 		struct value_type type = profile_value_at(profile, total->value);
 		uint64_t key = pair_key(total->stack, total->value);
-		/* The first release did not tell the waits of --wall from its running time. */
-		bool is_wait = value_is_span(&type) && strcmp(type.name, "wall") != 0;
 		uint32_t stack;
 
-		if (!type.is_shown || !(is_wait || profile->period_bytes))
+		if (!type.is_shown || !(value_is_wait(&type) || profile->period_bytes))
 			continue;
 		if (!pair_table_find(rewritten, key, &stack))
 			stack = pair_table_add(rewritten, key,

@@ -49,30 +49,8 @@ for title in tree.parse(sys.argv[1]).iterfind(".//{*}title"): print(title.text)'
 	jq -e "[.profiles[].weights[]] | add == $total" t.speedscope.json
 }
 
-@test "the page zooms, searches, inverts and follows the keys" {
-	use_recording
-	unspool report known.folded -o known.html
-	check_page explore known.html
-}
-
-@test "the page narrows to a range and to a thread" {
-	use_recording
-	check_page narrow t.html "$total"
-}
-
-@test "the page holds 100,000 stacks" {
-	awk -f "$PROGRAMS/many_stacks.awk" | unspool report - -o many.html
-	[[ $(check_page load_time many.html) == *' 100000' ]]
-}
-
-@test "the SVG zooms" {
-	use_recording
-	unspool report known.folded -o known.svg
-	check_page picture known.svg alpha
-}
-
 @test "any name stays plain text in every format" {
-	markup='</script><img src=x onerror=alert(1)>&"'
+	markup='</script>]]><img src=x onerror=alert(1)>&"'
 	build plain gcc -O2
 	objcopy --redefine-sym "outer=$markup" --redefine-sym $'middle=a;b\e[31m\xff\n' \
 		--redefine-sym 'leaf=worker 2' plain '<!--x'

@@ -117,6 +117,10 @@ int main(int count, char **arguments)
 		run(2, compute);
 	} else if (strcmp(mode, "deadlock") == 0) {
 		run(MOST_THREADS, take_both);
+	} else if (strcmp(mode, "brief") == 0) {
+		spin(0.2);
+		nap(600000);
+		spin(0.2);
 	} else {
 		spin(1);
 		nap(2000000);

@@ -1,26 +1,78 @@
-// The frames of the flame graph and of the inverted graph. Children are computed on first use.
+// The frames of each kind of flame graph. Children are computed on first use.
 
-class Frame {
+/** A search's result, and what tells in which frames' subtrees it lies. */
+class Matches {
+  /**
+   * @param {Profile} profile
+   * @param {Uint8Array} flags One for each label.
+   */
+  constructor(profile, flags) {
+    const {tree, total} = profile;
+    const after = profile.side === 'before' ? null : total.weight;
+    const before = profile.side === 'after' ? null : total.before;
+    this.tree = tree;
+    this.flags = flags;
+    /** The outermost matching nodes that have weight, in depth-first order. */
+    this.nodes = tree.outermost(flags).filter(node => after?.[node] || before?.[node]);
+    this.amounts = this.nodes.reduce((sum, node) => sum.add(total, node), new Amounts());
+  }
+
+  /**
+   * The index of the first of `nodes` that is not before this one.
+   * @param {number} node
+   */
+  indexFrom(node) {
+    let low = 0;
+    for (let high = this.nodes.length; low < high;) {
+      const middle = (low + high) >> 1;
+      if (this.nodes[middle] < node)
+        low = middle + 1;
+      else
+        high = middle;
+    }
+    return low;
+  }
+
+  /** @param {number} node */
+  isAtOrBelow(node) {
+    if (!this.isAtOrAbove(node)) return this.nodes[this.indexFrom(node)] < this.tree.end[node];
+    return this.tree.label.subarray(node, this.tree.end[node]).some(label => this.flags[label]);
+  }
+
+  /** @param {number} node */
+  isAtOrAbove(node) {
+    return node < this.tree.end[this.nodes[this.indexFrom(node + 1) - 1]];
+  }
+}
+
+class Frame extends Amounts {
   /**
    * @param {Profile} profile
    * @param {Frame|null} parent
    * @param {number} label
    */
   constructor(profile, parent, label) {
+    super();
     this.profile = profile;
     this.parent = parent;
     this.label = label;
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
-    this.weight = 0;
-    this.before = 0;
     /** @type {Frame[]|null} */
     this.knownChildren = null;
   }
 
-  /** Against a baseline, the width counts both profiles, so code that vanished still has a box. */
+  get name() {
+    return this.profile.labels.names[this.label];
+  }
+
   get size() {
-    return this.weight + this.before;
+    return this.profile.size(this);
+  }
+
+  /** @returns {Amounts|undefined} */
+  get self() {
+    return undefined;
   }
 
   get children() {
@@ -32,22 +84,36 @@ class Frame {
     return [];
   }
 
-  /** @returns {number[]} The labels from below the root down to this frame. */
+  /**
+   * Whether it, or a frame below it in the graph, matches.
+   * @param {Matches} matches
+   */
+  leadsTo(matches) {
+    return !!matches.flags[this.label];
+  }
+
+  /** @returns {Frame[]} From the root down to this frame. */
   path() {
-    const labels = [];
-    for (let frame = /** @type {Frame} */ (this); frame.parent; frame = frame.parent)
-      labels.push(frame.label);
-    return labels.reverse();
+    const frames = [];
+    for (let frame = /** @type {Frame|null} */ (this); frame; frame = frame.parent)
+      frames.push(frame);
+    return frames.reverse();
+  }
+
+  /** @returns {Frame[]} Innermost first, without the root of the whole profile. */
+  stack() {
+    return this.path().filter(frame => frame.label).reverse();
   }
 
   /**
-   * Descends along a path of labels, and returns the deepest frame that exists.
-   * @param {number[]} labels
+   * Descends along a path of tokens, and returns the deepest frame that exists.
+   * @param {string[]} tokens
    */
-  follow(labels) {
+  follow(tokens) {
     let frame = /** @type {Frame} */ (this);
-    for (const label of labels) {
-      const child = frame.children.find(candidate => candidate.label === label);
+    for (const token of tokens) {
+      const child = frame.children.find(
+          candidate => labelToken(this.profile.labels, candidate.label) === token);
       if (!child) break;
       frame = child;
     }
@@ -55,76 +121,175 @@ class Frame {
   }
 }
 
-/** A frame of the flame graph: its children are the functions that it calls. */
-class CalleeFrame extends Frame {
+/** A frame of the flame graph: one node, whose children are the functions that it calls. */
+class NodeFrame extends Frame {
   /**
    * @param {Profile} profile
    * @param {Frame|null} parent
    * @param {number} node
    */
   constructor(profile, parent, node) {
-    super(profile, parent, profile.label[node]);
+    super(profile, parent, profile.tree.label[node]);
     this.node = node;
-    this.weight = profile.total[node];
-    this.before = profile.totalBefore[node];
+    this.add(profile.total, node);
+  }
+
+  get self() {
+    return this.profile.self.at(this.node);
   }
 
   /** @returns {Frame[]} */
   findChildren() {
-    const children = [], end = this.profile.end;
-    for (let node = this.node + 1; node < end[this.node]; node = end[node])
-      children.push(new CalleeFrame(this.profile, this, node));
-    return children;
+    return this.profile.tree.children(this.node).map(
+        node => new NodeFrame(this.profile, this, node));
+  }
+
+  /** @param {Matches} matches */
+  leadsTo(matches) {
+    return matches.isAtOrBelow(this.node);
   }
 }
 
-/** A frame of the inverted graph: its children are its callers. */
-class CallerFrame extends Frame {
+/** A frame that stands for many nodes of one function. */
+class MergedFrame extends Frame {
   /**
    * @param {Profile} profile
    * @param {Frame|null} parent
    * @param {number} label
+   * @param {Weights} weights
    */
-  constructor(profile, parent, label) {
+  constructor(profile, parent, label, weights) {
     super(profile, parent, label);
-    /**
-     * Two numbers for each stack through this frame: its innermost node, which has its weight, and
-     * the node that calls this frame.
-     * @type {number[]}
-     */
-    this.stacks = [];
+    this.weights = weights;
+    /** @type {number[]} */
+    this.nodes = [];
+    /** @type {number[]} For each of those, its index in `weights`. */
+    this.sources = [];
   }
 
-  /** @param {Profile} profile */
-  static root(profile) {
-    const root = new CallerFrame(profile, null, 0);
-    for (let node = 1; node < profile.self.length; node++) {
-      if (profile.self[node] || profile.selfBefore[node]) root.add(node, node);
+  /**
+   * @param {number} node
+   * @param {number} source
+   */
+  include(node, source) {
+    this.add(this.weights, source);
+    this.nodes.push(node);
+    this.sources.push(source);
+  }
+
+  /**
+   * @param {typeof MergedFrame} Kind
+   * @param {(node: number, source: number, visit: (next: number, source: number) => void) => void}
+   *     step Visits the nodes that come next after one of this frame's.
+   * @returns {Frame[]}
+   */
+  mergeNext(Kind, step) {
+    const {tree, labels} = this.profile;
+    /** @type {Map<number, MergedFrame>} */
+    const children = new Map();
+    /** @type {(next: number, source: number) => void} */
+    const visit = (next, source) => {
+      const id = labels.functions[tree.label[next]];
+      let child = children.get(id);
+      if (!child) children.set(id, child = new Kind(this.profile, this, id, this.weights));
+      child.include(next, source);
+    };
+    this.nodes.forEach((node, index) => step(node, this.sources[index], visit));
+    return [...children.values()].sort((a, b) => b.size - a.size);
+  }
+}
+
+/** A frame whose children are its callers. */
+class CallerFrame extends MergedFrame {
+  /**
+   * The root of the inverted graph, whose children are the innermost functions.
+   * @param {Profile} profile
+   */
+  static ofAll(profile) {
+    const root = new CallerFrame(profile, null, 0, profile.self), {weight, before} = profile.self;
+    for (let node = 1; node < weight.length; node++) {
+      if (weight[node] || before?.[node]) root.include(node, node);
     }
     return root;
   }
 
   /**
-   * @param {number} innermost
-   * @param {number} next
+   * In a recursion, only the outermost call counts.
+   * @param {Profile} profile
+   * @param {number} id
    */
-  add(innermost, next) {
-    this.weight += this.profile.self[innermost];
-    this.before += this.profile.selfBefore[innermost];
-    if (next) this.stacks.push(innermost, next);
+  static ofFunction(profile, id) {
+    const root = new CallerFrame(profile, null, id, profile.total);
+    for (const node of profile.tree.outermost(labelsOf(profile.labels, id)))
+      root.include(node, node);
+    return root;
   }
 
   /** @returns {Frame[]} */
   findChildren() {
-    /** @type {Map<number, CallerFrame>} */
-    const byLabel = new Map();
-    for (let i = 0; i < this.stacks.length; i += 2) {
-      const node = this.stacks[i + 1], label = this.profile.label[node];
-      const child = byLabel.get(label) ?? new CallerFrame(this.profile, this, label);
-      byLabel.set(label, child);
-      child.add(this.stacks[i], this.profile.parent[node]);
-    }
-    this.stacks = [];
-    return [...byLabel.values()].sort((a, b) => b.size - a.size);
+    return this.mergeNext(CallerFrame, (node, source, visit) => {
+      const next = this.label ? this.profile.tree.parent[node] : node;
+      if (next) visit(next, source);
+    });
   }
+
+  stack() {
+    return super.stack().reverse();
+  }
+
+  /** @param {Matches} matches */
+  leadsTo(matches) {
+    return this.nodes.some(node => matches.isAtOrAbove(node));
+  }
+}
+
+/** A frame whose children are its callees, over all its calls. */
+class CalleeFrame extends MergedFrame {
+  /**
+   * In a recursion, only the innermost call counts.
+   * @param {Profile} profile
+   * @param {number} id
+   */
+  static ofFunction(profile, id) {
+    const {label, parent, count} = profile.tree, flags = labelsOf(profile.labels, id);
+    const root = new CalleeFrame(profile, null, id, profile.self.map(self => {
+      const weights = self.slice();
+      for (let node = count - 1; node > 0; node--) {
+        if (!flags[label[node]]) weights[parent[node]] += weights[node];
+      }
+      return weights;
+    }));
+    for (let node = 1; node < count; node++) {
+      if (flags[label[node]]) root.include(node, node);
+    }
+    return root;
+  }
+
+  get self() {
+    return this.nodes.reduce((sum, node) => sum.add(this.profile.self, node), new Amounts());
+  }
+
+  /** @returns {Frame[]} */
+  findChildren() {
+    const {tree: {label, end}, labels: {functions}} = this.profile, subject = this.path()[0].label;
+    return this.mergeNext(CalleeFrame, (node, _, visit) => {
+      for (let child = node + 1; child < end[node]; child = end[child]) {
+        if (functions[label[child]] !== subject) visit(child, child);
+      }
+    });
+  }
+
+  /** @param {Matches} matches */
+  leadsTo(matches) {
+    return this.nodes.some(node => matches.isAtOrBelow(node));
+  }
+}
+
+/**
+ * A flag for each label, for whether it is that function's.
+ * @param {Labels} labels
+ * @param {number} id
+ */
+function labelsOf(labels, id) {
+  return new Uint8Array(labels.functions.map(each => +(each === id)));
 }
