@@ -84,10 +84,10 @@ part_page() {
 	[ -z "$baseline" ] || "$baseline/unspool" report many.folded -o baseline.html
 	run_unspool() { python3 -B "$ROOT/tests/browser/time_page.py" unspool.html; }
 	run_baseline() { python3 -B "$ROOT/tests/browser/time_page.py" baseline.html; }
-	take_turns ${N:-9} unspool baseline
-	echo '| Page | Drawn, ms | Slowest zoom | Slowest search |'
+	take_turns 9 unspool baseline
+	echo '| Page | Drawn, ms | Slowest zoom | With details | Slowest search |'
 	for name in unspool ${baseline:+baseline}; do
-		echo "| $name | $(for field in 1 2 3; do cut -d' ' -f"$field" "$name.turns" | median; done | paste -sd'|' | sed 's/|/ | /g') |"
+		echo "| $name | $(for field in 1 2 3 4; do cut -d' ' -f"$field" "$name.turns" | median; done | paste -sd'|' | sed 's/|/ | /g') |"
 	done
 }
 

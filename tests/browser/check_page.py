@@ -215,7 +215,7 @@ def change(page, before, after):
 def thin(page):
     """For 17 needles, each of which is far thinner than a pixel."""
     def marks():
-        return [x for x, colour in enumerate(pixels(page, "graph", 3 * ROW + 1)) if colour[2] > 250 and colour[1] < 130]
+        return [x for x, colour in enumerate(pixels(page, "graph", 3 * ROW + 15)) if colour[2] > 250 and colour[1] < 130]
 
     assert not marks()
     page.press("/", *"needle")

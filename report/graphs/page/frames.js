@@ -7,21 +7,26 @@ class Matches {
    * @param {Uint8Array} flags One for each label.
    */
   constructor(profile, flags) {
-    const {tree, total} = profile;
-    const after = profile.side === 'before' ? null : total.weight;
-    const before = profile.side === 'after' ? null : total.before;
-    this.tree = tree;
+    const {tree: {label, end, count}, total} = profile, size = profile.nodeSizer();
+    const nodes = new Int32Array(count), covered = this.covered = new Uint8Array(count);
+    let found = 0;
+    this.end = end;
     this.flags = flags;
-    /** The outermost matching nodes that have weight, in depth-first order. */
-    this.nodes = tree.outermost(flags).filter(node => after?.[node] || before?.[node]);
-    this.amounts = this.nodes.reduce((sum, node) => sum.add(total, node), new Amounts());
+    /** Each sample counts once, under its outermost match. */
+    this.amounts = new Amounts();
+    for (let node = 1; node < count; node++) {
+      if (!flags[label[node]] || !size(node)) continue;
+      nodes[found++] = node;
+      if (covered[node]) continue;
+      this.amounts.add(total, node);
+      covered.fill(1, node, end[node]);
+    }
+    /** The matching nodes that have weight, in depth-first order. */
+    this.nodes = nodes.subarray(0, found);
   }
 
-  /**
-   * The index of the first of `nodes` that is not before this one.
-   * @param {number} node
-   */
-  indexFrom(node) {
+  /** @param {number} node */
+  isAtOrBelow(node) {
     let low = 0;
     for (let high = this.nodes.length; low < high;) {
       const middle = (low + high) >> 1;
@@ -30,18 +35,12 @@ class Matches {
       else
         high = middle;
     }
-    return low;
-  }
-
-  /** @param {number} node */
-  isAtOrBelow(node) {
-    if (!this.isAtOrAbove(node)) return this.nodes[this.indexFrom(node)] < this.tree.end[node];
-    return this.tree.label.subarray(node, this.tree.end[node]).some(label => this.flags[label]);
+    return this.nodes[low] < this.end[node];
   }
 
   /** @param {number} node */
   isAtOrAbove(node) {
-    return node < this.tree.end[this.nodes[this.indexFrom(node + 1) - 1]];
+    return !!this.covered[node];
   }
 }
 

@@ -81,8 +81,7 @@ class Graph {
   /** @param {Frame|null} frame */
   select(frame) {
     const top = (frame?.depth ?? 0) * ROW_HEIGHT, {scrollTop, clientHeight} = this.scroller;
-    if (frame && frame !== this.selected &&
-        (top < scrollTop || top + 3 * ROW_HEIGHT > scrollTop + clientHeight))
+    if (frame && (top < scrollTop || top + 3 * ROW_HEIGHT > scrollTop + clientHeight))
       this.scroller.scrollTop = top - clientHeight / 3;
     this.selected = frame;
     element('status').textContent = frame ? `${frame.name}: ${this.figures(frame).join(', ')}` : '';
@@ -177,10 +176,13 @@ class Graph {
     }
     context.globalAlpha = 1;
     context.fillStyle = matchColour();
-    for (const {frame, x} of this.marks)
+    for (const {frame, x} of this.marks) {
+      // A shorter mark stands for a match that lies somewhere below.
+      const inset = this.matches?.flags[frame.label] ? 0 : ROW_HEIGHT / 2;
       context.fillRect(
           Math.min(x, this.canvas.clientWidth - THIN_MATCH_WIDTH),
-          frame.depth * ROW_HEIGHT - scrollTop, THIN_MATCH_WIDTH, ROW_HEIGHT - 1);
+          frame.depth * ROW_HEIGHT - scrollTop + inset, THIN_MATCH_WIDTH, ROW_HEIGHT - 1 - inset);
+    }
   }
 
   /** @param {MouseEvent} event */

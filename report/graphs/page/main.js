@@ -114,7 +114,7 @@ class Page {
     element('tooltip').hidden = true;
     if (this.timeline) this.updateTimeline(this.timeline);
     if (functionId >= 0 && this.isStale('details', shown, functionId))
-      this.details.show(functionId);
+      this.details.showSoon(functionId);
     if (view === 'table')
       this.updateTable(shown);
     else if (view === 'chart' && this.timeline)

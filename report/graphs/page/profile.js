@@ -54,7 +54,10 @@ class Amounts {
   }
 }
 
-/** The same three for each node of a tree. A list is null if the profile has no such weights. */
+/**
+ * The same three for each node of a tree, or each function. A list is null if the profile has no
+ * such weights.
+ */
 class Weights {
   /**
    * @param {Float64Array} weight
@@ -72,6 +75,18 @@ class Weights {
     return new Weights(
         change(this.weight), this.before && change(this.before),
         this.waiting && change(this.waiting));
+  }
+
+  /**
+   * @param {number} index
+   * @param {Weights} other
+   * @param {number} source An index in `other`.
+   * @param {number} factor
+   */
+  addFrom(index, other, source, factor) {
+    this.weight[index] += factor * other.weight[source];
+    if (this.before && other.before) this.before[index] += factor * other.before[source];
+    if (this.waiting && other.waiting) this.waiting[index] += factor * other.waiting[source];
   }
 
   /** @param {number} index */
@@ -241,6 +256,14 @@ class Profile {
    */
   size(amounts) {
     return this.change ? amounts.weight + amounts.before * this.change.scale : this.shown(amounts);
+  }
+
+  /** @returns {(node: number) => number} The same for a node, without an object for each. */
+  nodeSizer() {
+    const {weight, before} = this.total,
+                   ofAfter = this.size(Object.assign(new Amounts(), {weight: 1}));
+    const ofBefore = this.size(Object.assign(new Amounts(), {before: 1}));
+    return before ? node => weight[node] * ofAfter + before[node] * ofBefore : node => weight[node];
   }
 
   /** @param {Amounts} amounts */

@@ -6,9 +6,8 @@ class Search {
     this.profile = profile;
     /** @type {Matches|null} */
     this.matches = null;
-    /** @type {number[]|null} The matching nodes, the heaviest first, once they are visited. */
-    this.tour = null;
-    this.position = -1;
+    /** The visited match's index in `matches.nodes`, and its place among them by weight. */
+    this.index = this.position = -1;
   }
 
   /** @param {string} wanted */
@@ -21,8 +20,7 @@ class Search {
     element('search').setAttribute('aria-invalid', String(!!found?.error));
     element('matched').textContent =
         matches ? `${profile.share(matches.amounts)} matched${before}` : found?.error ?? '';
-    this.tour = null;
-    this.position = -1;
+    this.index = this.position = -1;
     this.showPosition();
   }
 
@@ -35,21 +33,24 @@ class Search {
   }
 
   /**
-   * Returns the node of the next or the previous match, if there is any.
+   * The node of the next lighter match or, for a step of -1, of the next heavier one. It is found
+   * by a scan, as sorting a million matches would take too long.
    * @param {number} step
    * @returns {number|undefined}
    */
   advance(step) {
-    const {profile} = this;
-    const tour = this.tour ??=
-        (this.matches?.nodes ?? [])
-            .map(node => ({node, size: profile.size(profile.total.at(node))}))
-            .sort((a, b) => b.size - a.size)
-            .map(({node}) => node);
-    if (!tour.length) return undefined;
-    this.position =
-        (Math.max(this.position, -Math.max(step, 0)) + step + tour.length) % tour.length;
+    const nodes = this.matches?.nodes ?? new Int32Array(), size = this.profile.nodeSizer();
+    const wraps = this.position < 0 || this.position === (step > 0 ? nodes.length - 1 : 0);
+    /** @type {(a: number, b: number) => boolean} */
+    const precedes = (a, b) => step * (size(nodes[a]) - size(nodes[b]) || b - a) > 0;
+    let best = -1;
+    if (!nodes.length) return undefined;
+    for (let each = 0; each < nodes.length; each++) {
+      if ((wraps || precedes(this.index, each)) && (best < 0 || precedes(each, best))) best = each;
+    }
+    this.index = best;
+    this.position = !wraps ? this.position + step : step > 0 ? 0 : nodes.length - 1;
     this.showPosition();
-    return tour[this.position];
+    return nodes[best];
   }
 }
