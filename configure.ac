@@ -31,6 +31,7 @@ PKG_CHECK_MODULES([REPORT], [glib-2.0 >= 2.70 jansson libprotobuf-c libzstd zlib
 REPORT_LIBS="$REPORT_LIBS -lm"
 PKG_CHECK_MODULES([PROFILER], [libdw liblzma])
 
+AC_CHECK_FUNC([_dl_find_object], [], [AC_MSG_ERROR([unspool takes glibc 2.35 or later])])
 AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
 
@@ -46,7 +47,8 @@ AC_DEFUN([UNSPOOL_OPTIONAL], [
   AM_CONDITIONAL([HAVE_$1], [test "$with_$2" = yes])])
 
 UNSPOOL_OPTIONAL([NCURSES], [ncurses], [ncursesw], [unspool top])
-UNSPOOL_OPTIONAL([LIBUNWIND], [libunwind], [libunwind-generic], [libunwind as a benchmark peer])
+UNSPOOL_OPTIONAL([LIBUNWIND], [libunwind], [libunwind-generic], [the stand-in for libunwind, and libunwind as a benchmark peer])
+AM_CONDITIONAL([HAVE_STAND_IN], [test "$with_libunwind" = yes && test "$host_cpu" = x86_64])
 UNSPOOL_OPTIONAL([LIBCURL], [libcurl], [libcurl], [--push])
 UNSPOOL_OPTIONAL([LIBDEFLATE], [libdeflate], [libdeflate], [faster reading of debug packages])
 

@@ -13,7 +13,7 @@ TEST_PACKAGES=(bats libcmocka-dev jq lld python3 redis-server redis-tools openss
 	libdevel-nytprof-perl llvm chromium firefox-esr golang-go debuginfod dwz tmux python3-jsonschema zstd xz-utils
 	iproute2 curl libclang-rt-dev nginx-light wrk gdb qemu-user gcc-multilib musl-tools
 	python3-dev python3-django python3-numpy python3-gevent gunicorn ruby php-cli php-fpm tomcat10-common
-	heaptrack libjemalloc2 libtcmalloc-minimal4 strace
+	heaptrack libjemalloc2 libtcmalloc-minimal4 libgoogle-perftools4 strace
 	libc6-dev-{arm64,armhf,powerpc}-cross libgcc-"$(gcc -dumpversion 2>/dev/null || echo 12)"-dev-{arm64,armhf,powerpc}-cross)
 
 as_root() {

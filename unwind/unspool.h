@@ -1,15 +1,15 @@
 /*
  * libunspool: call stacks from register and stack snapshots.
  *
- * An image is one ELF file. A space is the executable mappings of one process. A walker turns
- * snapshots, taken in a space, into stacks.
+ * An image is one ELF or Mach-O file. A space is the executable mappings of one process. A walker
+ * turns snapshots, taken in a space, into stacks.
  *
- * The library has no global state, and it never prints, exits or aborts. It trusts no byte of an
- * image or a snapshot.
+ * The library never prints, exits or aborts. It trusts no byte of an image or a snapshot. Its only
+ * global state is where each thread's stack lies.
  *
  * Threads: an image may be used by any number of threads at once. A space may be walked by many
- * threads while none changes it. A walker or a cursor belongs to one thread at a time. No function
- * is safe in a signal handler, as any may allocate.
+ * threads while none changes it. A walker or a cursor belongs to one thread at a time. Only
+ * unspool_backtrace and unspool_backtrace_context are safe in a signal handler.
  *
  * An output is written only on success. A pointer may be NULL only where that is said.
  *
@@ -643,9 +643,14 @@ enum unspool_error unspool_cursor_where(const struct unspool_cursor *cursor, uns
 
 /* The calling process. */
 
+#define UNSPOOL_BACKTRACE_STACK 8192
+
 /*
  * A space that finds the process's images and reads its memory by itself. `options` may be NULL,
- * and its `read_memory` and `find_mapping` are ignored. Flush the space after dlclose.
+ * and its `read_memory` and `find_mapping` are ignored. It analyses the loaded code that has no
+ * .eh_frame, and a flush does so for what was loaded since. Flush it after dlclose, too, before
+ * using a cursor, a walker or unspool_space_locate. Backtraces need no flush, and may run during
+ * one.
  */
 enum unspool_error unspool_space_create_self(const struct unspool_space_options *options,
 					     struct unspool_space **ret);
@@ -653,9 +658,21 @@ enum unspool_error unspool_space_create_self(const struct unspool_space_options 
  * The calling thread's stack, from the caller outwards, in a space from unspool_space_create_self.
  * `*count` is the room in `frames`, and then how many there are. If they do not fit, `*stop_ret`
  * says that the snapshot ended.
+ *
+ * It is async-signal-safe from its first call on: it takes no lock, allocates nothing, keeps errno,
+ * survives a damaged stack, and uses at most UNSPOOL_BACKTRACE_STACK bytes of stack. That holds for
+ * a space that was created with NULL options, and given no mapping, table or memory. In any other,
+ * it may use a cursor.
  */
 enum unspool_error unspool_backtrace(const struct unspool_space *space, uint64_t *frames,
 				     size_t *count, enum unspool_stop *stop_ret);
+/*
+ * The same, from the instruction that a signal interrupted. `context` is the handler's third
+ * argument, a ucontext_t.
+ */
+enum unspool_error unspool_backtrace_context(const struct unspool_space *space, const void *context,
+					     uint64_t *frames, size_t *count,
+					     enum unspool_stop *stop_ret);
 
 #ifdef __cplusplus
 }

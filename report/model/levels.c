@@ -13,7 +13,7 @@ static uint64_t sample_key(const struct profile_sample *sample)
 uint64_t *profile_release_times(const struct profile *profile)
 {
 	guint count = profile_has_timeline(profile) ? profile->releases->len : 0;
-	uint64_t *times = g_new(uint64_t, profile_sample_count(profile) + 1);
+	uint64_t *times = g_new0(uint64_t, profile_sample_count(profile) + 1);
 	/* The releases of equal samples form a list. A link is an index plus one. */
 	g_autoptr(PairTable) heads = pair_table_new();
 	g_autofree uint32_t *links = g_new0(uint32_t, count + 1);

@@ -63,7 +63,7 @@ static uint32_t *find_recursion(const struct call_tree *tree)
 		uint32_t node;
 		uint32_t label;
 		uint32_t outer_depth;
-	} *path = g_new(struct step, tree->nodes->len);
+	} *path = g_new0(struct step, tree->nodes->len);
 
 	for (uint32_t id = TREE_ROOT; (id = call_tree_next(tree, id, true, &depth)) != TREE_ROOT;) {
 		uint32_t label = tree_node(tree, id)->label;

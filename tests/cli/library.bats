@@ -22,7 +22,7 @@ ROOT=$BATS_TEST_DIRNAME/../..
 build_with_tsan() {
 	local sources flags
 
-	mapfile -t sources < <(find "$ROOT/unwind" -name '*.c')
+	mapfile -t sources < <(find "$ROOT/unwind" -name '*.c' -not -path '*/compat/*')
 	read -ra flags < <(pkg-config --cflags --libs libelf capstone)
 	gcc -g -fsanitize=thread -D_GNU_SOURCE -I"$ROOT" "$PROGRAMS/$1.c" "${sources[@]}" "${flags[@]}" "${@:2}" -o "$1"
 }

@@ -11,6 +11,7 @@ setup_file() {
 setup() {
 	cd "$BATS_TEST_TMPDIR" || return
 	cp "$BATS_FILE_TMPDIR/stages" .
+	# shellcheck disable=SC2034 # The helpers use it.
 	started=()
 }
 

@@ -7,6 +7,7 @@ export LC_ALL=C.UTF-8
 
 teardown() {
 	tmux kill-server || true
+	# shellcheck disable=SC2154 # The helpers set it.
 	kill "${started[@]}" 2>/dev/null || true
 }
 

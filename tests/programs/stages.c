@@ -21,7 +21,7 @@ static inline unsigned long mix(unsigned long x)
 #define STAGE(ms, x)                                                   \
 	for (double end = cpu_ms() + (ms); cpu_ms() < end; sink = (x)) \
 		for (int i = 0; i < 20000; i++)                        \
-	(x) = mix(x) % 1000003
+	((x) = mix(x) % 1000003)
 
 __attribute__((noinline)) void parse(double ms)
 {

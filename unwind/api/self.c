@@ -2,40 +2,32 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sys/uio.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include "unwind/base/sized.h"
-#include "unwind/space/space.h"
+#include "unwind/local/prepared.h"
+#include "unwind/local/walk.h"
 
 /* How much of the stack is copied in one system call. The rest is read a word at a time. */
 #define COPIED_STACK 16384
+#define TALLY_BITS 4
 
-#if defined(__x86_64__)
-#define OWN_ARCH (&arch_x86_64)
+struct own_space {
+	struct own_process process;
+	struct space_extension extension;
+	struct prepared_rules prepared;
+	/* Threads count in cache lines of their own. Two that share one may lose a count. */
+	struct tally {
+		_Atomic uint64_t frames;
+		_Atomic uint64_t misses;
+		uint8_t padding[48];
+	} tallies[1 << TALLY_BITS];
+};
 
-static uint64_t read_context(const mcontext_t *context, uint64_t *registers)
+static struct own_space *own_space_of(const struct space_extension *extension)
 {
-	static const uint8_t by_number[] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-					     REG_RBP, REG_RSP, REG_R8,	REG_R9,	 REG_R10, REG_R11,
-					     REG_R12, REG_R13, REG_R14, REG_R15 };
-
-	for (size_t number = 0; number < sizeof(by_number); number++)
-		registers[number] = (uint64_t)context->gregs[by_number[number]];
-	return (uint64_t)context->gregs[REG_RIP];
+	return (void *)((char *)extension - offsetof(struct own_space, extension));
 }
-#elif defined(__aarch64__)
-#define OWN_ARCH (&arch_aarch64)
-
-static uint64_t read_context(const mcontext_t *context, uint64_t *registers)
-{
-	memcpy(registers, context->regs, sizeof(context->regs));
-	registers[OWN_ARCH->sp] = context->sp;
-	return context->regs[OWN_ARCH->link];
-}
-#else
-#error "libunspool runs on x86-64 and AArch64"
-#endif
 
 /* Through the kernel, so that a wild address is an error and not a crash. */
 static size_t read_own_memory(void *context __attribute__((unused)), uint64_t address, void *buffer,
@@ -99,37 +91,118 @@ static bool find_own_mapping(void *context __attribute__((unused)), uint64_t add
 	return dl_iterate_phdr(find_in_object, ret);
 }
 
+static bool find_prepared_rule(struct own_process *process, const struct own_object *object,
+			       uint64_t address, struct rule *ret)
+{
+	return object &&
+	       prepared_rules_find(&((struct own_space *)process)->prepared, object, address, ret);
+}
+
+static void flush(struct unspool_space *space)
+{
+	struct own_space *own = own_space_of(space->extension);
+
+	prepared_rules_update(&own->prepared, space);
+	own->process.generation++;
+}
+
+static void count_lookups(const struct space_extension *extension,
+			  struct unspool_counters *counters)
+{
+	const struct own_space *own = own_space_of(extension);
+
+	for (size_t i = 0; i < ARRAY_SIZE(own->tallies); i++) {
+		uint64_t misses = own->tallies[i].misses, frames = own->tallies[i].frames;
+
+		counters->hits += frames - MIN(frames, misses);
+		counters->misses += misses;
+	}
+}
+
+static void destroy(struct space_extension *extension)
+{
+	struct own_space *own = own_space_of(extension);
+
+	prepared_rules_clear(&own->prepared);
+	free(own);
+}
+
+/* Whether the options ask for anything that only a cursor does. */
+static bool needs_cursor(const struct unspool_space_options *options)
+{
+	return options->read_code || options->find_procedure || options->is_special_frame ||
+	       options->classify_code || options->log || options->memory_budget ||
+	       options->address_bits || options->caching == UNSPOOL_CACHING_NONE;
+}
+
 enum unspool_error unspool_space_create_self(const struct unspool_space_options *options,
 					     struct unspool_space **ret)
 {
-	struct unspool_space_options own;
+	struct unspool_space_options given;
+	struct own_space *own = NULL;
+	enum unspool_error error;
 
-	sized_read(&own, sizeof(own), options);
-	own.size = sizeof(own);
-	own.read_memory = read_own_memory;
-	own.find_mapping = find_own_mapping;
-	return unspool_space_create(OWN_ARCH, &own, ret);
+	sized_read(&given, sizeof(given), options);
+	given.size = sizeof(given);
+	given.read_memory = read_own_memory;
+	given.find_mapping = find_own_mapping;
+	if (!needs_cursor(&given) && !(own = calloc(1, sizeof(*own))))
+		return UNSPOOL_ERROR_NO_MEMORY;
+	error = unspool_space_create(HOST_ARCH, &given, ret);
+	if (error || !own) {
+		free(own);
+		return error;
+	}
+	own->process.find_other_rule = find_prepared_rule;
+	own->extension = (struct space_extension){ flush, count_lookups, destroy };
+	(*ret)->extension = &own->extension;
+	flush(*ret);
+	return UNSPOOL_OK;
 }
 
-static __attribute__((noinline)) enum unspool_error walk_from(const mcontext_t *context,
-							      const struct unspool_space *space,
-							      uint64_t *frames, size_t *count,
-							      enum unspool_stop *stop_ret)
+/* NULL if the space has options, mappings, tables or memory that only a cursor heeds. */
+static struct own_space *for_direct_walk(const struct unspool_space *space)
 {
-	uint64_t registers[MAX_REGISTERS] = { 0 };
+	return space->extension && !space->tables.count && !space->memory.count &&
+			       !mappings_next(&space->mappings, 0)
+		       ? own_space_of(space->extension)
+		       : NULL;
+}
+
+static void add_relaxed(_Atomic uint64_t *counter, uint64_t amount)
+{
+	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+			      memory_order_relaxed);
+}
+
+static enum unspool_error finish(struct own_space *own, const struct own_stack *stack,
+				 size_t *count, enum unspool_stop *stop_ret)
+{
+	uint64_t thread = (uintptr_t)__builtin_thread_pointer();
+	struct tally *tally = &own->tallies[thread * HASH_MULTIPLIER >> (64 - TALLY_BITS)];
+
+	add_relaxed(&tally->frames, stack->count);
+	add_relaxed(&tally->misses, stack->misses);
+	*count = stack->count;
+	*stop_ret = stack->stop;
+	return UNSPOOL_OK;
+}
+
+/* The snapshot lacks only its ranges. */
+static enum unspool_error walk_by_cursor(struct unspool_snapshot snapshot, bool skips_first,
+					 uint64_t *frames, size_t *count,
+					 enum unspool_stop *stop_ret)
+{
 	void *copy = malloc(COPIED_STACK);
-	struct unspool_range stack = { .bytes = copy };
-	struct unspool_snapshot snapshot = {
-		space, 0, registers, OWN_ARCH->callee_saved | REGISTER_BIT(OWN_ARCH->sp), &stack, 1
-	};
+	struct unspool_range stack = { snapshot.registers[HOST_ARCH->sp], .bytes = copy };
 	enum unspool_error error = UNSPOOL_ERROR_NO_MEMORY;
 	struct unspool_cursor *cursor;
 
-	snapshot.pc = read_context(context, registers);
-	stack.address = registers[OWN_ARCH->sp];
+	snapshot.ranges = &stack;
+	snapshot.range_count = 1;
 	if (copy) {
 		stack.size = read_own_memory(NULL, stack.address, copy, COPIED_STACK);
-		error = space->options.find_mapping == find_own_mapping
+		error = snapshot.space->options.find_mapping == find_own_mapping
 				? unspool_cursor_create(&snapshot, NULL, &cursor)
 				: UNSPOOL_ERROR_INVALID_ARGUMENT;
 	}
@@ -137,7 +210,10 @@ static __attribute__((noinline)) enum unspool_error walk_from(const mcontext_t *
 		size_t room = *count;
 
 		*stop_ret = UNSPOOL_STOP_SNAPSHOT_ENDED;
-		for (*count = 0; unspool_cursor_step(cursor, stop_ret) && *count < room;)
+		*count = 0;
+		if (!skips_first && room)
+			frames[(*count)++] = snapshot.pc;
+		while (unspool_cursor_step(cursor, stop_ret) && *count < room)
 			frames[(*count)++] = unspool_cursor_address(cursor);
 		unspool_cursor_destroy(cursor);
 	}
@@ -145,12 +221,60 @@ static __attribute__((noinline)) enum unspool_error walk_from(const mcontext_t *
 	return error;
 }
 
+static __attribute__((noinline)) enum unspool_error
+callers_by_cursor(const struct unspool_space *space, const struct own_registers *taken,
+		  uint64_t *frames, size_t *count, enum unspool_stop *stop_ret)
+{
+	uint64_t registers[MAX_REGISTERS] = { 0 };
+	uint64_t known = HOST_ARCH->callee_saved | REGISTER_BIT(HOST_ARCH->sp);
+	struct direct_frame frame;
+
+	own_frame_from_registers(&frame, taken);
+	memcpy(registers, frame.places, sizeof(registers));
+	registers[HOST_ARCH->sp] = frame.sp;
+	return walk_by_cursor((struct unspool_snapshot){ space, frame.pc, registers, known }, true,
+			      frames, count, stop_ret);
+}
+
 __attribute__((noinline)) enum unspool_error unspool_backtrace(const struct unspool_space *space,
 							       uint64_t *frames, size_t *count,
 							       enum unspool_stop *stop_ret)
 {
-	ucontext_t context;
+	struct own_space *own = for_direct_walk(space);
+	struct own_stack stack = { frames, *count };
+	struct own_registers registers;
 
-	getcontext(&context);
-	return walk_from(&context.uc_mcontext, space, frames, count, stop_ret);
+	own_registers_take(&registers);
+	if (!own)
+		return callers_by_cursor(space, &registers, frames, count, stop_ret);
+	own_walk_callers(&own->process, &registers, &stack);
+	return finish(own, &stack, count, stop_ret);
+}
+
+static __attribute__((noinline)) enum unspool_error
+context_by_cursor(const struct unspool_space *space, const ucontext_t *context, uint64_t *frames,
+		  size_t *count, enum unspool_stop *stop_ret)
+{
+	uint64_t registers[MAX_REGISTERS] = { 0 };
+	struct unspool_snapshot snapshot = { space,
+					     *context_register(context, HOST_ARCH->pc_column),
+					     registers,
+					     REGISTER_BIT(HOST_ARCH->register_count) - 1 };
+
+	for (unsigned number = 0; number < HOST_ARCH->register_count; number++)
+		registers[number] = *context_register(context, number);
+	return walk_by_cursor(snapshot, false, frames, count, stop_ret);
+}
+
+enum unspool_error unspool_backtrace_context(const struct unspool_space *space, const void *context,
+					     uint64_t *frames, size_t *count,
+					     enum unspool_stop *stop_ret)
+{
+	struct own_space *own = for_direct_walk(space);
+	struct own_stack stack = { frames, *count };
+
+	if (!own)
+		return context_by_cursor(space, context, frames, count, stop_ret);
+	own_walk_context(&own->process, context, &stack);
+	return finish(own, &stack, count, stop_ret);
 }

@@ -114,6 +114,12 @@ struct unspool_arch {
 	 * length. NULL if the architecture's JIT code is not searched for prologues.
 	 */
 	size_t (*frame_pointer_prologue)(const uint8_t *code, size_t size);
+	/*
+	 * May be NULL. Infers the rule at `pc` from what the code pops on its way to a return. It
+	 * finds fewer rules than analysis does, but allocates nothing and needs little stack.
+	 */
+	bool (*rule_from_epilogue)(unspool_read_function *read, void *context, uint64_t pc,
+				   bool is_return_address, struct rule *ret);
 };
 
 extern const struct unspool_arch arch_x86_64, arch_i386, arch_aarch64, arch_arm, arch_ppc;

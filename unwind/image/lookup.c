@@ -139,16 +139,6 @@ static const struct cfi_header *header_of(struct unspool_image *image)
 	return &image->header;
 }
 
-static bool has_expression(const struct rule *rule)
-{
-	bool has =
-		rule->cfa.kind >= PLACE_EXPRESSION || rule->return_address.kind >= PLACE_EXPRESSION;
-
-	for (size_t i = 0; i < rule->saved_count; i++)
-		has |= rule->saved[i].kind >= PLACE_EXPRESSION;
-	return has;
-}
-
 bool image_rule_from_header(struct unspool_image *image, uint64_t address, bool is_call,
 			    unspool_read_function *read, void *context, struct rule *ret)
 {
@@ -156,7 +146,7 @@ bool image_rule_from_header(struct unspool_image *image, uint64_t address, bool 
 	struct cfi_spot spot = { &fde, address, ret };
 
 	if (image->object.is_loaded || !cfi_header_find(header_of(image), address, &fde) ||
-	    !cfi_rule_at(&fde, address, ret, &spot.row_end) || has_expression(ret))
+	    !cfi_rule_at(&fde, address, ret, &spot.row_end) || rule_has_expression(ret))
 		return false;
 	return rule_is_root(ret) || (is_call ? is_sound_at_call(ret, image->object.arch)
 					     : spot_check(&spot, read, context));

@@ -28,6 +28,19 @@ enum unspool_error object_open_bare(struct object *object, const struct unspool_
 	return UNSPOOL_OK;
 }
 
+void object_view(struct object *object, const struct unspool_arch *arch, const uint8_t *bytes,
+		 struct segment *segments, size_t count)
+{
+	static const struct code_section everything = { 0, UINT64_MAX };
+
+	*object = (struct object){
+		.arch = arch,
+		.segments = { segments, count },
+		.code = { (struct code_section *)&everything, 1 },
+		.file = { .fd = -1, .bytes = (uint8_t *)bytes, .size = UINT64_MAX },
+	};
+}
+
 /* Has libelf read all that it will be asked for, so that it needs its descriptor no more. */
 static void finish_reading(Elf *elf)
 {

@@ -95,6 +95,12 @@ enum unspool_error object_open_loaded(struct object *object, uint64_t address,
 enum unspool_error object_open_bare(struct object *object, const struct unspool_arch *arch,
 				    uint64_t start, uint64_t end,
 				    const struct unspool_range *contents);
+/*
+ * An object over bytes that are already in memory, at which the segments' positions point. It owns
+ * and allocates nothing, so it needs neither zeroing nor closing. Every address counts as code.
+ */
+void object_view(struct object *object, const struct unspool_arch *arch, const uint8_t *bytes,
+		 struct segment *segments, size_t count);
 /* Copies what a loaded object may still need, and stops reading the process. */
 void object_detach(struct object *object);
 /* Closes the descriptor. `reopen` gives another for each read. */

@@ -36,6 +36,21 @@ static size_t stored_size(const struct rule *rule)
 	return offsetof(struct rule, saved) + rule->saved_count * sizeof(struct place);
 }
 
+void rule_copy(struct rule *to, const struct rule *from)
+{
+	memcpy(to, from, stored_size(from));
+}
+
+bool rule_has_expression(const struct rule *rule)
+{
+	bool has =
+		rule->cfa.kind >= PLACE_EXPRESSION || rule->return_address.kind >= PLACE_EXPRESSION;
+
+	for (size_t i = 0; i < rule->saved_count; i++)
+		has |= rule->saved[i].kind >= PLACE_EXPRESSION;
+	return has;
+}
+
 const struct rule *rule_set_intern(struct rule_set *set, const struct rule *rule)
 {
 	size_t size = stored_size(rule);

@@ -122,6 +122,9 @@ void rule_save(struct rule *rule, uint8_t number, struct place place);
 void rule_lose(struct rule *rule, uint64_t registers);
 /* NULL if the register keeps its value. */
 const struct place *rule_find(const struct rule *rule, uint8_t number);
+/* `from` may be interned. */
+void rule_copy(struct rule *to, const struct rule *from);
+bool rule_has_expression(const struct rule *rule);
 
 static inline bool rule_is_root(const struct rule *rule)
 {

@@ -73,6 +73,8 @@ void unspool_space_destroy(struct unspool_space *space)
 {
 	if (!space)
 		return;
+	if (space->extension)
+		space->extension->destroy(space->extension);
 	mappings_clear(&space->mappings);
 	for (size_t i = 0; i < space->tables.count; i++)
 		unspool_image_unref(space->tables.items[i].image);

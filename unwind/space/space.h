@@ -29,6 +29,13 @@ struct space_cache {
 	void (*destroy)(struct space_cache *cache);
 };
 
+/* What a space of the calling process keeps besides (see api/self.c). */
+struct space_extension {
+	void (*flush)(struct unspool_space *space);
+	void (*count)(const struct space_extension *extension, struct unspool_counters *counters);
+	void (*destroy)(struct space_extension *extension);
+};
+
 /* The part of a space that concurrent walks change. Adding to either list needs the lock. */
 struct space_shared {
 	pthread_mutex_t lock;
@@ -56,6 +63,8 @@ struct unspool_space {
 	VECTOR(struct mapping) tables;
 	VECTOR(struct unspool_range) memory;
 	struct space_shared *shared;
+	/* May be NULL. */
+	struct space_extension *extension;
 };
 
 /* The mapping that holds the address, or NULL. It may call the find_mapping accessor. */

@@ -89,6 +89,8 @@ void unspool_space_flush(struct unspool_space *space)
 	evict_down_to(space, 0);
 	space_forget_found(space, NULL);
 	space_renew_version(space);
+	if (space->extension)
+		space->extension->flush(space);
 }
 
 void unspool_space_flush_image(struct unspool_space *space, struct unspool_image *image)
@@ -118,5 +120,7 @@ void unspool_space_counters(const struct unspool_space *space, struct unspool_co
 		counters.misses += cache->misses;
 		pthread_mutex_unlock(&cache->lock);
 	}
+	if (space->extension)
+		space->extension->count(space->extension, &counters);
 	sized_write(ret, &counters, sizeof(counters));
 }

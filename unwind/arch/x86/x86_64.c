@@ -106,4 +106,5 @@ const struct unspool_arch arch_x86_64 = {
 	.ends_in_thunk = x86_ends_in_thunk,
 	.signal_trampoline = signal_trampoline,
 	.frame_pointer_prologue = frame_pointer_prologue,
+	.rule_from_epilogue = x86_rule_from_epilogue,
 };

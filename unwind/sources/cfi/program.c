@@ -38,8 +38,8 @@ struct machine {
 	struct columns now;
 	/* The row after the CIE's instructions, which DW_CFA_restore goes back to. */
 	struct columns initial;
-	struct columns remembered[MAX_REMEMBERED];
-	size_t remembered_count;
+	/* How many states are remembered. */
+	size_t depth;
 	/* Some row so far saved the exception registers. */
 	bool saves_exception_registers;
 	/* It stops at the row that holds this address, and sets `row_end`. */
@@ -90,20 +90,25 @@ static bool make_rule(struct machine *machine, struct rule *rule)
 	return rule->cfa.kind != PLACE_UNDEFINED;
 }
 
-static void end_row(struct machine *machine)
+/* Not inlined, so that a search for one row spends no stack on this rule. */
+static __attribute__((noinline)) void add_row(struct machine *machine)
 {
 	struct rule rule;
+	bool has_rule = !machine->program.bytes.failed && make_rule(machine, &rule);
+
+	profile_add_rule(machine->profile, machine->rules, machine->address,
+			 has_rule ? &rule : NULL);
+}
+
+static void end_row(struct machine *machine)
+{
 	uint64_t exception_registers = machine->arch->exception_registers;
-	bool has_rule;
 
 	machine->saves_exception_registers |=
 		exception_registers &&
 		(machine->now.saved & exception_registers) == exception_registers;
-	if (!machine->profile || machine->address >= machine->fde->end)
-		return;
-	has_rule = !machine->program.bytes.failed && make_rule(machine, &rule);
-	profile_add_rule(machine->profile, machine->rules, machine->address,
-			 has_rule ? &rule : NULL);
+	if (machine->profile && machine->address < machine->fde->end)
+		add_row(machine);
 }
 
 static void move_to(struct machine *machine, uint64_t address)
@@ -317,6 +322,34 @@ static bool skip_epilogue(struct machine *machine)
 	return true;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MAX_REMEMBERED bounds it. */
+static bool run_until_restore(struct machine *machine, struct cfa_operands *cfa_operands);
+
+/*
+ * Runs from DW_CFA_remember_state to its DW_CFA_restore_state. Only the columns in use are kept, as
+ * a signal handler's stack has no room for whole rows.
+ */
+static __attribute__((noinline)) void run_remembering(struct machine *machine,
+						      struct cfa_operands *cfa_operands)
+{
+	struct columns *now = &machine->now;
+	uint8_t head[offsetof(struct columns, registers)];
+	struct place places[__builtin_popcountll(now->saved) + 1];
+	uint64_t saved = now->saved;
+	size_t count = 0;
+
+	memcpy(head, now, sizeof(head));
+	for (uint64_t left = saved; left; left &= left - 1)
+		places[count++] = now->registers[__builtin_ctzll(left)];
+	machine->depth++;
+	if (run_until_restore(machine, cfa_operands)) {
+		memcpy(now, head, sizeof(head));
+		for (size_t i = 0; i < count; i++, saved &= saved - 1)
+			now->registers[__builtin_ctzll(saved)] = places[i];
+	}
+	machine->depth--;
+}
+
 static void run_instruction(struct machine *machine, struct cfa_operands *cfa_operands)
 {
 	struct reader *bytes = &machine->program.bytes;
@@ -348,18 +381,10 @@ static void run_instruction(struct machine *machine, struct cfa_operands *cfa_op
 		restore_column(machine, operand);
 		break;
 	case DW_CFA_remember_state:
-		if (machine->remembered_count == MAX_REMEMBERED)
+		if (machine->depth == MAX_REMEMBERED)
 			bytes->failed = true;
 		else if (!skip_epilogue(machine))
-			copy_columns(&machine->remembered[machine->remembered_count++],
-				     &machine->now);
-		break;
-	case DW_CFA_restore_state:
-		if (machine->remembered_count == 0)
-			bytes->failed = true;
-		else
-			copy_columns(&machine->now,
-				     &machine->remembered[--machine->remembered_count]);
+			run_remembering(machine, cfa_operands);
 		break;
 	case DW_CFA_def_cfa:
 	case DW_CFA_def_cfa_sf:
@@ -377,7 +402,22 @@ static void run_instruction(struct machine *machine, struct cfa_operands *cfa_op
 	}
 }
 
-/* Member by member, to spare clearing the columns and the remembered states. */
+/* Returns whether it stopped at a DW_CFA_restore_state, and not at the program's end. */
+static __attribute__((flatten, noinline)) bool run_until_restore(struct machine *machine,
+								 struct cfa_operands *cfa_operands)
+{
+	struct reader *bytes = &machine->program.bytes;
+
+	while (reader_left(bytes) && !bytes->failed) {
+		if (*bytes->at == DW_CFA_restore_state)
+			return reader_take(bytes, 1);
+		run_instruction(machine, cfa_operands);
+	}
+	return false;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+/* Member by member, to spare clearing the columns. */
 static void machine_init(struct machine *machine, const struct fde *fde)
 {
 	machine->fde = fde;
@@ -385,7 +425,7 @@ static void machine_init(struct machine *machine, const struct fde *fde)
 	machine->address = fde->start;
 	empty_columns(&machine->now);
 	empty_columns(&machine->initial);
-	machine->remembered_count = 0;
+	machine->depth = 0;
 	machine->saves_exception_registers = false;
 	machine->wanted = UINT64_MAX;
 	machine->row_end = fde->end;
@@ -394,19 +434,19 @@ static void machine_init(struct machine *machine, const struct fde *fde)
 	keep_column(machine, fde->return_column);
 }
 
-__attribute__((flatten)) static void run(struct machine *machine)
+static void run(struct machine *machine)
 {
 	struct cfa_operands cfa_operands = { .base = NO_REGISTER };
-	const struct reader *bytes = &machine->program.bytes;
+	struct reader *bytes = &machine->program.bytes;
 
 	machine->program = machine->fde->initial_program;
-	while (reader_left(bytes) && !bytes->failed)
-		run_instruction(machine, &cfa_operands);
+	if (run_until_restore(machine, &cfa_operands))
+		bytes->failed = true;
 	copy_columns(&machine->initial, &machine->now);
 	if (!bytes->failed && machine->address <= machine->wanted)
 		machine->program = machine->fde->program;
-	while (reader_left(bytes) && !bytes->failed)
-		run_instruction(machine, &cfa_operands);
+	if (run_until_restore(machine, &cfa_operands))
+		bytes->failed = true;
 	end_row(machine);
 }
 

@@ -239,13 +239,18 @@ static bool read_fde(const struct cfi_table *table, struct entry *entry, struct 
 	       object_code_section(table->object, ret->end - 1);
 }
 
+bool cfi_entry_at(const struct cfi_table *table, uint64_t offset, struct fde *ret)
+{
+	struct entry entry;
+
+	return read_entry(table, offset, &entry) && read_fde(table, &entry, ret);
+}
+
 bool cfi_entry(const struct cfi_table *table, size_t position, struct fde *ret)
 {
 	const struct cfi_index_entry *indexed = &table->index.items[position];
-	struct entry entry;
 
-	return read_entry(table, indexed->offset, &entry) && read_fde(table, &entry, ret) &&
-	       ret->start == indexed->start;
+	return cfi_entry_at(table, indexed->offset, ret) && ret->start == indexed->start;
 }
 
 static void index_by_scanning(struct cfi_table *table)
@@ -405,13 +410,22 @@ static int64_t header_word(const uint8_t *bytes)
 	return (int32_t)load_unsigned(bytes, 4, HOST_BIG_ENDIAN);
 }
 
-__attribute__((flatten)) bool cfi_header_find(const struct cfi_header *header, uint64_t address,
-					      struct fde *ret)
+bool cfi_header_entry(const struct cfi_header *header, size_t position, struct fde *ret)
 {
 	const struct cfi_table *table = &header->table;
 	uint64_t base = table->object->sections.eh_frame_hdr;
+	const uint8_t *pair = header->entries + 8 * position;
+
+	return position < header->count &&
+	       cfi_entry_at(table, base + (uint64_t)header_word(pair + 4) - table->address, ret) &&
+	       ret->start == base + (uint64_t)header_word(pair);
+}
+
+__attribute__((flatten)) bool cfi_header_find(const struct cfi_header *header, uint64_t address,
+					      struct fde *ret)
+{
+	uint64_t base = header->table.object->sections.eh_frame_hdr;
 	const uint8_t *found = header->entries;
-	struct entry entry;
 
 	/* Without a branch, which would be mispredicted half of the time. */
 	for (size_t left = header->count, half; (half = left / 2); left -= half) {
@@ -420,8 +434,6 @@ __attribute__((flatten)) bool cfi_header_find(const struct cfi_header *header, u
 		found += header_word(found + 8 * half) <= (int64_t)(address - base) ? 8 * half : 0;
 	}
 	return header->count &&
-	       read_entry(table, base + (uint64_t)header_word(found + 4) - table->address,
-			  &entry) &&
-	       read_fde(table, &entry, ret) && ret->start == base + (uint64_t)header_word(found) &&
+	       cfi_header_entry(header, (size_t)(found - header->entries) / 8, ret) &&
 	       address - ret->start < ret->end - ret->start;
 }

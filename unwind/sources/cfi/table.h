@@ -61,6 +61,8 @@ uint64_t cfi_read_pointer(struct cfi_reader *reader, uint8_t encoding);
 
 /* How many entries start at or before `address`. Builds the index on first use. */
 size_t cfi_count_up_to(struct cfi_table *table, uint64_t address);
+/* Parses the FDE at an offset in the table. False if it is damaged. */
+bool cfi_entry_at(const struct cfi_table *table, uint64_t offset, struct fde *ret);
 /* Parses the FDE at a position in the index. False if it is damaged. */
 bool cfi_entry(const struct cfi_table *table, size_t position, struct fde *ret);
 bool cfi_find(struct cfi_table *table, uint64_t address, struct fde *ret);
@@ -82,5 +84,6 @@ struct cfi_header {
 };
 
 void cfi_header_open(struct cfi_header *header, struct object *object);
+bool cfi_header_entry(const struct cfi_header *header, size_t position, struct fde *ret);
 /* False says nothing: the table may be out of order. cfi_find has the last word. */
 bool cfi_header_find(const struct cfi_header *header, uint64_t address, struct fde *ret);
