@@ -52,15 +52,17 @@ AM_CONDITIONAL([HAVE_STAND_IN], [test "$with_libunwind" = yes && test "$host_cpu
 UNSPOOL_OPTIONAL([LIBCURL], [libcurl], [libcurl], [--push])
 UNSPOOL_OPTIONAL([LIBDEFLATE], [libdeflate], [libdeflate], [faster reading of debug packages])
 
-# The BPF program knows the registers of x86-64 alone, and only clang compiles it.
+# Only clang compiles the BPF programs.
 AC_CHECK_PROGS([CLANG], [clang])
 AC_PATH_PROG([BPFTOOL], [bpftool], [], [$PATH:/usr/sbin:/sbin])
-AS_IF([test "$host_cpu" != x86_64 || test -z "$CLANG" || test -z "$BPFTOOL"], [
-  AS_IF([test "$with_libbpf" = yes], [AC_MSG_ERROR([--capture bpf takes x86-64, clang and bpftool])])
-  AC_MSG_WARN([leaving out --capture bpf, which takes x86-64, clang and bpftool])
+AS_IF([test -z "$CLANG" || test -z "$BPFTOOL"], [
+  AS_IF([test "$with_libbpf" = yes], [AC_MSG_ERROR([--capture bpf takes clang and bpftool])])
+  AC_MSG_WARN([leaving out --capture bpf, which takes clang and bpftool])
   with_libbpf=no])
 UNSPOOL_OPTIONAL([LIBBPF], [libbpf], [libbpf >= 1.0], [--capture bpf])
-AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null`])
+BPF_MACHINE="-idirafter $lt_sysroot/usr/include/`$CC -print-multiarch 2>/dev/null`"
+AS_IF([test "$host_cpu" = aarch64], [BPF_MACHINE="$BPF_MACHINE -D__aarch64__"])
+AC_SUBST([BPF_MACHINE])
 
 # These two ship no pkg-config file.
 AC_CHECK_LIB([pfm], [pfm_initialize], [PROFILER_LIBS="$PROFILER_LIBS -lpfm"],

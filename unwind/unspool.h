@@ -78,10 +78,10 @@ struct unspool_instruction {
 	enum unspool_flow flow;
 	/* Of a direct branch, jump or call. Otherwise 0. */
 	uint64_t target;
-	/* On x86-64: by how many bytes a push, a pop or a small constant lowers the stack pointer.
-	 */
+	/* These two are for x86-64 and AArch64. By how many bytes a push, a pop or a small constant
+	 * lowers the stack pointer. */
 	int stack_growth;
-	/* On x86-64: it reloads the frame pointer from the stack. */
+	/* It reloads the frame pointer from the stack. */
 	bool pops_frame_pointer;
 };
 
@@ -89,7 +89,11 @@ struct unspool_instruction {
 enum unspool_error unspool_arch_scan(const struct unspool_arch *arch, const void *code, size_t size,
 				     uint64_t address, struct unspool_instruction *ret);
 
-/* Images. Addresses here are ELF addresses, as `objdump` prints them. */
+/*
+ * Images. Addresses here are ELF addresses, as `objdump` prints them. For Mach-O they are those of
+ * `llvm-objdump`, the build id is the UUID, and in a fat file, offsets count from the image's
+ * start.
+ */
 
 struct unspool_image;
 
@@ -108,6 +112,11 @@ struct unspool_image_options {
 	 * -1.
 	 */
 	int (*reopen_file)(void *context);
+	/*
+	 * Which image to take from a fat Mach-O file. NULL takes the first that the library knows.
+	 * If it is set, an image for any other architecture is an error.
+	 */
+	const struct unspool_arch *arch;
 };
 
 /*
@@ -117,7 +126,7 @@ struct unspool_image_options {
  */
 enum unspool_error unspool_image_open_fd(int fd, const struct unspool_image_options *options,
 					 struct unspool_image **ret);
-/* Copies `bytes`, which hold a whole ELF file, such as the vDSO. */
+/* Copies `bytes`, which hold a whole file, such as the vDSO. */
 enum unspool_error unspool_image_open_memory(const void *bytes, size_t size,
 					     const struct unspool_image_options *options,
 					     struct unspool_image **ret);
@@ -213,8 +222,8 @@ struct unspool_row {
 	uint64_t start;
 	uint64_t end;
 	/*
-	 * ".eh_frame", ".debug_frame", ".sframe", ".gopclntab", "analysis", "frame pointer" or
-	 * "none".
+	 * ".eh_frame", ".debug_frame", ".sframe", ".gopclntab", ".ARM.exidx", "__unwind_info",
+	 * "analysis", "frame pointer" or "none".
 	 */
 	const char *source;
 	/* Such as "cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]". */

@@ -89,9 +89,31 @@ struct vm_area_struct {
 	void *vm_private_data;
 };
 
+#ifdef __aarch64__
+struct pt_regs {
+	int syscallno;
+};
+
+struct thread_struct {
+	struct {
+		unsigned long tp_value;
+	} uw;
+};
+
+#define system_call_of(registers) ((registers)->syscallno)
+#define thread_pointer_of(task) BPF_CORE_READ(task, thread.uw.tp_value)
+#else
 struct pt_regs {
 	unsigned long orig_ax;
 };
+
+struct thread_struct {
+	unsigned long fsbase;
+};
+
+#define system_call_of(registers) ((registers)->orig_ax)
+#define thread_pointer_of(task) BPF_CORE_READ(task, thread.fsbase)
+#endif
 
 struct mm_struct {
 	unsigned long start_code;
@@ -99,10 +121,6 @@ struct mm_struct {
 	struct {
 		void *vdso;
 	} context;
-};
-
-struct thread_struct {
-	unsigned long fsbase;
 };
 
 struct rq {

@@ -3,11 +3,11 @@
 
 #include <linux/types.h>
 
+#include "profiler/bpf/machine.h"
+
 /* Memory is sent in pieces of at most one page. */
 #define PIECE_SIZE 4096
 #define MAX_KERNEL_FRAMES 127
-#define LOWEST_POINTER 0x400000
-#define HIGHEST_POINTER (1ULL << 47)
 /* PID_MAX_LIMIT, the kernel's upper bound on process and thread ids. */
 #define MAX_IDS (4 << 20)
 /* Writers to a ring buffer take its lock, so only this many CPUs share one. */
@@ -15,30 +15,6 @@
 #define KERNEL_NAME_SIZE 512
 #define MAX_PATH_SIZE 1024
 #define MAX_PATH_PART 256
-/* The words of the kernel's struct pt_regs, as they lie in memory. */
-enum pt_word {
-	PT_R15,
-	PT_R14,
-	PT_R13,
-	PT_R12,
-	PT_BP,
-	PT_BX,
-	PT_R11,
-	PT_R10,
-	PT_R9,
-	PT_R8,
-	PT_AX,
-	PT_CX,
-	PT_DX,
-	PT_SI,
-	PT_DI,
-	PT_ORIG_AX,
-	PT_IP,
-	PT_CS,
-	PT_FLAGS,
-	PT_SP,
-	PT_COUNT
-};
 
 /* What triggered a snapshot. One can interrupt another on the same CPU, so each has its own
  * buffers. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "profiler/base/hexadecimal.h"
 #include "profiler/binaries/debug_file.h"
@@ -16,6 +17,8 @@ struct inspection {
 	const char *path;
 	/* NULL for every function. */
 	const char *wanted;
+	/* NULL for every image of a fat file. */
+	char *arch;
 	struct unspool_image *image;
 };
 
@@ -92,28 +95,67 @@ static bool print_functions(const struct inspection *inspection)
 	return found;
 }
 
+/* `arch` may be NULL. */
+static enum unspool_error open_image(struct inspection *inspection, int fd, const char *arch)
+{
+	struct unspool_image_options options = { sizeof(options), open_debug_file, inspection,
+						 .arch = arch ? unspool_arch_find(arch) : NULL };
+
+	g_clear_pointer(&inspection->image, unspool_image_unref);
+	return unspool_image_open_fd(dup(fd), &options, &inspection->image);
+}
+
+/* Only a fat Mach-O file has images for both of these. */
+static bool print_images(struct inspection *inspection, int fd)
+{
+	static const char *const both[] = { "x86_64", "aarch64" };
+	bool is_found = false;
+
+	if (inspection->arch || open_image(inspection, fd, both[0]) ||
+	    open_image(inspection, fd, both[1]))
+		return !open_image(inspection, fd, inspection->arch) && print_functions(inspection);
+	for (size_t i = 0; i < G_N_ELEMENTS(both); i++) {
+		printf("# %s\n", both[i]);
+		is_found |= !open_image(inspection, fd, both[i]) && print_functions(inspection);
+	}
+	return is_found;
+}
+
+static bool inspect_file(struct inspection *inspection, int fd, GError **error)
+{
+	enum unspool_error result =
+		fd < 0 ? UNSPOOL_ERROR_NOT_A_FILE : open_image(inspection, fd, NULL);
+
+	if (result)
+		return fail(error, "cannot use %s: %s", inspection->path,
+			    unspool_error_text(result));
+	if (inspection->arch && open_image(inspection, fd, inspection->arch))
+		return fail(error, "%s has no image for %s", inspection->path, inspection->arch);
+	return print_images(inspection, fd) ||
+	       fail(error, "%s has no function '%s'. Without a function, inspect lists them all",
+		    inspection->path, inspection->wanted);
+}
+
 static bool inspect(struct inspection *inspection, char **operands, GError **error)
 {
-	struct unspool_image_options options = { sizeof(options), open_debug_file, inspection };
-	enum unspool_error result = UNSPOOL_ERROR_NOT_A_FILE;
+	bool is_done;
 	int fd;
 
 	if (!operands[0] || g_strv_length(operands) > 2)
 		return fail_usage(error, "inspect takes a binary, and at most one function");
+	if (inspection->arch && !unspool_arch_find(inspection->arch))
+		return fail_usage(error, "--arch takes x86_64 or aarch64, and not '%s'",
+				  inspection->arch);
 	inspection->path = operands[0];
 	inspection->wanted = operands[1];
 	errno = 0;
 	fd = open_regular_file(inspection->path);
 	if (fd < 0 && errno)
 		return fail(error, "cannot read %s: %s", inspection->path, g_strerror(errno));
+	is_done = inspect_file(inspection, fd, error);
 	if (fd >= 0)
-		result = unspool_image_open_fd(fd, &options, &inspection->image);
-	if (result)
-		return fail(error, "cannot use %s: %s", inspection->path,
-			    unspool_error_text(result));
-	return print_functions(inspection) ||
-	       fail(error, "%s has no function '%s'. Without a function, inspect lists them all",
-		    inspection->path, inspection->wanted);
+		close(fd);
+	return is_done;
 }
 
 int command_inspect(char **arguments)
@@ -126,14 +168,18 @@ int command_inspect(char **arguments)
 			    "  unspool inspect --unwind prologue ./server 0x4a10\n",
 	};
 	struct inspection inspection = { 0 };
+	const GOptionEntry arch = TEXT_OPTION("arch", 0, &inspection.arch, "NAME",
+					      "In a fat Mach-O file, only x86_64 or aarch64");
 	g_autoptr(GError) error = NULL;
 	g_auto(GStrv) operands = NULL;
 
 	unwind_arguments_add(&inspection.unwind, &line);
+	command_line_add(&line, &arch, 1);
 	operands = command_line_parse(&line, arguments, &error);
 	if (operands && parse_method(inspection.unwind.method, &inspection.method, &error))
 		inspect(&inspection, operands, &error);
 	unspool_image_unref(inspection.image);
+	g_free(inspection.arch);
 	unwind_arguments_clear(&inspection.unwind);
 	return error ? exit_with(error, EXIT_FAILURE) : EXIT_SUCCESS;
 }

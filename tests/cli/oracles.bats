@@ -76,9 +76,9 @@ agrees() {
 }
 
 @test "analysis against CFI: libc for i386 and for AArch64" {
-	for library in /usr/lib32/libc.so.6 /usr/aarch64-linux-gnu/lib/libc.so.6; do
-		compare-cfi "$library" >result.json
-		assert_json result.json '.compared > 100000 and .agree_percent >= 99.9'
+	for case in lib32:0.03 aarch64-linux-gnu/lib:0.015; do
+		compare-cfi "/usr/${case%:*}/libc.so.6" >result.json
+		assert_json result.json ".compared > 100000 and .agree_percent >= 99.9 and .wrong_percent <= ${case#*:}"
 	done
 }
 

@@ -152,8 +152,10 @@ foreign() {
 @test "32-bit ARM, in both instruction sets" {
 	for set in -marm -mthumb; do
 		foreign arm-linux-gnueabihf qemu-arm crash "$set"
-		grep "^$CHAIN;main;" chains
+		grep -Ex "$CHAIN;main;[^;]+;[^;]+;_start" chains
 	done
+	foreign arm-linux-gnueabihf qemu-arm signal -g0
+	grep -Ex "$CHAIN;handler;[^;]+;kill;main;[^;]+;[^;]+;_start" chains
 }
 
 @test "big-endian PowerPC" {

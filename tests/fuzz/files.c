@@ -1,8 +1,10 @@
 /* The readers of files. */
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "profiler/base/files.h"
 #include "profiler/cli/input_file.h"
+#include "profiler/names/dwarf_package.h"
 #include "profiler/runtimes/jitdump/dump_file.h"
 #include "profiler/runtimes/perf_map/map_file.h"
 #include "profiler/sources/core/core_file.h"
@@ -181,6 +183,45 @@ static void fuzz_core(const uint8_t *bytes, size_t size)
 	close(fd);
 }
 
+static int read_text(Dwarf_Attribute *attribute, void *package)
+{
+	dwarf_package_text(package, attribute);
+	return DWARF_CB_OK;
+}
+
+static void read_split_unit(struct dwarf_package *package, Dwarf_Die die)
+{
+	g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct code_range));
+
+	for (int i = 0; i < 64 && dwarf_package_has(package, &die); i++) {
+		dwarf_package_ranges(package, &die, ranges);
+		dwarf_getattrs(&die, read_text, package, 0);
+		if ((i ? dwarf_siblingof(&die, &die) : dwarf_child(&die, &die)) != 0)
+			break;
+	}
+}
+
+/* seed.py leaves the program that has the skeleton unit. */
+static void fuzz_package(const uint8_t *bytes, size_t size)
+{
+	static Dwarf *program;
+	g_autofree char *copy = g_memdup2(bytes, size);
+	struct dwarf_package *package;
+	Dwarf_Die skeleton, unit;
+	Elf *elf;
+
+	program = program ?: dwarf_begin(open("corpus/split", O_RDONLY), DWARF_C_READ);
+	if (dwarf_get_units(program, NULL, &(Dwarf_CU *){ NULL }, NULL, NULL, &skeleton, NULL) != 0)
+		abort();
+	elf = elf_memory(copy, size);
+	package = dwarf_package_open(elf, dwarf_getelf(program));
+	if (package && dwarf_package_unit(package, &skeleton, &unit))
+		read_split_unit(package, unit);
+	if (package)
+		dwarf_package_free(package);
+	elf_end(elf);
+}
+
 const struct fuzz_target file_targets[] = {
 	{ "folded", fuzz_folded },
 	{ "pprof", fuzz_pprof },
@@ -191,5 +232,6 @@ const struct fuzz_target file_targets[] = {
 	{ "perf_map", fuzz_perf_map },
 	{ "jit_dump", fuzz_jit_dump },
 	{ "core", fuzz_core },
+	{ "dwp", fuzz_package },
 	{ NULL },
 };

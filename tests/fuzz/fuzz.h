@@ -11,4 +11,4 @@ struct fuzz_target {
 
 /* Each list ends in a NULL name. */
 extern const struct fuzz_target unwind_targets[], file_targets[], chain_targets[],
-	machine_targets[];
+	machine_targets[], stand_in_targets[];

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	if (!target) {
 		const char *name = getenv("FUZZ_TARGET") ?: "";
 
-		target = find(unwind_targets, name) ?: find(file_targets, name) ?: find(chain_targets, name) ?: find(machine_targets, name);
+		target = find(unwind_targets, name) ?: find(file_targets, name) ?: find(chain_targets, name) ?: find(machine_targets, name) ?: find(stand_in_targets, name);
 	}
 	if (!target)
 		abort();

@@ -1,6 +1,7 @@
 """Writes a first corpus for each fuzz target: seed.py DIRECTORY."""
 import gzip
 import pathlib
+import shutil
 import struct
 import subprocess
 import sys
@@ -27,9 +28,29 @@ def library(*flags):
     return (top / "library").read_bytes()
 
 
-def code(triple):
-    output("clang", f"--target={triple}", "-O2", "-c", tests / "programs/stopped.c", "-o", top / "object")
+def code(triple, program="stopped"):
+    output("clang", f"--target={triple}", "-O2", "-c", tests / f"programs/{program}.c", "-o", top / "object")
     return output("llvm-objcopy", "-O", "binary", "-j", ".text", top / "object", "-")
+
+
+def macho(arch):
+    linker = pathlib.Path(shutil.which("clang")).resolve().with_name("ld64.lld")
+    output("clang", f"--target={arch}-apple-macos11", "-O2", "-fno-stack-protector", "-c", tests / "programs/plugin.c",
+           "-o", top / "object")
+    output(linker, "-dylib", "-arch", arch, "-platform_version", "macos", "11", "11", top / "object", "-o", top / "library")
+    return (top / "library").read_bytes()
+
+
+def package(version):
+    output("clang", "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", "-ffunction-sections", "-c", tests / "programs/frames.c",
+           "-o", top / "split.o")
+    output("gcc", top / "split.o", "-o", top / "split")
+    output("llvm-dwp", top / "split.dwo", "-o", top / "split.dwp")
+    return (top / "split.dwp").read_bytes()
+
+
+def relative(source, target):
+    return (target - source) & 0x7fffffff
 
 
 def entry(body):
@@ -73,6 +94,22 @@ seed("sframe", *(b"\0" + struct.pack("<HBBBbbB5I", 0xdee2, version, 1, 3, 0, -8,
      b"\0" + struct.pack("<HBBBbbB5IqIIH3B", 0xdee2, 3, 1, 3, 0, -8, 0, 1, 1, 12, 0, 16,
                         CODE - TABLE, 64, 0, 1, 0, 1, 0) + bytes([0, 10, 51, 248, 0, 51, 0]))
 seed("elf", library(), library("-m32"), library("-s", "-Wa,--gsframe"))
+seed("symbols", library())
+thin = [macho(arch) for arch in ("x86_64", "arm64")]
+seed("macho", *thin, struct.pack(">7I", 0xcafebabe, 1, 0x1000007, 3, 32, len(thin[0]), 0) + bytes(4) + thin[0])
+pages = (struct.pack("<I2H4I", 2, 8, 2, CODE, 0x01020011, CODE + 64, 0x03041800),
+         struct.pack("<I4H3I", 3, 12, 2, 20, 1, 0, 1 << 24 | 64, 0x04000103))
+seed("compact", *(bytes([arch]) + struct.pack("<14I", 1, 28, 1, 32, 0, 32, 2, 0x02081401, CODE, 56, 0, CODE + 128, 0, 0) + page
+                  for arch in (0, 1) for page in pages))
+seed("exidx", b"\x18" + struct.pack("<10I", relative(TABLE, CODE), 0x8002abb0, relative(TABLE + 8, CODE + 32), 12,
+                                   relative(TABLE + 16, CODE + 64), 12, 0x8101b103, 0x97c98184, 4, 0x00b20088))
+seed("epilogue", *(bytes([kind + options]) + code(triple, "frames")[start:start + 250] for options in (0, 4, 28) for start in (0, 64, 256)
+                   for kind, triple in ((0, "x86_64-linux-gnu"), (1, "armv7-linux-gnueabihf"), (3, "thumbv7-linux-gnueabihf"))))
+# A table, an FDE for the code at 112, that code, a stack at 128 that returns into it, and the registers.
+seed("cursor", (struct.pack("<4I", 0, 0, 112, 16 + len(common)) + common +
+                entry(struct.pack("<3IBI", len(common) + 4, 0x1070, 16, 4, 0) + b"\x41\x0e\x10\x86\2")).ljust(112, b"\0") +
+     b"\x55\xff\xd0\x5d\xc3".ljust(16, b"\xcc") + struct.pack("<8Q", *[0x1090, 0x1073] * 4) + bytes([115] + [128] * 16))
+seed("dwp", package(5))
 seed("folded", b"app;main;f_[k] 3\r\napp;[incomplete: no rule];g_[i] 1 2\n")
 seed("perf_script", b"# note\nmy app 1/2 [003] 4.5: 6 cpu-clock: \n\t1f f+0x1 (inlined)\n\t1f g (/app)\n\n"
      b"  dd 7 8.9: 10 page-faults: ffffffff81000000 h+0x2 ([kernel.kallsyms])\n")

@@ -78,6 +78,49 @@ static void fuzz_sframe(const uint8_t *bytes, size_t size)
 	explore(image, UNSPOOL_METHOD_CFI, CODE, CODE_END);
 }
 
+static void fuzz_exidx(const uint8_t *bytes, size_t size)
+{
+	struct unspool_image *image = image_with_table(bytes, size);
+
+	if (image) {
+		image->object.arch = &arch_arm;
+		image->object.sections.exidx = TABLE;
+		image->object.sections.exidx_size = bytes[0];
+	}
+	explore(image, UNSPOOL_METHOD_CFI, CODE, CODE_END);
+}
+
+static void fuzz_compact(const uint8_t *bytes, size_t size)
+{
+	struct unspool_image *image = image_with_table(bytes, size);
+
+	if (image) {
+		image->object.arch = bytes[0] & 1 ? &arch_aarch64 : &arch_x86_64;
+		image->object.sections.compact_unwind = TABLE;
+		image->object.sections.compact_unwind_size = size - 1;
+	}
+	explore(image, UNSPOOL_METHOD_CFI, CODE, CODE_END);
+}
+
+/* The first byte picks x86-64 or ARM, the instruction set, and whether the pc follows a call. */
+static void fuzz_epilogue(const uint8_t *bytes, size_t size)
+{
+	struct unspool_image *image =
+		size < 2 ? NULL
+			 : image_without_file(bytes[0] & 1 ? &arch_arm : &arch_x86_64, CODE,
+					      CODE + size - 1,
+					      &(struct unspool_range){ CODE, size - 1, bytes + 1 });
+
+	if (!image)
+		return;
+	image->object.symbols.sorted.items[0].mode = bytes[0] >> 1 & 1;
+	image->object.symbols.sorted.count = bytes[0] >> 2 & 1;
+	for (uint64_t at = CODE; at < CODE + MIN(size, 16); at += 2)
+		image_rule_from_epilogue(image, at, bytes[0] & 8,
+					 bytes[0] & 16 ? &image->frame_pointer_rule : NULL);
+	unspool_image_unref(image);
+}
+
 static void fuzz_go(const uint8_t *bytes, size_t size)
 {
 	struct unspool_image *image = image_with_table(bytes, size);
@@ -105,7 +148,7 @@ static void fuzz_analysis(const uint8_t *bytes, size_t size)
 	explore(image, UNSPOOL_METHOD_PROLOGUE, CODE, CODE + size - 1);
 }
 
-static void fuzz_elf(const uint8_t *bytes, size_t size)
+static void fuzz_file(const uint8_t *bytes, size_t size)
 {
 	struct unspool_image *image;
 	uint64_t start, end, offset;
@@ -113,6 +156,7 @@ static void fuzz_elf(const uint8_t *bytes, size_t size)
 	if (unspool_image_open_memory(bytes, size, NULL, &image) != UNSPOOL_OK)
 		return;
 	unspool_image_text(image, &start, &end, &offset);
+	start = image->object.sections.text ?: start;
 	explore(image, UNSPOOL_METHOD_AUTO, start, start + MIN(end - start, 1024));
 }
 
@@ -201,6 +245,8 @@ static void fuzz_walk(const uint8_t *bytes, size_t size)
 const struct fuzz_target unwind_targets[] = {
 	{ "cfi", fuzz_cfi },	       { "expression", fuzz_expression },
 	{ "analysis", fuzz_analysis }, { "go", fuzz_go },
-	{ "sframe", fuzz_sframe },     { "elf", fuzz_elf },
+	{ "sframe", fuzz_sframe },     { "elf", fuzz_file },
+	{ "macho", fuzz_file },	       { "exidx", fuzz_exidx },
+	{ "compact", fuzz_compact },   { "epilogue", fuzz_epilogue },
 	{ "walk", fuzz_walk },	       { NULL },
 };

@@ -14,7 +14,7 @@
 #define STACK_SIZE ((size_t)65536)
 #define PAINT 0xa5
 #define ROOM 64
-#define KEPT __attribute__((noinline, noipa))
+#define KEPT __attribute__((noinline))
 
 static struct unspool_space *space;
 static uint8_t handler_stack[STACK_SIZE];
@@ -50,7 +50,8 @@ static void on_signal(int number __attribute__((unused)), siginfo_t *info __attr
 
 static KEPT void crash(void)
 {
-	__builtin_trap();
+	if (!after)
+		__builtin_trap();
 }
 
 static KEPT void middle(void)
@@ -82,7 +83,8 @@ static uint64_t random_word(const uint64_t *stack, const uint64_t *code, size_t 
 {
 	switch (random() % 4) {
 	case 0:
-		return (uint64_t)random() << (random() % 34);
+		return random() % 8 ? (uint64_t)random() << (random() % 34)
+				    : -(uint64_t)(random() % 64);
 	case 1:
 		return (uintptr_t)stack + (uint64_t)random() % (3 * STACK_SIZE) - STACK_SIZE;
 	default:

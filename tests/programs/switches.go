@@ -1,4 +1,4 @@
-// Spends its time where Go switches stacks: switches MODE. Each mode ends in its own function.
+// Spends its time where Go switches stacks: switches MODE [DURATION]. Each mode ends in its own function.
 package main
 
 /*
@@ -74,7 +74,11 @@ func work(mode string) {
 }
 
 func main() {
-	for start := time.Now(); time.Since(start) < 400*time.Millisecond; {
+	length := 400 * time.Millisecond
+	if len(os.Args) > 2 {
+		length, _ = time.ParseDuration(os.Args[2])
+	}
+	for start := time.Now(); time.Since(start) < length; {
 		work(os.Args[1])
 	}
 }

@@ -23,6 +23,28 @@ static uint8_t register_or_zero(uint32_t word, unsigned low)
 	return FIELD(word, low, 5) == ZERO_OR_SP ? NO_REGISTER : FIELD(word, low, 5);
 }
 
+/* For the instructions with which prologues and epilogues move sp, and reload x29. */
+static void scan_frame(uint32_t word, struct instruction_info *ret)
+{
+	bool is_from_sp = FIELD(word, 5, 5) == AARCH64_SP,
+	     is_to_sp = FIELD(word, 0, 5) == AARCH64_SP;
+	int64_t added = 0;
+
+	if (MATCHES(word, 0xbf800000, 0x91000000) && is_to_sp) { /* add, sub, mov */
+		ret->loads_stack_pointer = !is_from_sp;
+		added = (int64_t)FIELD(word, 10, 12) << 12 * FIELD(word, 22, 1);
+		added *= FIELD(word, 30, 1) ? -1 : 1;
+	} else if (MATCHES(word, 0x3a800000, 0x28800000)) { /* ldp or stp that moves its base */
+		added = signed_field(word, 15, 7) *
+			(4 << (FIELD(word, 26, 1) ? FIELD(word, 30, 2) : word >> 31));
+	} else if (MATCHES(word, 0x3b200400, 0x38000400)) { /* likewise ldr or str */
+		added = signed_field(word, 12, 9);
+	}
+	if (is_from_sp && added > INT16_MIN && added <= INT16_MAX)
+		ret->stack_growth = (int16_t)-added;
+	ret->pops_frame_pointer = is_from_sp && MATCHES(word, 0xfe40001f, 0xa840001d);
+}
+
 bool aarch64_scan(const uint8_t *code, size_t size, uint64_t address, struct instruction_info *ret)
 {
 	static const uint8_t conditions[16] = {
@@ -47,6 +69,7 @@ bool aarch64_scan(const uint8_t *code, size_t size, uint64_t address, struct ins
 		distance = signed_field(word, 5, 14);
 	} else {
 		ret->is_padding = word == NOP || word == 0;
+		scan_frame(word, ret);
 		/* br, blr, ret */
 		if (MATCHES(word, 0xfe000000, 0xd6000000))
 			ret->flow = by_register[FIELD(word, 21, 2)];
@@ -116,6 +139,15 @@ static void decode_immediate(uint32_t word, uint64_t address, struct instruction
 	}
 }
 
+/* add Xd, Xn, Xm, lsl #2, or the same with sxtb, sxth or sxtw, as a switch does it. */
+static void add_table_entry(uint32_t word, uint8_t to, uint8_t base, uint8_t entry,
+			    struct instruction *out)
+{
+	emit(out, OPERATION_SCALE, SCRATCH_REGISTER, entry, NO_REGISTER, 2,
+	     FIELD(word, 21, 1) ? 1U << FIELD(word, 13, 2) : 0);
+	emit(out, OPERATION_ADD, to, base, SCRATCH_REGISTER, 0, 8);
+}
+
 /* The group "data processing, register". Only the extended-register forms can name sp. */
 static void decode_register(uint32_t word, struct instruction *out)
 {
@@ -136,6 +168,8 @@ static void decode_register(uint32_t word, struct instruction *out)
 		emit(out, OPERATION_COMPARE, first, second, NO_REGISTER, 0, 8);
 	else if (is_unshifted_add_sub)
 		emit(out, subtracts ? OPERATION_SUBTRACT : OPERATION_ADD, to, first, second, 0, 8);
+	else if (MATCHES(word, 0xffe0fc00, 0x8b000800) || MATCHES(word, 0xffe09c00, 0x8b208800))
+		add_table_entry(word, to, first, second, out);
 	else if (!MATCHES(word, 0x1fe00000, 0x1a400000) &&
 		 !MATCHES(word, 0xffff0000, 0xdac10000)) /* ccmp; pac, aut, xpac */
 		clobber(out, to);
@@ -198,8 +232,14 @@ static void decode_single(uint32_t word, struct transfer transfer, struct instru
 		emit_transfer(out, &transfer, value, update == POST_INDEX ? 0 : amount);
 		if (update == POST_INDEX || update == PRE_INDEX)
 			emit_add(out, transfer.base, transfer.base, amount);
-	} else if (!transfer.is_vector &&
-		   (transfer.loads || update != 2)) { /* by an index, or atomic */
+	} else if (!transfer.is_vector && transfer.loads && update == 2 &&
+		   value != NO_REGISTER) { /* by an index */
+		emit(out, OPERATION_LOAD, value, transfer.base, register_or_zero(word, 16), 0,
+		     transfer.size);
+		out->operations[0].scale = (uint8_t)(FIELD(word, 12, 1) ? transfer.size : 1);
+		if (!FIELD(word, 23, 1) && transfer.size < 8)
+			emit(out, OPERATION_SCALE, value, value, NO_REGISTER, 0, 0);
+	} else if (!transfer.is_vector && update != 2) { /* atomic */
 		clobber(out, value);
 	}
 }

@@ -38,6 +38,21 @@ enum landmark {
 };
 #define LANDMARK_REACH ((size_t)8)
 
+#define MODE_UNKNOWN UINT8_MAX
+
+struct epilogue_query {
+	unspool_read_function *read;
+	void *context;
+	uint64_t pc;
+	bool is_return_address;
+	/* Only ARM heeds the rest. The function's mode bits, or MODE_UNKNOWN. */
+	uint8_t mode;
+	/* Or 0. */
+	uint64_t function_end;
+	/* May be NULL. A table's rule, which is the answer if the frame proves to be complete. */
+	const struct rule *at_calls;
+};
+
 struct unspool_arch {
 	const char *name;
 	uint16_t elf_machine;
@@ -115,11 +130,10 @@ struct unspool_arch {
 	 */
 	size_t (*frame_pointer_prologue)(const uint8_t *code, size_t size);
 	/*
-	 * May be NULL. Infers the rule at `pc` from what the code pops on its way to a return. It
-	 * finds fewer rules than analysis does, but allocates nothing and needs little stack.
+	 * May be NULL. Infers the rule at one pc from what the code pops on its way to a return. It
+	 * finds fewer rules than analysis does. For a host, it must be safe in a signal handler.
 	 */
-	bool (*rule_from_epilogue)(unspool_read_function *read, void *context, uint64_t pc,
-				   bool is_return_address, struct rule *ret);
+	bool (*rule_from_epilogue)(const struct epilogue_query *query, struct rule *ret);
 };
 
 extern const struct unspool_arch arch_x86_64, arch_i386, arch_aarch64, arch_arm, arch_ppc;

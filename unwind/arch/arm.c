@@ -1,7 +1,8 @@
-/* 32-bit ARM, from DWARF tables alone. */
+/* The descriptor of 32-bit ARM. */
+#include "unwind/arch/arm.h"
+
 #include <elf.h>
 
-#include "unwind/arch/arch.h"
 #include "unwind/base/reader.h"
 
 static const char *const register_names[] = { TEN_NAMES("r"), "r10", "r11", "r12", "sp", "lr" };
@@ -35,13 +36,14 @@ const struct unspool_arch arch_arm = {
 	.register_count = 15,
 	.register_names = register_names,
 	.wide = { vector_names, 256, 32, 8, .callee_saved_count = 8, .first_callee_saved = 8 },
-	.sp = 13,
+	.sp = ARM_SP,
 	.fp = 11,
-	.link = 14,
+	.link = ARM_LINK,
 	.mode_bits = 1,
-	.pc_column = 15,
-	.callee_saved = 0xff0,
+	.pc_column = ARM_PC,
+	.callee_saved = ARM_CALLEE_SAVED,
 	.stack_alignment = 8,
 	.scan = scan,
 	.ends_in_call = ends_in_call,
+	.rule_from_epilogue = arm_rule_from_epilogue,
 };

@@ -71,6 +71,9 @@ enum operation_kind {
 	OPERATION_SUBTRACT,
 	/* value = the low bytes of base, zero- or sign-extended */
 	OPERATION_WIDEN,
+	/* value = base << constant, once its low `size` bytes are sign-extended. With size 0, none
+	   are. */
+	OPERATION_SCALE,
 	/* value = base, with the constant as its low byte */
 	OPERATION_SET_BYTE,
 	/* value = `size` bytes at base + index * scale + constant */

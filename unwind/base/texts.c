@@ -14,7 +14,7 @@ const char *unspool_error_text(enum unspool_error error)
 	case UNSPOOL_ERROR_NOT_ELF:
 		return "not an ELF file";
 	case UNSPOOL_ERROR_MALFORMED:
-		return "its ELF headers are damaged or cut short";
+		return "its headers are damaged or cut short";
 	case UNSPOOL_ERROR_NOT_LOADABLE:
 		return "not a program or a shared library";
 	case UNSPOOL_ERROR_ARCHITECTURE:

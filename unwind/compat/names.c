@@ -7,18 +7,9 @@
 #include <unistd.h>
 
 #include "unwind/compat/compat.h"
+#include "unwind/compat/names.h"
 #include "unwind/local/memory.h"
 #include "unwind/local/objects.h"
-
-struct elf_file {
-	const uint8_t *bytes;
-	uint64_t size;
-};
-
-struct match {
-	const char *name;
-	uint64_t start;
-};
 
 /* NULL unless the file holds that many bytes, with that alignment. */
 static const void *part(const struct elf_file *file, uint64_t offset, uint64_t size, size_t align)
@@ -71,11 +62,11 @@ static bool is_loaded_file(const struct elf_file *file, const struct own_object 
 	return true;
 }
 
-static struct match search_file(const struct elf_file *file, uint64_t address)
+struct match elf_file_search(const struct elf_file *file, uint64_t address)
 {
-	const Elf64_Ehdr *header = (const Elf64_Ehdr *)file->bytes;
+	const Elf64_Ehdr *header = part(file, 0, sizeof(*header), 8);
 	const Elf64_Shdr *sections =
-		part(file, header->e_shoff, header->e_shnum * sizeof(*sections), 8);
+		header ? part(file, header->e_shoff, header->e_shnum * sizeof(*sections), 8) : NULL;
 	struct match best = { 0 };
 
 	for (size_t i = 0; sections && i < header->e_shnum; i++) {
@@ -123,7 +114,7 @@ int find_own_name(unw_addr_space_t space __attribute__((unused)), unw_word_t add
 	is_vdso = object.span.start == getauxval(AT_SYSINFO_EHDR);
 	file = is_vdso ? whole_vdso((const Elf64_Ehdr *)object.span.start) : map_file(object.path);
 	if (file.bytes && is_loaded_file(&file, &object))
-		match = search_file(&file, address - object.bias);
+		match = elf_file_search(&file, address - object.bias);
 	if (match.name)
 		result = copy_name(match.name, buffer, size);
 	if (match.name && offset_ret)

@@ -241,10 +241,7 @@ static bool step_by_rule(struct step *step)
 		return true;
 	stop = step->stop;
 	return (stop != UNSPOOL_STOP_WHOLE && stop != UNSPOOL_STOP_NO_RULE && !callee->is_caller &&
-		target->arch->rule_from_epilogue &&
-		target->arch->rule_from_epilogue(target->read_code, target, callee->pc, false,
-						 &step->rule) &&
-		attempt(step)) ||
+		direct_rule_from_code(target, callee->pc, false, &step->rule) && attempt(step)) ||
 	       fail(step, stop);
 }
 

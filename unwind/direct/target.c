@@ -64,6 +64,14 @@ static enum brief_kind kind_without_call(struct direct_target *target, uint64_t 
 	return rule_is_root(ret) || start == pc ? BRIEF_FIBER_END : BRIEF_IMPOSSIBLE;
 }
 
+bool direct_rule_from_code(struct direct_target *target, uint64_t pc, bool is_return_address,
+			   struct rule *ret)
+{
+	struct epilogue_query query = { target->read_code, target, pc, is_return_address };
+
+	return target->arch->rule_from_epilogue && target->arch->rule_from_epilogue(&query, ret);
+}
+
 /* `ret` has a rule for BRIEF_TRAMPOLINE, and for BRIEF_COMPLEX, which stands for any other. */
 static enum brief_kind examine(struct direct_target *target, uint64_t pc, bool is_return_address,
 			       struct rule *ret)
@@ -82,10 +90,8 @@ static enum brief_kind examine(struct direct_target *target, uint64_t pc, bool i
 		return ret->flags & RULE_OTHER_STACK ? BRIEF_NO_RULE : BRIEF_COMPLEX;
 	if (!code.before && !code.after)
 		return BRIEF_UNREADABLE;
-	return arch->rule_from_epilogue && arch->rule_from_epilogue(target->read_code, target, pc,
-								    is_return_address, ret)
-		       ? BRIEF_COMPLEX
-		       : BRIEF_NO_RULE;
+	return direct_rule_from_code(target, pc, is_return_address, ret) ? BRIEF_COMPLEX
+									 : BRIEF_NO_RULE;
 }
 
 bool direct_rule(struct direct_target *target, uint64_t pc, bool is_return_address,

@@ -33,6 +33,8 @@ struct direct_target {
 /* The rule for leaving a frame: a trampoline's, one from tables or one from the code. */
 bool direct_rule(struct direct_target *target, uint64_t pc, bool is_return_address,
 		 struct rule *ret);
+bool direct_rule_from_code(struct direct_target *target, uint64_t pc, bool is_return_address,
+			   struct rule *ret);
 union brief direct_brief(struct direct_target *target, uint64_t pc, bool is_return_address,
 			 struct rule *scratch);
 bool direct_follows_call(struct direct_target *target, uint64_t pc);

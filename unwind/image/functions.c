@@ -32,7 +32,7 @@ static bool find_function(struct unspool_image *image, uint64_t address,
 
 	if (symbol) {
 		*ret = (struct unspool_function){ sizeof(*ret), symbol->start, symbol->end,
-						  symbol->name };
+						  symbol->name[0] ? symbol->name : NULL };
 		return true;
 	}
 	if (stub) {

@@ -37,6 +37,7 @@ static struct unspool_image *image_create(const struct unspool_image_options *op
 	pthread_mutex_init(&image->lock, NULL);
 	if (image->options.open_debug_file)
 		image->object.debug = (struct debug_file){ open_debug_file, image };
+	image->object.arch = image->options.arch;
 	sources_init(&image->sources, &image->object);
 	return image;
 }
@@ -45,6 +46,8 @@ static struct unspool_image *image_create(const struct unspool_image_options *op
 static enum unspool_error finish_opening(struct unspool_image *image, enum unspool_error error,
 					 struct unspool_image **ret)
 {
+	if (!error && image->options.arch && image->options.arch != image->object.arch)
+		error = UNSPOOL_ERROR_ARCHITECTURE;
 	if (error) {
 		unspool_image_unref(image);
 		return error;

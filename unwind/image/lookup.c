@@ -53,7 +53,9 @@ static void refine_other_stack(struct unspool_image *image, uint64_t address, bo
 	struct found_row analysed = row_from_source(image, SOURCE_ANALYSIS, address, use_cache);
 
 	row->end = MIN(row->end, analysed.end);
-	if (analysed.rule && (analysed.rule->depth || rule_is_root(analysed.rule)))
+	if (analysed.rule && (analysed.rule->depth || rule_is_root(analysed.rule) ||
+			      (analysed.rule->cfa.kind == PLACE_REGISTER &&
+			       analysed.rule->cfa.base == image->object.arch->sp)))
 		row->rule = analysed.rule;
 }
 
@@ -89,6 +91,40 @@ static void apply_audit(struct unspool_image *image, uint64_t address, bool use_
 	row->end = MIN(row->end, audited.end);
 }
 
+static bool is_same_place(const struct place *a, const struct place *b)
+{
+	return a && b ? a->kind == b->kind && a->base == b->base && a->offset == b->offset : a == b;
+}
+
+static bool has_same_frame(const struct rule *table, const struct rule *analysed,
+			   const struct unspool_arch *arch)
+{
+	bool is_same = is_same_place(&table->cfa, &analysed->cfa) &&
+		       is_same_place(&table->return_address, &analysed->return_address);
+
+	for (uint64_t left = arch->callee_saved; left; left &= left - 1) {
+		uint8_t number = (uint8_t)__builtin_ctzll(left);
+
+		is_same &= is_same_place(rule_find(table, number), rule_find(analysed, number));
+	}
+	return is_same;
+}
+
+/* Keeps a rule that holds only at calls where analysis shows that the frame is complete. */
+static void limit_to_body(struct unspool_image *image, uint64_t address, bool use_cache,
+			  struct found_row *row)
+{
+	const struct unspool_arch *arch = image->object.arch;
+	struct found_row analysed;
+
+	if (!row->rule || !(row->rule->flags & RULE_ONLY_AT_CALLS) || !arch->decode)
+		return;
+	analysed = row_from_source(image, SOURCE_ANALYSIS, address, use_cache);
+	row->end = MIN(row->end, analysed.end);
+	if (!analysed.rule || !has_same_frame(row->rule, analysed.rule, arch))
+		row->rule = analysed.rule;
+}
+
 struct found_row image_row(struct unspool_image *image, enum unspool_method method,
 			   uint64_t address, bool use_cache)
 {
@@ -98,7 +134,9 @@ struct found_row image_row(struct unspool_image *image, enum unspool_method meth
 	case UNSPOOL_METHOD_FRAME_POINTER:
 		return (struct found_row){ &image->frame_pointer_rule, UINT64_MAX };
 	case UNSPOOL_METHOD_CFI:
-		return first_row(image, SOURCE_ANALYSIS, address, use_cache);
+		row = first_row(image, SOURCE_ANALYSIS, address, use_cache);
+		limit_to_body(image, address, use_cache, &row);
+		return row;
 	case UNSPOOL_METHOD_PROLOGUE:
 		row = row_from_source(image, SOURCE_ANALYSIS, address, use_cache);
 		if (!row.is_signal_trampoline)
@@ -110,6 +148,7 @@ struct found_row image_row(struct unspool_image *image, enum unspool_method meth
 	row = first_row(image, SOURCE_ANALYSIS + 1, address, use_cache);
 	if (method == UNSPOOL_METHOD_AUTO)
 		apply_audit(image, address, use_cache, &row);
+	limit_to_body(image, address, use_cache, &row);
 	return row;
 }
 
@@ -119,6 +158,8 @@ const struct rule *image_rule_at_call(struct unspool_image *image, enum unspool_
 	const struct unspool_arch *arch = image->object.arch;
 	struct found_row row;
 
+	if (method == UNSPOOL_METHOD_CFI)
+		return first_row(image, SOURCE_ANALYSIS, address, use_cache).rule;
 	if (method != UNSPOOL_METHOD_AUTO)
 		return image_rule(image, method, address, use_cache);
 	row = first_row(image, SOURCE_ANALYSIS + 1, address, use_cache);
@@ -180,6 +221,33 @@ const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t
 	/* A call that ends its function never returns: what follows it is another function. */
 	if (code.decoder && find_code_range(analyser, address - is_after_call, &range) &&
 	    address < range.end && follow_to_return(&code, address, start, &rule, NULL))
+		interned = rule_set_intern(&image->sources.rules, &rule);
+	pthread_mutex_unlock(&image->lock);
+	return interned;
+}
+
+const struct rule *image_rule_from_epilogue(struct unspool_image *image, uint64_t address,
+					    bool is_return_address, const struct rule *at_calls)
+{
+	struct object *object = &image->object;
+	struct epilogue_query query = {
+		read_code,	     object, address, is_return_address, .mode = MODE_UNKNOWN,
+		.at_calls = at_calls
+	};
+	const struct code_section *section = object_code_section(object, address);
+	const struct rule *interned = NULL;
+	const struct symbol *symbol;
+	struct rule rule;
+
+	if (!section || !object->arch->rule_from_epilogue)
+		return NULL;
+	pthread_mutex_lock(&image->lock);
+	symbol = symbol_covering(object_symbols(object), address - is_return_address);
+	if (symbol && symbol->is_function) {
+		query.mode = symbol->mode;
+		query.function_end = symbol->end;
+	}
+	if (object->arch->rule_from_epilogue(&query, &rule))
 		interned = rule_set_intern(&image->sources.rules, &rule);
 	pthread_mutex_unlock(&image->lock);
 	return interned;

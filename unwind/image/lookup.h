@@ -22,6 +22,9 @@ const struct profile *image_analysed_profile(struct unspool_image *image, uint64
 /* The rule from follow_to_return, for code that analysis could not reach. NULL if there is none. */
 const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t address,
 					   enum follow_start start);
+/* For an architecture whose code is not analysed: see its rule_from_epilogue. May give NULL. */
+const struct rule *image_rule_from_epilogue(struct unspool_image *image, uint64_t address,
+					    bool is_return_address, const struct rule *at_calls);
 /* See analyse_never_returns. It recognises the return address at the base of a fiber's stack. */
 bool image_never_returns(struct unspool_image *image, uint64_t address);
 /* From .eh_frame or .debug_frame. */

@@ -60,6 +60,9 @@ static inline __attribute__((always_inline)) bool run_quickly(struct own_target 
 	uint64_t stack_end = readable_span(sp).end, into_call = !stack->has_return_addresses;
 	const struct salted_span *object = target->recent;
 
+	/* A wild stack pointer could make the sums below wrap. */
+	if (sp >= stack_end)
+		return false;
 	while (brief.kind == BRIEF_SIMPLE && out < end) {
 		uint64_t cfa = sp + brief.cfa_offset, caller;
 		union brief next = { .words = { 0 } };

@@ -85,17 +85,6 @@ static void read_debug_link(struct object *object)
 		object->debug_link = name;
 }
 
-/* Sections that overlap are cut short. */
-static void sort_code(struct object *object)
-{
-	vector_sort(&object->code, compare_keys);
-	for (size_t i = 1; i < object->code.count; i++) {
-		struct code_section *before = &object->code.items[i - 1];
-
-		before->end = MIN(before->end, object->code.items[i].start);
-	}
-}
-
 /*
  * A separate debug file keeps its binary's program headers, but none of the bytes that they
  * describe.
@@ -128,7 +117,7 @@ static enum unspool_error read_debug_file(struct object *object)
 							header.sh_addr + header.sh_size }))
 			return UNSPOOL_ERROR_NO_MEMORY;
 	}
-	sort_code(object);
+	object_sort_code(object);
 	return UNSPOOL_OK;
 }
 
@@ -153,6 +142,10 @@ static enum unspool_error read_segments(struct object *object)
 			read_notes(object, &header, position);
 		if (header.p_type == SEGMENT_SFRAME)
 			object->sections.sframe = header.p_vaddr;
+		if (header.p_type == PT_ARM_EXIDX && object->arch == &arch_arm) {
+			object->sections.exidx = header.p_vaddr;
+			object->sections.exidx_size = header.p_filesz;
+		}
 		if (header.p_type == PT_DYNAMIC)
 			object->sections.dynamic = header.p_vaddr;
 		if (header.p_type == PT_GNU_EH_FRAME)
@@ -171,16 +164,6 @@ static enum unspool_error read_segments(struct object *object)
 	return object->segments.count ? UNSPOOL_OK : UNSPOOL_ERROR_MALFORMED;
 }
 
-static bool add_code(struct object *object, uint64_t start, uint64_t size, bool is_plt)
-{
-	const struct segment *segment = object_segment(object, start);
-
-	if (!segment || !size)
-		return true;
-	size = MIN(size, segment->address + segment->file_size - start);
-	return vector_push(&object->code, (struct code_section){ start, start + size, is_plt });
-}
-
 static bool find_code(struct object *object)
 {
 	bool has_sections;
@@ -191,7 +174,7 @@ static bool find_code(struct object *object)
 		bool is_plt = strncmp(name, ".plt", 4) == 0 || strcmp(name, ".iplt") == 0;
 
 		if ((header.sh_flags & SHF_EXECINSTR) &&
-		    !add_code(object, header.sh_addr, header.sh_size, is_plt))
+		    !object_add_code(object, header.sh_addr, header.sh_size, is_plt))
 			return false;
 	}
 	has_sections = object->code.count != 0;
@@ -199,14 +182,14 @@ static bool find_code(struct object *object)
 		const struct segment *segment = &object->segments.items[i];
 
 		if ((segment->flags & PF_X) &&
-		    !add_code(object, segment->address, segment->file_size, false))
+		    !object_add_code(object, segment->address, segment->file_size, false))
 			return false;
 	}
-	sort_code(object);
+	object_sort_code(object);
 	return true;
 }
 
-enum unspool_error object_read_headers(struct object *object)
+enum unspool_error elf_read_headers(struct object *object)
 {
 	const struct mirror *file = &object->file;
 	enum unspool_error error;

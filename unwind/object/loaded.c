@@ -62,7 +62,7 @@ enum unspool_error object_open_loaded(struct object *object, uint64_t address,
 	object->is_loaded = true;
 	object->file =
 		(struct mirror){ .fd = -1, .read = read, .context = context, .address = address };
-	return open_mirror(object) ?: object_read_headers(object);
+	return open_mirror(object) ?: elf_read_headers(object);
 }
 
 void object_detach(struct object *object)

@@ -2,14 +2,19 @@
 
 #include <unistd.h>
 
+static enum unspool_error read_headers(struct object *object)
+{
+	return is_macho(&object->file) ? macho_read_headers(object) : elf_read_headers(object);
+}
+
 enum unspool_error object_open_fd(struct object *object, int fd)
 {
-	return mirror_open_fd(&object->file, fd) ?: object_read_headers(object);
+	return mirror_open_fd(&object->file, fd) ?: read_headers(object);
 }
 
 enum unspool_error object_open_memory(struct object *object, const void *bytes, size_t size)
 {
-	return mirror_open_memory(&object->file, bytes, size) ?: object_read_headers(object);
+	return mirror_open_memory(&object->file, bytes, size) ?: read_headers(object);
 }
 
 enum unspool_error object_open_bare(struct object *object, const struct unspool_arch *arch,
@@ -98,6 +103,26 @@ const struct segment *object_segment(const struct object *object, uint64_t addre
 			return segment;
 	}
 	return NULL;
+}
+
+void object_sort_code(struct object *object)
+{
+	vector_sort(&object->code, compare_keys);
+	for (size_t i = 1; i < object->code.count; i++) {
+		struct code_section *before = &object->code.items[i - 1];
+
+		before->end = MIN(before->end, object->code.items[i].start);
+	}
+}
+
+bool object_add_code(struct object *object, uint64_t start, uint64_t size, bool is_plt)
+{
+	const struct segment *segment = object_segment(object, start);
+
+	if (!segment || !size)
+		return true;
+	size = MIN(size, segment->address + segment->file_size - start);
+	return vector_push(&object->code, (struct code_section){ start, start + size, is_plt });
 }
 
 const struct code_section *object_code_section(const struct object *object, uint64_t address)

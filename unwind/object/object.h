@@ -9,6 +9,7 @@
 
 #include "unwind/arch/arch.h"
 #include "unwind/base/reader.h"
+#include "unwind/object/macho.h"
 #include "unwind/object/mirror.h"
 #include "unwind/object/symbols.h"
 
@@ -38,6 +39,10 @@ struct section_addresses {
 	uint64_t eh_frame;
 	uint64_t eh_frame_size;
 	uint64_t sframe;
+	uint64_t exidx;
+	uint64_t exidx_size;
+	uint64_t compact_unwind;
+	uint64_t compact_unwind_size;
 	uint64_t dynamic;
 	uint64_t got;
 	uint64_t text;
@@ -53,7 +58,10 @@ struct debug_file {
 };
 
 struct object {
-	/* Fixed once the object is open, so any thread may read these. */
+	/*
+	 * Fixed once the object is open, so any thread may read these. Before that, `arch` may ask
+	 * for one image of a fat file.
+	 */
 	const struct unspool_arch *arch;
 	VECTOR(struct segment) segments;
 	/* Sorted. The executable segments, if the file has no section headers. */
@@ -74,7 +82,10 @@ struct object {
 	uint32_t debug_link_crc;
 	bool has_go_note;
 
+	struct macho_tables macho;
+
 	struct mirror file;
+	/* NULL for Mach-O. */
 	Elf *elf;
 	struct debug_file debug;
 	struct symbol_table symbols;
@@ -141,6 +152,10 @@ const struct code_section *object_code_section(const struct object *object, uint
 bool object_offset_bias(const struct object *object, uint64_t offset, uint64_t size, uint64_t *ret);
 
 /* For the functions that open an object: fills in its fixed members from `object->file`. */
-enum unspool_error object_read_headers(struct object *object);
+enum unspool_error elf_read_headers(struct object *object);
+/* Sorts `code`, and cuts short the sections that overlap. */
+void object_sort_code(struct object *object);
+/* Adds to `code` as much as lies in a segment. False if memory ran out. */
+bool object_add_code(struct object *object, uint64_t start, uint64_t size, bool is_plt);
 /* `elf` may be NULL. A section without bytes counts as absent. */
 Elf_Scn *elf_section_by_name(Elf *elf, const char *name, GElf_Shdr *header_ret);

@@ -16,7 +16,7 @@
 static uint32_t rank_of(const struct symbol *symbol)
 {
 	const char *name = symbol->name;
-	uint32_t is_label = !symbol->is_function;
+	uint32_t is_label = !symbol->is_function || !name[0];
 	uint32_t is_local = symbol->binding == STB_LOCAL;
 	uint32_t underscores = (uint32_t)MIN(strspn(name, "_"), 3);
 	size_t length = strcspn(name, "@");
@@ -49,6 +49,7 @@ static bool add_symbol(struct object *object, const GElf_Sym *entry, const char 
 				  .end = start + MIN(entry->st_size, code->end - start),
 				  .name = name,
 				  .binding = GELF_ST_BIND(entry->st_info),
+				  .mode = entry->st_value & object->arch->mode_bits,
 				  .is_function = type != STT_NOTYPE };
 	if (!symbol.is_function && symbol.binding == STB_LOCAL && !entry->st_size)
 		return vector_push(&object->symbols.labels, symbol);
@@ -181,6 +182,7 @@ const struct symbol_table *object_symbols(struct object *object)
 		read_file(object, object_debug_elf(object));
 	if (object->sections.dynamic && !elf_nextscn(object->elf, NULL))
 		read_dynamic_symbols(object);
+	macho_add_symbols(object);
 	if (table->add_more)
 		table->add_more(table->context);
 	vector_sort(&table->sorted, compare_symbols);

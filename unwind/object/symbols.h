@@ -14,8 +14,11 @@ struct symbol {
 	uint64_t end;
 	/* The highest end of this symbol and all before it, to stop a search backwards. */
 	uint64_t highest_end;
+	/* Empty for a function that is known only by its bounds. */
 	const char *name;
 	uint8_t binding;
+	/* The low bit of its value, which on ARM marks Thumb code. */
+	uint8_t mode;
 	/* It wins over every other name for the same address. */
 	bool is_preferred;
 	/* False for a plain label. */

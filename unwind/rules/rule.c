@@ -78,9 +78,14 @@ void rule_set_clear(struct rule_set *set)
 const char *rule_source_name(const struct rule *rule)
 {
 	static const char *const names[] = {
-		[SOURCE_EH_FRAME] = ".eh_frame", [SOURCE_DEBUG_FRAME] = ".debug_frame",
-		[SOURCE_SFRAME] = ".sframe",	 [SOURCE_GO] = ".gopclntab",
-		[SOURCE_ANALYSIS] = "analysis",	 [SOURCE_FRAME_POINTER] = "frame pointer",
+		[SOURCE_EH_FRAME] = ".eh_frame",
+		[SOURCE_DEBUG_FRAME] = ".debug_frame",
+		[SOURCE_SFRAME] = ".sframe",
+		[SOURCE_GO] = ".gopclntab",
+		[SOURCE_COMPACT_UNWIND] = "__unwind_info",
+		[SOURCE_EXIDX] = ".ARM.exidx",
+		[SOURCE_ANALYSIS] = "analysis",
+		[SOURCE_FRAME_POINTER] = "frame pointer",
 	};
 
 	return rule ? names[rule->source] : "none";

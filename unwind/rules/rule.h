@@ -63,11 +63,14 @@ struct place {
 
 /* An image asks its sources in this order, and takes the first rule that it gets. */
 enum rule_source {
+	/* Ahead of .eh_frame, which a Mach-O image uses only where this sends it there. */
+	SOURCE_COMPACT_UNWIND,
 	SOURCE_EH_FRAME,
 	/* Ahead of .debug_frame, because Go's marks neither root functions nor stack switches. */
 	SOURCE_GO,
 	SOURCE_DEBUG_FRAME,
 	SOURCE_SFRAME,
+	SOURCE_EXIDX,
 	SOURCE_ANALYSIS,
 	/* Asked apart from those: corrected rules for a function whose CFI contradicts its code. */
 	SOURCE_AUDIT,
@@ -94,6 +97,8 @@ enum rule_flag {
 	 * frame on the stack that it was called on, and only its runtime knows where that is.
 	 */
 	RULE_OTHER_STACK = 8,
+	/* It describes the complete frame, so it is wrong in the prologue and the epilogues. */
+	RULE_ONLY_AT_CALLS = 16,
 };
 
 struct rule {
@@ -139,6 +144,12 @@ static inline bool rule_is_from_tables(const struct rule *rule)
 static inline bool rule_is_from_cfi(const struct rule *rule)
 {
 	return rule->source == SOURCE_EH_FRAME || rule->source == SOURCE_DEBUG_FRAME;
+}
+
+static inline bool rule_tracks_wide_registers(const struct rule *rule)
+{
+	return rule_is_from_cfi(rule) || rule->source == SOURCE_COMPACT_UNWIND ||
+	       rule->source == SOURCE_EXIDX;
 }
 
 /* Holds one copy of each distinct rule: most functions share theirs. A zeroed set is empty. */

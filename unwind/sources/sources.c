@@ -2,6 +2,8 @@
 
 #include "unwind/sources/analysis/audit.h"
 #include "unwind/sources/cfi/program.h"
+#include "unwind/sources/compact/compact.h"
+#include "unwind/sources/exidx/exidx.h"
 
 static bool from_cfi(struct sources *sources, struct cfi_table *table, uint64_t address,
 		     struct span *span, struct profile **ret)
@@ -42,6 +44,33 @@ static bool from_go_table(struct sources *sources, uint64_t address, struct span
 	       (*ret = go_build_profile(&sources->go, &function, &sources->rules));
 }
 
+/* For a table that has one rule for each range. `find` narrows the span to that range. */
+static bool from_index(struct sources *sources,
+		       bool (*find)(struct object *, uint64_t, struct span *, struct rule *),
+		       uint64_t address, struct span *span, struct profile **ret)
+{
+	struct profile_builder builder = { 0 };
+	struct rule rule;
+
+	if (!find(sources->object, address, span, &rule))
+		return true;
+	profile_add_rule(&builder, &sources->rules, span->start, &rule);
+	*ret = profile_finish(&builder, span->start, span->end);
+	return *ret;
+}
+
+static bool from_compact_unwind(struct sources *sources, uint64_t address, struct span *span,
+				struct profile **ret)
+{
+	return from_index(sources, compact_find_rule, address, span, ret);
+}
+
+static bool from_exidx(struct sources *sources, uint64_t address, struct span *span,
+		       struct profile **ret)
+{
+	return from_index(sources, exidx_find_rule, address, span, ret);
+}
+
 static bool from_analysis(struct sources *sources, uint64_t address, struct span *span,
 			  struct profile **ret)
 {
@@ -65,9 +94,14 @@ bool source_build_profile(struct sources *sources, enum rule_source source, uint
 {
 	static bool (*const builders[OBJECT_SOURCE_COUNT])(struct sources *, uint64_t,
 							   struct span *, struct profile **) = {
-		[SOURCE_EH_FRAME] = from_eh_frame,	 [SOURCE_GO] = from_go_table,
-		[SOURCE_DEBUG_FRAME] = from_debug_frame, [SOURCE_SFRAME] = from_sframe,
-		[SOURCE_ANALYSIS] = from_analysis,	 [SOURCE_AUDIT] = from_audit,
+		[SOURCE_EH_FRAME] = from_eh_frame,
+		[SOURCE_GO] = from_go_table,
+		[SOURCE_DEBUG_FRAME] = from_debug_frame,
+		[SOURCE_SFRAME] = from_sframe,
+		[SOURCE_COMPACT_UNWIND] = from_compact_unwind,
+		[SOURCE_EXIDX] = from_exidx,
+		[SOURCE_ANALYSIS] = from_analysis,
+		[SOURCE_AUDIT] = from_audit,
 	};
 
 	*ret = NULL;
@@ -83,6 +117,7 @@ static void add_symbols(void *context)
 
 void sources_init(struct sources *sources, struct object *object)
 {
+	sources->object = object;
 	sources->eh_frame = (struct cfi_table){ object, SOURCE_EH_FRAME };
 	sources->debug_frame = (struct cfi_table){ object, SOURCE_DEBUG_FRAME };
 	sources->sframe.object = object;

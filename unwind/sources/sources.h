@@ -9,6 +9,7 @@
 
 /* What each source keeps between lookups. It points into itself, so it must not move. */
 struct sources {
+	struct object *object;
 	/* Interns every rule that a source gives. Rules outlive the profiles that use them. */
 	struct rule_set rules;
 	struct cfi_table eh_frame;

@@ -174,8 +174,7 @@ static void begin_saves(struct attempt *attempt, const struct rule *rule)
 	saves->of[attempt->arch->sp].kind = UNSPOOL_SAVED_NOWHERE;
 	locate(attempt, &rule->return_address, &attempt->cfa, &located);
 	saves->pc = save_of(attempt, &rule->return_address, located);
-	/* Only CFI says where floating-point registers are saved. */
-	if (!rule_is_from_cfi(rule))
+	if (!rule_tracks_wide_registers(rule))
 		saves->wide_known = 0;
 }
 
@@ -264,6 +263,7 @@ bool attempt_rule(struct attempt *attempt, const struct rule *rule)
 	attempt->unreadable = 0;
 
 	caller->pc = strip_return_address(cursor->snapshot->space, caller->pc);
+	caller->pc_slot = attempt->cfa + (uint64_t)rule->return_address.offset;
 	caller->is_caller = !(rule->flags & RULE_SIGNAL_FRAME);
 	caller->fp_is_suspect &= !rule_find(rule, arch->fp);
 	caller->site =

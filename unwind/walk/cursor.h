@@ -5,6 +5,8 @@
 
 struct frame {
 	uint64_t pc;
+	/* Where the pc was probably read from. */
+	uint64_t pc_slot;
 	uint64_t registers[MAX_REGISTERS];
 	/* Bit N is set if registers[N] is known. */
 	uint64_t known;

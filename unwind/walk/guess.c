@@ -87,7 +87,9 @@ bool has_plausible_caller(struct attempt *attempt)
 
 bool lacks_return_address(struct attempt *attempt, uint64_t start, uint64_t end)
 {
-	if (!attempt->arch->call_push || end - start > LARGEST_SCANNED_FRAME)
+	/* Within a frame, the link register may hold one. */
+	if ((!attempt->arch->call_push && start < attempt->cfa) ||
+	    end - start > LARGEST_SCANNED_FRAME)
 		return false;
 	for (uint64_t slot = start; slot < end; slot += attempt->arch->word_size) {
 		if (site_in_slot(attempt, slot).kind == SITE_ORDINARY)

@@ -11,30 +11,53 @@
 /* Each page of a table that is outgrown has cost a page fault. */
 #define GROWTH 4
 
-struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch *arch)
+static const struct packed_rule for_cursor = { .cfa_offset = UINT32_MAX, .kind = PACKED_COMPLEX };
+
+/* Only an interrupted function can still have its return address in the link register. */
+static struct packed_rule pack_with_link(const struct rule *rule, const struct unspool_arch *arch,
+					 bool is_return)
 {
-	struct packed_rule other = { .cfa_offset = UINT32_MAX, .kind = PACKED_COMPLEX };
+	const struct place *link = &rule->return_address, *fp = rule_find(rule, arch->fp);
+	struct packed_rule packed = { (uint32_t)rule->cfa.offset,
+				      .from_fp = rule->cfa.base == arch->fp };
+
+	if (link->kind == PLACE_REGISTER && link->base == arch->link && !link->offset)
+		return is_return || fp ? for_cursor : packed;
+	if (link->kind != PLACE_AT_CFA || link->offset > -arch->word_size ||
+	    link->offset < -MIN(rule->cfa.offset, UINT16_MAX) ||
+	    (fp && (fp->kind != PLACE_AT_CFA || fp->offset != link->offset - arch->word_size)))
+		return for_cursor;
+	packed.return_distance = (uint16_t)-link->offset;
+	packed.kind = fp ? PACKED_WITH_FP : PACKED_SIMPLE;
+	return packed;
+}
+
+struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch *arch,
+			     bool is_return)
+{
 	const struct place *fp;
 	int64_t size;
 
 	if (!rule)
-		return other;
-	if (rule_is_root(rule)) {
-		other.kind = PACKED_ROOT;
-		return other;
-	}
+		return for_cursor;
+	if (rule_is_root(rule))
+		return (struct packed_rule){ .cfa_offset = UINT32_MAX, .kind = PACKED_ROOT };
 	size = rule->cfa.offset;
-	if ((rule->flags & ~RULE_EH_RETURN) || rule_find(rule, arch->sp) ||
+	if ((rule->flags & ~(RULE_EH_RETURN | RULE_ONLY_AT_CALLS)) || rule_find(rule, arch->sp) ||
 	    rule->cfa.kind != PLACE_REGISTER ||
-	    (rule->cfa.base != arch->sp && rule->cfa.base != arch->fp) || size < arch->word_size ||
-	    size > INT32_MAX || rule->return_address.kind != PLACE_AT_CFA ||
+	    (rule->cfa.base != arch->sp && rule->cfa.base != arch->fp) || size < arch->call_push ||
+	    size > INT32_MAX)
+		return for_cursor;
+	if (!arch->call_push)
+		return pack_with_link(rule, arch, is_return);
+	if (rule->return_address.kind != PLACE_AT_CFA ||
 	    rule->return_address.offset != -arch->word_size)
-		return other;
+		return for_cursor;
 	/* fp's slot must lie inside the frame, so that the CFA's bounds check covers it too. */
 	fp = rule_find(rule, arch->fp);
 	if (fp && (fp->kind != PLACE_AT_CFA || fp->offset > -arch->word_size ||
 		   fp->offset < -size || fp->offset < INT16_MIN))
-		return other;
+		return for_cursor;
 	return (struct packed_rule){ .cfa_offset = (uint32_t)size,
 				     .fp_offset = (int16_t)(fp ? fp->offset : 0),
 				     .from_fp = rule->cfa.base == arch->fp };

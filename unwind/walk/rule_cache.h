@@ -4,8 +4,10 @@
 #include "unwind/arch/arch.h"
 
 enum packed_kind {
-	/* The CFA is sp or fp plus an offset, and the return address lies just below it. */
+	/* The CFA is sp or fp plus an offset, and the return address is at a fixed place. */
 	PACKED_SIMPLE,
+	/* The same with a link register, if fp is saved just below the return address. */
+	PACKED_WITH_FP,
 	PACKED_ROOT,
 	/* Only the cursor can apply it. */
 	PACKED_COMPLEX,
@@ -13,12 +15,16 @@ enum packed_kind {
 
 struct packed_rule {
 	/*
-	 * UINT32_MAX unless the kind is PACKED_SIMPLE. The CFA then lies past the end of any range,
+	 * UINT32_MAX for the last two kinds. The CFA then lies past the end of any range,
 	 * so the bounds check rejects the rule, and the fast walk need not test `kind`.
 	 */
 	uint32_t cfa_offset;
-	/* Where the caller's fp is saved, from the CFA. 0 if fp keeps its value. */
-	int16_t fp_offset;
+	union {
+		/* Where the caller's fp is saved, from the CFA. 0 if fp keeps its value. */
+		int16_t fp_offset;
+		/* With a link register: how far below the CFA it is saved. 0 if it is not. */
+		uint16_t return_distance;
+	};
 	bool from_fp;
 	uint8_t kind;
 };
@@ -44,7 +50,8 @@ struct rule_cache {
 };
 
 /* `rule` may be NULL. */
-struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch *arch);
+struct packed_rule rule_pack(const struct rule *rule, const struct unspool_arch *arch,
+			     bool is_return);
 
 bool rule_cache_init(struct rule_cache *cache);
 void rule_cache_clear(struct rule_cache *cache);

@@ -75,6 +75,30 @@ static const struct rule *frame_pointer_rule(const struct site_query *query)
 	return rule_set_intern(&query->finder->rules, &rule);
 }
 
+/*
+ * Where the architecture's code is not analysed, nothing has checked its tables outside calls, and
+ * they seldom describe epilogues.
+ */
+static const struct rule *check_by_epilogue(const struct site_query *query, const struct rule *rule)
+{
+	const struct rule *at_calls = rule && (rule->flags & RULE_ONLY_AT_CALLS) ? rule : NULL;
+	const struct rule *followed;
+
+	if (query->finder->options.method == UNSPOOL_METHOD_PROLOGUE) {
+		rule = rule_in_image(query, UNSPOOL_METHOD_CFI,
+				     query->pc - query->is_return_address);
+		rule = rule && rule_is_root(rule) ? rule : NULL;
+	}
+	if (rule &&
+	    (query->is_return_address || rule_is_root(rule) || (rule->flags & RULE_SIGNAL_FRAME)))
+		return rule;
+	if (query->finder->options.method == UNSPOOL_METHOD_CFI && !at_calls)
+		return rule;
+	followed = image_rule_from_epilogue(query->mapping->image, query->pc - query->mapping->bias,
+					    query->is_return_address, at_calls);
+	return followed || at_calls ? followed : rule;
+}
+
 static struct site site_by_method(const struct site_query *query)
 {
 	enum unspool_method method = query->finder->options.method;
@@ -85,6 +109,8 @@ static struct site site_by_method(const struct site_query *query)
 	if (method == UNSPOOL_METHOD_FRAME_POINTER)
 		return (struct site){ .rule = frame_pointer_rule(query) };
 	rule = rule_in_image(query, method, query->pc - query->is_return_address);
+	if (mapping->image && !query->space->arch->decode)
+		return (struct site){ .rule = check_by_epilogue(query, rule) };
 	/* Halfway through a switch of context, the frames that count are those being resumed. */
 	if (rule && rule->source == SOURCE_ANALYSIS && (rule->flags & RULE_OTHER_STACK) &&
 	    !query->is_return_address)

@@ -3,7 +3,7 @@
  * (g0's). This copies the goroutine's stack, and the runtime structures that unwind/runtimes/go
  * needs to cross from one to the other:
  *
- *   r14 or TLS -> g         the current one: the goroutine's, g0, or the signal handler's
+ *   register   -> g         the current one: the goroutine's, g0, or the signal handler's
  *   g.m        -> m         the thread
  *   m.g0       -> g         the system stack's bounds and saved sp
  *   m.curg     -> g         the goroutine's
@@ -18,14 +18,14 @@
 #define GO_FIRST_CANDIDATE 18
 #define GO_THREAD_WORDS 29
 
-/* The start of runtime.g: stack.lo, stack.hi, four other words, m, sched.sp and sched.pc. */
+/* The start of runtime.g: stack.lo, stack.hi, four other words, m, and sched up to its lr. */
 struct go_g {
 	__u64 low;
 	__u64 high;
 	__u64 unused[4];
 	__u64 thread;
 	__u64 saved_sp;
-	__u64 saved_pc;
+	__u64 saved_others[5];
 };
 
 /* Copies of m.g0, m.curg and the start of the `m`. */
@@ -81,8 +81,24 @@ VERIFIED_ONCE int go_copy_records(struct copier *copier, struct go_capture *go, 
 }
 
 /*
- * `g` is the value of r14, where Go code keeps it. Returns the stack pointer from which the caller
- * should copy the system stack: g0's saved one if `sp` is on the goroutine's stack, else `sp`.
+ * C and assembly may clobber the register, but then a thread-local variable holds the `g`. It is at
+ * %fs:-8 on x86-64, and among the program's first few on AArch64.
+ */
+VERIFIED_ONCE __u64 go_g_in_tls(__u64 thread_pointer)
+{
+	for (int i = CALL_PUSH ? -1 : 2; i < (CALL_PUSH ? 0 : 6); i++) {
+		__u64 g = read_word(thread_pointer + 8 * i);
+
+		if (is_go_g(g))
+			return g;
+	}
+	return 0;
+}
+
+/*
+ * `g` is the value of the register where Go code keeps it. Returns the stack pointer from which the
+ * caller should copy the system stack: g0's saved one if `sp` is on the goroutine's stack, else
+ * `sp`.
  */
 static __always_inline __u64 go_capture(struct copier *copier, struct go_capture *go,
 					struct task_struct *task, __u64 sp, __u64 g)
@@ -91,10 +107,9 @@ static __always_inline __u64 go_capture(struct copier *copier, struct go_capture
 	__u64 start;
 
 	go->system.high = go->goroutine.high = 0;
-	/* C and assembly may clobber r14, but the TLS slot at %fs:-8 always holds the `g`. */
 	if (!is_go_g(g))
-		g = read_word(BPF_CORE_READ(task, thread.fsbase) - 8);
-	if (is_go_g(g))
+		g = go_g_in_tls(thread_pointer_of(task));
+	if (g)
 		go_copy_records(copier, go, g);
 	if (go_stack_holds(goroutine, sp)) {
 		copy_stack(copier, sp, goroutine->high);

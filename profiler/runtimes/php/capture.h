@@ -60,8 +60,10 @@ VERIFIED_ONCE int php_capture(struct chain_copier *copier)
 	if (!take(copier, copier->root, 8))
 		return 0;
 	copier->at = taken_word(copier, 0);
+#ifndef __aarch64__
 	if (copier->at == copier->registers[PT_R14])
 		take(copier, copier->registers[PT_R15] + PHP_OPLINE_LINE, 4);
+#endif
 	bpf_loop(MAX_CHAIN_LINKS, php_take_frame, &copier, 0);
 	return 0;
 }

@@ -93,7 +93,8 @@ static __always_inline __u64 requested_size(enum heap_call call, const __u64 *ar
 static __always_inline void enter_allocator(__u64 *registers, struct task_struct *task,
 					    enum heap_call call)
 {
-	const __u64 arguments[] = { registers[PT_DI], registers[PT_SI], registers[PT_DX] };
+	const __u64 arguments[] = { registers[PT_ARGUMENT_1], registers[PT_ARGUMENT_2],
+				    registers[PT_ARGUMENT_3] };
 	__u64 size = requested_size(call, arguments), sp = registers[PT_SP];
 	struct trigger trigger = { CAUSE_ALLOCATION, size };
 	struct heap_thread *thread;
@@ -129,10 +130,10 @@ static __always_inline void enter_allocator(__u64 *registers, struct task_struct
 static __always_inline void leave_allocator(const __u64 *registers, struct task_struct *task)
 {
 	struct heap_thread *thread = heap_thread_of(task);
-	__u64 address = registers[PT_AX];
+	__u64 address = registers[PT_RESULT];
 	struct block_message message;
 
-	if (!thread || !thread->sp || registers[PT_SP] <= thread->sp)
+	if (!thread || !thread->sp || registers[PT_SP] < thread->sp + CALL_PUSH)
 		return;
 	thread->sp = 0;
 	if (thread->result_pointer)

@@ -102,7 +102,7 @@ static struct settings settings_for(const struct bpf_sampler *bpf)
 	return settings;
 }
 
-enum resume_hook { HOOK_TRACEPOINT, HOOK_FENTRY, HOOK_NONE };
+enum resume_hook { HOOK_TRACEPOINT, HOOK_FENTRY, HOOK_KPROBE, HOOK_NONE };
 
 /* Sets errno. */
 static bool load(struct bpf_sampler *bpf, enum resume_hook hook)
@@ -117,6 +117,7 @@ static bool load(struct bpf_sampler *bpf, enum resume_hook hook)
 		return false;
 	bpf->resume_hook = hook == HOOK_TRACEPOINT ? program->progs.on_resume
 			   : hook == HOOK_FENTRY   ? program->progs.on_resume_old
+			   : hook == HOOK_KPROBE   ? program->progs.on_resume_probed
 						   : NULL;
 	program->rodata->settings = settings_for(bpf);
 	bpf_map__set_max_entries(program->maps.first_ring, bpf->ring_size);
@@ -202,6 +203,16 @@ static void size_rings(struct bpf_sampler *bpf, uint32_t cpu_count)
 				MOST_RING_BYTES / bpf->ring_size);
 }
 
+/* AArch64 has fentry only from Linux 6.4 on. */
+static enum resume_hook hook_for_waits(void)
+{
+#ifdef __aarch64__
+	return HOOK_KPROBE;
+#else
+	return HOOK_FENTRY;
+#endif
+}
+
 static bool start(struct bpf_sampler *bpf, const struct cpus *cpus)
 {
 	const struct unspool_sampling *program;
@@ -210,7 +221,7 @@ static bool start(struct bpf_sampler *bpf, const struct cpus *cpus)
 	/* Without waits, the hook only mends a clock's bias, which is not worth fentry's slow
 	 * start. */
 	if (!(settings_for(bpf).period_ns && load(bpf, HOOK_TRACEPOINT)) &&
-	    !load(bpf, bpf->sampling.counts_waiting ? HOOK_FENTRY : HOOK_NONE))
+	    !load(bpf, bpf->sampling.counts_waiting ? hook_for_waits() : HOOK_NONE))
 		return false;
 	add_hooks(bpf);
 	program = bpf->program;

@@ -50,7 +50,7 @@ VERIFIED_ONCE int copy_chain(struct sample_message *sample)
 		return 0;
 	bpf_probe_read_kernel(&copier->plan, sizeof(*plan), plan);
 	bpf_probe_read_kernel(copier->registers, sizeof(copier->registers), sample->registers);
-	copier->thread_pointer = BPF_CORE_READ(task, thread.fsbase);
+	copier->thread_pointer = thread_pointer_of(task);
 	tid = sample->head.tid;
 	note = bpf_map_lookup_elem(&thread_notes, &tid);
 	copier->remembered = remembered = note ? *note : 0;

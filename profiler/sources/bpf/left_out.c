@@ -10,9 +10,8 @@ struct bpf_sampler *bpf_sampler_new(const struct sampling *sampling,
 				    const struct perf_event_spec *const events[MAX_SAMPLED_EVENTS],
 				    const struct cpus *cpus, GError **error)
 {
-	fail(error,
-	     "it was left out of this build. On x86-64, install libbpf-dev, clang and bpftool, and "
-	     "build again");
+	fail(error, "it was left out of this build. Install libbpf-dev, clang and bpftool, and "
+		    "build again");
 	return NULL;
 }
 

@@ -5,8 +5,6 @@
 #include "profiler/bpf/shared.h"
 #include "profiler/events/sampling.h"
 
-/* __USER32_CS, the code segment selector of a 32-bit thread. */
-#define CODE_SEGMENT_32 0x23
 #define KERNEL_MINOR_BITS 20
 
 /* The memory received so far for a sample whose sample_message has not arrived yet. */
@@ -104,12 +102,9 @@ static void add_piece(struct partial_sample *partial, const struct piece_message
 
 static void read_registers(const __u64 *words, struct sample_event *sample)
 {
-	static const uint8_t by_dwarf_number[] = { PT_AX,  PT_DX,  PT_CX,  PT_BX, PT_SI,  PT_DI,
-						   PT_BP,  PT_SP,  PT_R8,  PT_R9, PT_R10, PT_R11,
-						   PT_R12, PT_R13, PT_R14, PT_R15 };
+	static const uint8_t by_dwarf_number[] = { PT_BY_DWARF_NUMBER };
 
-	sample->user_state = (uint16_t)words[PT_CS] == CODE_SEGMENT_32 ? USER_STATE_FOREIGN
-								       : USER_STATE_SNAPSHOT;
+	sample->user_state = PT_IS_32_BIT(words) ? USER_STATE_FOREIGN : USER_STATE_SNAPSHOT;
 	sample->pc = words[PT_IP];
 	for (size_t number = 0; number < sizeof(by_dwarf_number); number++)
 		sample->registers[number] = words[by_dwarf_number[number]];

@@ -6,8 +6,6 @@
 
 /* Kernel frames to skip in a tracing hook: the BPF program, and the calls that dispatch to it. */
 #define HOOK_FRAMES 3
-/* In struct bpf_perf_event_data, sample_period follows the registers, of which ss is the last. */
-#define EVENT_PERIOD_WORD (PT_COUNT + 1)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -46,10 +44,8 @@ static __always_inline void sample_idle(struct task_struct *idle)
 
 SEC("?perf_event") int on_event(void *event)
 {
-	/*
-	 * The context begins with the interrupted pt_regs. The low bits of CS are 0 in the kernel.
-	 */
-	bool was_in_kernel = !(((__u64 *)event)[PT_CS] & 3);
+	/* The context begins with the interrupted pt_regs. */
+	bool was_in_kernel = PT_IS_IN_KERNEL((__u64 *)event);
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 cookie = bpf_get_attach_cookie(event);
 	struct trigger trigger = { CAUSE_EVENT,
@@ -214,7 +210,7 @@ SEC("?tp_btf/sched_switch") int on_leave(__u64 *arguments)
  * Runs in the task that has just been switched in, whose stack is still as it was during the wait.
  * Only now is the wait's length known, which lets many short waits share one snapshot.
  */
-static __always_inline int resume(void *context)
+static __always_inline int resume(void *context, int hook_frames)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct trigger trigger = trigger_for(CAUSE_WAIT);
@@ -224,22 +220,28 @@ static __always_inline int resume(void *context)
 		if (is_sampled(task))
 			end_wait(task, bpf_ktime_get_ns(), &trigger);
 		if (trigger.weight)
-			take_snapshot(context, trigger, HOOK_FRAMES);
+			take_snapshot(context, trigger, hook_frames);
 	} else if ((is_owed = owed_sample()) && *is_owed) {
 		*is_owed = false;
 		if (task->pid && is_sampled(task))
-			take_snapshot(context, trigger_for(CAUSE_WAKING), HOOK_FRAMES);
+			take_snapshot(context, trigger_for(CAUSE_WAKING), hook_frames);
 	}
 	return 0;
 }
 
 SEC("?tp_btf/sched_exit_tp") int on_resume(void *context)
 {
-	return resume(context);
+	return resume(context, HOOK_FRAMES);
 }
 
 /* For kernels before 6.15, which lack that tracepoint. */
 SEC("?fentry/__perf_event_task_sched_in") int on_resume_old(void *context)
 {
-	return resume(context);
+	return resume(context, HOOK_FRAMES);
+}
+
+/* The same without fentry. */
+SEC("?kprobe/__perf_event_task_sched_in") int on_resume_probed(void *context)
+{
+	return resume(context, 0);
 }

@@ -16,10 +16,6 @@
 #define MAIN_STACK_ROOM (64 << 20)
 /* A signal frame is large, as it holds the XSAVE area with every vector register. */
 #define LARGEST_SIGNAL_FRAME 16384
-/* The offsets of uc_stack, and of the saved r14 and rsp, in x86-64's ucontext_t. */
-#define UCONTEXT_STACK 16
-#define UCONTEXT_R14 88
-#define UCONTEXT_SP 160
 
 /* Working memory, which would not fit on BPF's 512-byte stack. */
 struct scratch {
@@ -56,14 +52,13 @@ VERIFIED_ONCE int copy_system_stack(struct scratch *scratch, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	/* start_stack points at argc, the word above the outermost frame. */
-	__u64 top = BPF_CORE_READ(task, mm, start_stack) + 8,
-	      tcb = BPF_CORE_READ(task, thread.fsbase);
+	__u64 top = BPF_CORE_READ(task, mm, start_stack) + 8, tcb = thread_pointer_of(task);
 	/*
-	 * glibc and musl put a thread's control block (TCB) above its stack. %fs points to it, and
-	 * so does its own first word.
+	 * glibc and musl put a thread's control block (TCB) above its stack. Its first word is a
+	 * pointer, which on x86-64 points at itself.
 	 */
-	bool has_tcb =
-		BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid) && read_word(tcb) == tcb;
+	bool has_tcb = BPF_CORE_READ(task, pid) != BPF_CORE_READ(task, tgid) &&
+		       (CALL_PUSH ? read_word(tcb) == tcb : read_word(tcb) != 0);
 	const struct copy_plan *plan;
 	/* Linux 6.1's verifier rejects a map key inside a global function's argument. */
 	__u32 pid;
@@ -127,7 +122,7 @@ static long find_signal_frame(__u32 index __attribute__((unused)), struct scratc
 
 /*
  * Copies the alternate signal stack, and returns the address of the outermost signal's ucontext_t,
- * or 0. Its saved rsp leads to the stack that the signal interrupted.
+ * or 0. Its saved sp leads to the stack that the signal interrupted.
  *
  *   base + size ->  XSAVE area
  *                   siginfo_t
@@ -148,14 +143,14 @@ static __noinline __u64 copy_signal_stack(struct scratch *scratch, __u64 sp, __u
 
 static __noinline void copy_stacks(struct scratch *scratch, struct task_struct *task)
 {
-	__u64 sp = scratch->sample.registers[PT_SP], g = scratch->sample.registers[PT_R14];
+	__u64 sp = scratch->sample.registers[PT_SP], g = scratch->sample.registers[PT_GOROUTINE];
 	__u64 base = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size),
 	      ucontext;
 
 	if (sp - base < size) {
 		ucontext = copy_signal_stack(scratch, sp, base, size);
 		sp = read_word(ucontext + UCONTEXT_SP);
-		g = read_word(ucontext + UCONTEXT_R14);
+		g = read_word(ucontext + UCONTEXT_GOROUTINE);
 		if (!sp)
 			return;
 	}

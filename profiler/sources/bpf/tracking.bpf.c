@@ -7,10 +7,6 @@
 
 #define MAX_PATH_STEPS 64
 #define EBUSY 16
-/* x86-64 system call numbers. */
-#define NR_MMAP 9
-#define NR_MPROTECT 10
-#define NR_MREMAP 25
 
 static __always_inline void *reserve(__u64 size)
 {
@@ -150,11 +146,14 @@ SEC("tp_btf/sched_process_exec") int track_exec(void *context __attribute__((unu
 SEC("tp_btf/sys_exit") int track_mapping(__u64 *arguments)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 call = ((struct pt_regs *)arguments[0])->orig_ax, result = arguments[1];
+	__u64 call = system_call_of((struct pt_regs *)arguments[0]), result = arguments[1];
 
-	/* rdx is the `prot` argument, where PROT_EXEC equals VM_EXEC. rdi is mprotect's address. */
+	/* The third argument is `prot`, where PROT_EXEC equals VM_EXEC. */
 	if ((call == NR_MMAP || call == NR_MREMAP || call == NR_MPROTECT) && (long)result >= 0 &&
-	    is_tracked(task) && (call == NR_MREMAP || (user_register(task, PT_DX) & VM_EXEC)))
-		send_mapping_at(task, call == NR_MPROTECT ? user_register(task, PT_DI) : result);
+	    is_tracked(task) &&
+	    (call == NR_MREMAP || (user_register(task, PT_ARGUMENT_3) & VM_EXEC)))
+		send_mapping_at(task, call == NR_MPROTECT
+					      ? user_register(task, PT_SYSTEM_ARGUMENT_1)
+					      : result);
 	return 0;
 }

@@ -208,14 +208,14 @@ static void make_rule(const struct search *search, struct rule *rule)
 	}
 }
 
-bool x86_rule_from_epilogue(unspool_read_function *read, void *context, uint64_t pc,
-			    bool is_return_address, struct rule *ret)
+bool x86_rule_from_epilogue(const struct epilogue_query *query, struct rule *ret)
 {
-	struct search search = {
-		read,
-		context,
-		{ pc, { 0, RSP }, { 0, RBP }, { 0, is_return_address ? RSP : UNKNOWN } }
-	};
+	struct search search = { query->read,
+				 query->context,
+				 { query->pc,
+				   { 0, RSP },
+				   { 0, RBP },
+				   { 0, query->is_return_address ? RSP : UNKNOWN } } };
 	enum outcome outcome = GOES_ON;
 
 	forget_pops(&search);

@@ -41,8 +41,7 @@ bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct instruc
 bool x86_ends_in_call(uint8_t word, const uint8_t *code, size_t size, uint64_t end,
 		      struct instruction_info *ret);
 
-bool x86_rule_from_epilogue(unspool_read_function *read, void *context, uint64_t pc,
-			    bool is_return_address, struct rule *ret);
+bool x86_rule_from_epilogue(const struct epilogue_query *query, struct rule *ret);
 
 /* The decoder's operations use x86-64's register numbers, for i386 too. */
 void *x86_decoder_create(uint8_t word);

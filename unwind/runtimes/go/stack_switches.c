@@ -8,29 +8,34 @@
  *	m.curg     the goroutine that the thread is running
  *
  * A thread that runs no goroutine is in the scheduler, and its stack ends on the system stack. If
- *it runs one whose records or stack were not captured, the snapshot has ended.
+ * it runs one whose records or stack were not captured, the snapshot has ended.
  */
-#include "unwind/arch/x86/x86.h"
+#include "unwind/sources/go/table.h"
+#include "unwind/walk/guess.h"
 #include "unwind/walk/runtime.h"
 
-/* Offsets on x86-64, which have been the same in every version of Go. */
+/* Offsets with 8-byte words, which have been the same in every version of Go. */
 #define G_M 48
 #define G_SCHED_SP 56
 #define G_SCHED_PC 64
 #define M_G0 0
+/* g.sched.lr is this word, or until Go 1.25 the next. */
+#define G_SCHED_LINK 88
 /* The offset of m.curg varies with the version, within these bounds. */
 #define M_CURG_LOWEST 144
 #define M_CURG_HIGHEST 224
 
-/* Through the current `g`, which is in r14. Other architectures' switches are not followed. */
+/* Through the current `g`. The switches of 32-bit architectures are not followed. */
 static bool find_m(struct attempt *attempt, uint64_t *ret)
 {
-	bool is_known = attempt->callee->known & REGISTER_BIT(R14);
+	uint8_t g = go_register(attempt->arch);
+	bool is_known;
 
-	if (attempt->arch != &arch_x86_64)
+	if (g == NO_REGISTER)
 		return false;
+	is_known = attempt->callee->known & REGISTER_BIT(g);
 	attempt->cursor->missed_register |= !is_known;
-	return is_known && attempt_read_word(attempt, attempt->callee->registers[R14] + G_M, ret);
+	return is_known && attempt_read_word(attempt, attempt->callee->registers[g] + G_M, ret);
 }
 
 /* For a step that needed the runtime's records or the other stack, and could not read them. */
@@ -99,6 +104,27 @@ static bool leave_system_stack(struct attempt *attempt)
 	return true;
 }
 
+/*
+ * With a link register, the function that called morestack has no frame yet, and g.sched has its
+ * return address. So it counts as interrupted at that call.
+ */
+static bool restore_link(struct attempt *attempt, uint64_t goroutine)
+{
+	struct frame *caller = &attempt->caller;
+	uint64_t slot = goroutine + G_SCHED_LINK;
+
+	if (site_in_slot(attempt, slot).kind == SITE_UNMAPPED)
+		slot += 8;
+	if (!attempt_read_word(attempt, slot, &caller->registers[attempt->arch->link]))
+		return fail_to_cross(attempt);
+	caller->known |= REGISTER_BIT(attempt->arch->link);
+	caller->pc -= 4;
+	caller->is_caller = false;
+	caller->site = site_find(attempt->cursor->finder, attempt->cursor->snapshot->space,
+				 caller->pc, false);
+	return true;
+}
+
 /* morestack may have moved the goroutine's stack, and only g.sched has the return address. */
 static bool leave_morestack(struct attempt *attempt)
 {
@@ -120,7 +146,9 @@ static bool leave_morestack(struct attempt *attempt)
 	caller->known = REGISTER_BIT(sp);
 	caller->site = site_find(attempt->cursor->finder, attempt->cursor->snapshot->space,
 				 caller->pc, true);
-	return caller->site.kind == SITE_ORDINARY || attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
+	if (caller->site.kind != SITE_ORDINARY)
+		return attempt_fail(attempt, UNSPOOL_STOP_BAD_FRAME);
+	return attempt->arch->call_push || restore_link(attempt, goroutine);
 }
 
 /*
@@ -161,11 +189,14 @@ static bool leave_vdso_call(struct attempt *attempt)
 {
 	const struct rule *rule = attempt->callee->site.rule;
 	uint8_t fp = attempt->arch->fp;
+	/* The frame record ends at the CFA on x86-64, and straddles the stack pointer on AArch64.
+	 */
+	int64_t to_sp = attempt->arch->call_push ? 16 - rule->cfa.offset : 8;
 
-	return ((attempt->callee->known & REGISTER_BIT(fp)) && attempt->arch->call_push &&
+	return ((attempt->callee->known & REGISTER_BIT(fp)) &&
+		go_register(attempt->arch) != NO_REGISTER &&
 		attempt_rule_from(attempt, rule,
-				  attempt->callee->registers[fp] + 2 * attempt->arch->word_size -
-					  (uint64_t)rule->cfa.offset)) ||
+				  attempt->callee->registers[fp] + (uint64_t)to_sp)) ||
 	       fail_to_cross(attempt);
 }
 

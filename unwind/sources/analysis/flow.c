@@ -341,6 +341,12 @@ static bool execute_call(struct flow *flow, struct node *node, struct path *path
 		contradict(flow, &path->state);
 		return false;
 	}
+	/* A function saves the link register before it calls, so this code had a frame already. */
+	if (flow->is_guess && !path->state.is_root &&
+	    !state_has_return_address(&path->state, flow->graph.arch)) {
+		contradict(flow, &path->state);
+		return false;
+	}
 	flow->evidence.aligned_calls += is_aligned;
 	flow->evidence.misaligned_calls += !is_aligned;
 	if (node->landing_pad)

@@ -157,9 +157,11 @@ bool graph_table_target(struct graph *graph, struct value table, size_t index, u
 	struct reader entry =
 		object_reader(graph->analyser->object,
 			      (uint64_t)table.offset + index * table.entry_size, table.entry_size);
+	uint64_t number = table.is_entry_unsigned
+				  ? reader_unsigned(&entry, table.entry_size)
+				  : (uint64_t)reader_signed(&entry, table.entry_size);
 
-	*ret = arch_truncate(graph->arch,
-			     (uint64_t)table.offset + (uint64_t)table.base +
-				     (uint64_t)reader_signed(&entry, table.entry_size));
+	*ret = arch_truncate(graph->arch, (uint64_t)table.offset + (uint64_t)table.base +
+						  (number << table.entry_shift));
 	return !entry.failed && object_code_section(graph->analyser->object, *ret);
 }

@@ -160,8 +160,10 @@ static bool copies_checked_index(const struct state *state, const struct operati
  *	jmp *TABLE(,%rax,8)
  *	movslq (%rdx,%rax,4), %rax    with the table's address in rdx
  *	mov (%rdx,%rax), %eax         unoptimised: one is the table, the other a scaled index
+ *	ldrb w1, [x1, w0, uxtw]       on AArch64, where entries may be as short as a byte
  */
-static struct value load_from_table(const struct state *state, const struct operation *operation)
+static struct value load_from_table(const struct state *state, const struct unspool_arch *arch,
+				    const struct operation *operation)
 {
 	struct value table = operand(state, operation->base);
 	struct value index = operand(state, operation->index);
@@ -171,7 +173,7 @@ static struct value load_from_table(const struct state *state, const struct oper
 	else if (operation->scale != operation->size &&
 		 (operation->scale != 1 || index.kind == VALUE_CONSTANT))
 		return unknown;
-	if (table.kind != VALUE_CONSTANT || operation->size < 4)
+	if (table.kind != VALUE_CONSTANT || (operation->size < 4 && arch->call_push))
 		return unknown;
 	table = add_constant(table, operation->constant);
 	return (struct value){ .kind = VALUE_TABLE_ENTRY,
@@ -189,7 +191,7 @@ static struct value load(const struct state *state, const struct unspool_arch *a
 	struct value address = add_constant(operand(state, operation->base), operation->constant);
 
 	if (operation->index != NO_REGISTER)
-		return load_from_table(state, operation);
+		return load_from_table(state, arch, operation);
 	if (operation->size != arch->word_size || !is_stack_address(state, address))
 		return unknown;
 	for (size_t i = 0; i < state->slot_count; i++) {
@@ -198,6 +200,17 @@ static struct value load(const struct state *state, const struct unspool_arch *a
 	}
 	address.kind = VALUE_LOADED;
 	return state->from_middle ? address : unknown;
+}
+
+/* Only an entry of a jump table is followed through this, and only before its base is added. */
+static struct value scale_entry(struct value entry, const struct operation *operation)
+{
+	if (entry.kind != VALUE_TABLE_ENTRY || (uint32_t)entry.offset + (uint32_t)entry.base ||
+	    entry.entry_shift || (operation->size && operation->size != entry.entry_size))
+		return unknown;
+	entry.entry_shift = (uint8_t)operation->constant;
+	entry.is_entry_unsigned = !operation->size;
+	return entry;
 }
 
 static struct value system_call_result(const struct unspool_arch *arch, struct value number,
@@ -237,6 +250,9 @@ static void apply_operation(struct state *state, const struct unspool_arch *arch
 		break;
 	case OPERATION_WIDEN:
 		value = unknown;
+		break;
+	case OPERATION_SCALE:
+		value = scale_entry(base, operation);
 		break;
 	case OPERATION_SET_BYTE:
 		value = base.kind == VALUE_CONSTANT

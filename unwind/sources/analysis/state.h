@@ -47,7 +47,10 @@ struct value {
 	int32_t base;
 	/* For a jump table. 0 if no bounds check of the index was seen. */
 	uint16_t entry_count;
-	uint8_t entry_size;
+	uint8_t entry_size : 4;
+	/* On AArch64, an entry may be unsigned, and count instructions. */
+	uint8_t entry_shift : 3;
+	uint8_t is_entry_unsigned : 1;
 	uint8_t kind;
 };
 
@@ -136,3 +139,5 @@ int32_t state_depth(const struct state *state, const struct unspool_arch *arch);
 bool state_is_restored(const struct state *state, const struct unspool_arch *arch);
 /* False if the state does not say where the CFA or the return address is. */
 bool state_rule(const struct state *state, const struct unspool_arch *arch, struct rule *ret);
+/* False once the link register is overwritten, if it was not saved. */
+bool state_has_return_address(const struct state *state, const struct unspool_arch *arch);

@@ -125,6 +125,13 @@ static struct place find_callers_value(const struct state *state, const struct u
 	return in_red_zone;
 }
 
+bool state_has_return_address(const struct state *state, const struct unspool_arch *arch)
+{
+	return arch->link == NO_REGISTER ||
+	       find_callers_value(state, arch, value_relative(BASE_RETURN_ADDRESS, 0), arch->link)
+			       .kind != PLACE_UNDEFINED;
+}
+
 bool state_rule(const struct state *state, const struct unspool_arch *arch, struct rule *ret)
 {
 	int32_t depth = state_depth(state, arch);

@@ -236,7 +236,8 @@ static bool read_fde(const struct cfi_table *table, struct entry *entry, struct 
 	ret->program = *body;
 	/* The linker leaves the entries of discarded functions behind, at address 0. */
 	return !body->bytes.failed && ret->start && ret->start < ret->end &&
-	       object_code_section(table->object, ret->end - 1);
+	       object_code_section(table->object, ret->end - 1) &&
+	       macho_may_be_function(table->object, ret->start, ret->end);
 }
 
 bool cfi_entry_at(const struct cfi_table *table, uint64_t offset, struct fde *ret)

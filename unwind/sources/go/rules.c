@@ -1,10 +1,10 @@
 /* Rules from the frame sizes in Go's table. */
-#include <elf.h>
-
 #include "unwind/sources/go/table.h"
 
-/* On x86-64, r14 holds the current goroutine. */
-#define X86_64_GOROUTINE_REGISTER 14
+/* On AArch64, a signal handler that injects a call pushes the link register in so many bytes. */
+#define INJECTED_SIZE 16
+/* asyncPreempt returns through this one, having popped those bytes too. */
+#define AARCH64_TEMPORARY 27
 
 static uint16_t flags_of(const struct go_function *function, const char *name)
 {
@@ -23,7 +23,7 @@ static uint16_t flags_of(const struct go_function *function, const char *name)
 static uint64_t preserved_registers(const struct unspool_arch *arch)
 {
 	return REGISTER_BIT(arch->fp) |
-	       (arch->elf_machine == EM_X86_64 ? REGISTER_BIT(X86_64_GOROUTINE_REGISTER) : 0);
+	       (go_register(arch) == NO_REGISTER ? 0 : REGISTER_BIT(go_register(arch)));
 }
 
 /*
@@ -53,6 +53,25 @@ static void make_rule(const struct unspool_arch *arch, int32_t frame_size, struc
 					  .offset = arch->call_push ? -2 * word : -size - word });
 }
 
+/* The interrupted function may be a leaf, whose return address was only in the link register. */
+static void undo_injection(const struct unspool_arch *arch, struct rule *rule)
+{
+	struct place link = { .kind = PLACE_AT_CFA, .offset = -INJECTED_SIZE };
+
+	if (rule->cfa.offset < 0) {
+		rule->return_address =
+			(struct place){ .kind = PLACE_REGISTER, .base = AARCH64_TEMPORARY };
+		rule->saved_count = 0;
+		link = (struct place){ .kind = PLACE_REGISTER, .base = arch->link };
+	} else if (rule->return_address.kind == PLACE_AT_CFA) {
+		rule->return_address.offset -= INJECTED_SIZE;
+	}
+	for (size_t i = 0; i < rule->saved_count; i++)
+		rule->saved[i].offset -= rule->saved[i].kind == PLACE_AT_CFA ? INJECTED_SIZE : 0;
+	rule->cfa.offset += INJECTED_SIZE;
+	rule_save(rule, arch->link, link);
+}
+
 struct profile *go_build_profile(struct go_table *table, const struct go_function *function,
 				 struct rule_set *rules)
 {
@@ -63,16 +82,22 @@ struct profile *go_build_profile(struct go_table *table, const struct go_functio
 	 * We can go on through the kernel's signal frame.
 	 */
 	bool is_root = (function->flags & GO_TOP_FRAME) && !strstr(name, "igtramp");
+	const struct unspool_arch *arch = table->object->arch;
+	uint16_t flags = flags_of(function, name);
+	bool is_injected = (flags & RULE_SIGNAL_FRAME) && arch == &arch_aarch64;
 	struct profile_builder builder = { 0 };
 
-	while (go_values_next(&sizes) && sizes.start < function->end && sizes.value >= 0) {
+	while (go_values_next(&sizes) && sizes.start < function->end &&
+	       sizes.value >= (is_injected ? -INJECTED_SIZE : 0)) {
 		struct rule rule;
 
 		rule_init(&rule, SOURCE_GO);
 		if (!is_root) {
-			make_rule(table->object->arch, sizes.value, &rule);
-			rule.flags = flags_of(function, name);
+			make_rule(arch, sizes.value, &rule);
+			rule.flags = flags;
 		}
+		if (!is_root && is_injected)
+			undo_injection(arch, &rule);
 		profile_add_rule(&builder, rules, sizes.start, &rule);
 		profile_add_row(&builder, MIN(sizes.end, function->end), NULL);
 	}

@@ -79,3 +79,11 @@ struct profile *go_build_profile(struct go_table *table, const struct go_functio
 /* The inlined calls at an address and then their function, at most `room`. Returns how many. */
 size_t go_source_lines(struct go_table *table, uint64_t address, struct unspool_source *sources,
 		       size_t room);
+
+/* The register that holds the current goroutine, or NO_REGISTER. */
+static inline uint8_t go_register(const struct unspool_arch *arch)
+{
+	if (arch == &arch_x86_64)
+		return 14;
+	return arch == &arch_aarch64 ? 28 : NO_REGISTER;
+}
