@@ -143,6 +143,10 @@ static bool inspect(struct inspection *inspection, char **operands, GError **err
 
 	if (!operands[0] || g_strv_length(operands) > 2)
 		return fail_usage(error, "inspect takes a binary, and at most one function");
+	if (g_strcmp0(inspection->arch, "arm64") == 0) {
+		g_free(inspection->arch);
+		inspection->arch = g_strdup("aarch64");
+	}
 	if (inspection->arch && !unspool_arch_find(inspection->arch))
 		return fail_usage(error, "--arch takes x86_64 or aarch64, and not '%s'",
 				  inspection->arch);

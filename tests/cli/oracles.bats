@@ -9,7 +9,7 @@ SEED=${UNSPOOL_SEED:-1}
 # steps SHORT_IN_AUTO COMMAND...: no wrong frame, and at most so many stacks cut short.
 steps() {
 	single-step "${@:2}" >result.json
-	assert_json result.json ".instructions > 1000 and .auto.wrong + .prologue.wrong == 0
+	assert_json result.json ".instructions > 1000 and .auto.wrong + .prologue.wrong + .direct.wrong == 0
 		and .auto.paths_differ + .prologue.paths_differ == 0
 		and .auto.short <= $1 and .prologue.whole >= 0.995 * .instructions"
 }
@@ -40,7 +40,7 @@ agrees() {
 		build_shapes "$line" shapes -g
 		single-step ./shapes $((SEED * 12)) 12 switch >result.json
 		assert_json result.json '.instructions > 10000 and .auto.short < 250
-			and ([.auto, .prologue | .wrong + .paths_differ] | add) == 0'
+			and ([.auto, .prologue, .direct | .wrong + .paths_differ] | add) == 0'
 		[[ $line != *NO_TABLES* && $line != *icf* && $line != *static* ]] || continue
 		/usr/bin/python3 "$ORACLES/compare_inlines.py" everywhere shapes >result.json
 		assert_json result.json '.addresses > 500 and .differing == 0'
@@ -77,6 +77,8 @@ agrees() {
 
 @test "analysis against CFI: libc for i386 and for AArch64" {
 	for case in lib32:0.03 aarch64-linux-gnu/lib:0.015; do
+		compare-cfi -b "/usr/${case%:*}/libc.so.6" >result.json
+		assert_json result.json '.agree_percent >= 99.3 and .wrong_percent <= 0.08'
 		compare-cfi "/usr/${case%:*}/libc.so.6" >result.json
 		assert_json result.json ".compared > 100000 and .agree_percent >= 99.9 and .wrong_percent <= ${case#*:}"
 	done

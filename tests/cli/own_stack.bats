@@ -65,3 +65,22 @@ storm() {
 	linked own_stack
 	./own_stack garbage | grep -E 'survived, with up to ([4-9]|[0-9]{2}) frames'
 }
+
+@test "a freed stack beside a thread's own, with no guard between, causes no fault" {
+	linked own_stack
+	[ "$(./own_stack unguarded)" = 'bad frame' ]
+}
+
+@test "a library with neither tables nor a build id does not get the rules of the one before it" {
+	linked own_stack
+	for size in 200 600; do
+		plugin "$size.so" -DNAME=first -DPADDING=$size -fno-asynchronous-unwind-tables -Wl,--build-id=none,-z,noseparate-code \
+			-x c <(echo 'void filler(void) { __asm__(".fill 300, 1, 0x90"); }')
+	done
+	prints "crash;middle;outer;first;$FROM_MAIN" crash ./600.so ./200.so
+}
+
+@test "a program that is started as the dynamic loader's argument" {
+	linked own_stack -fno-asynchronous-unwind-tables
+	"$(ldd own_stack | awk '/ld-linux/ { print $1 }')" ./own_stack crash | grep -Ex "crash;middle;outer;$FROM_MAIN"
+}

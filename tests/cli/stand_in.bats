@@ -45,7 +45,7 @@ client() {
 
 @test "unw_resume restores an outer frame's registers, from a handler too" {
 	client -DUNW_LOCAL_ONLY
-	[ "$(on_stand_in ./unw_client resume)" = '100 100 100' ]
+	[ "$(on_stand_in ./unw_client resume)" = '7 100 100 100' ]
 }
 
 @test "a JIT's registered table is used" {

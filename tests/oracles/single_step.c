@@ -21,9 +21,11 @@
 
 #include "profiler/processes/processes.h"
 #include "profiler/target/describe.h"
+#include "tests/oracles/direct_walk.h"
 #include "tests/oracles/shadow_stack.h"
 
 #define MAX_STACK ((size_t)1 << 20)
+#define METHODS 3
 #define MAX_DOUBTS 100000
 /* Marks a doubt, in place of its stack pointer. */
 #define FALSELY_WHOLE 1
@@ -43,6 +45,7 @@ enum step_kind {
 
 struct method_tally {
 	const char *name;
+	/* NULL for the direct walk. */
 	struct unspool_walker *walker;
 	/* The same method, by the cursor alone. */
 	struct unspool_walker *cursor;
@@ -72,7 +75,7 @@ struct oracle {
 	struct user_regs_struct now;
 	uint64_t stack_top;
 	uint64_t instructions;
-	struct method_tally methods[2];
+	struct method_tally methods[METHODS];
 	uint8_t stack[MAX_STACK];
 	uint8_t own_stack[MAX_STACK];
 };
@@ -214,7 +217,7 @@ static void free_doubt(gpointer stack)
  */
 static void settle_doubts(struct oracle *oracle, size_t depth)
 {
-	for (struct method_tally *method = oracle->methods; method < oracle->methods + 2;
+	for (struct method_tally *method = oracle->methods; method < oracle->methods + METHODS;
 	     method++) {
 		for (guint i = 0; i < method->doubts->len; i++) {
 			struct unspool_stack *doubt = method->doubts->pdata[i], after = *doubt;
@@ -239,8 +242,10 @@ static void check_method(struct oracle *oracle, struct method_tally *method,
 {
 	struct unspool_stack stack, by_cursor;
 
-	if (unspool_walk(method->walker, snapshot, 1, &stack) ||
-	    unspool_walk(method->cursor, snapshot, 1, &by_cursor))
+	if (!method->walker)
+		stack = by_cursor = direct_walk(snapshot);
+	else if (unspool_walk(method->walker, snapshot, 1, &stack) ||
+		 unspool_walk(method->cursor, snapshot, 1, &by_cursor))
 		g_error("out of memory");
 	if (stack.stop != by_cursor.stop || stack.frame_count != by_cursor.frame_count ||
 	    memcmp(stack.frames, by_cursor.frames, stack.frame_count * sizeof(uint64_t)) != 0) {
@@ -452,8 +457,8 @@ static void init_method(struct method_tally *method, const char *name, enum unsp
 static void print_result(const struct oracle *oracle)
 {
 	printf("{\"instructions\": %" PRIu64, oracle->instructions);
-	for (const struct method_tally *method = oracle->methods; method < oracle->methods + 2;
-	     method++)
+	for (const struct method_tally *method = oracle->methods;
+	     method < oracle->methods + METHODS; method++)
 		printf(", \"%s\": {\"whole\": %" PRIu64 ", \"short\": %" PRIu64
 		       ", \"wrong\": %" PRIu64 ", \"falsely_whole\": %" PRIu64
 		       ", \"paths_differ\": %" PRIu64 "}",
@@ -487,6 +492,9 @@ int main(int argc, char **argv)
 	oracle.suspended = g_hash_table_new(NULL, NULL);
 	init_method(&oracle.methods[0], "auto", UNSPOOL_METHOD_AUTO);
 	init_method(&oracle.methods[1], "prologue", UNSPOOL_METHOD_PROLOGUE);
+	oracle.methods[2] =
+		(struct method_tally){ "direct",
+				       .doubts = g_ptr_array_new_with_free_func(free_doubt) };
 	stay_on_one_cpu();
 	start(&oracle, argv + optind);
 	do

@@ -1,6 +1,8 @@
-/* Prints its own stack, as a handler sees it, in one of several plights: own_stack PLIGHT [PLUGIN]
+/* Prints its own stack, as a handler sees it, in one of several plights: own_stack PLIGHT [PLUGIN
+ * [EARLIER]]
  */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,6 +43,7 @@ static void on_signal(int number __attribute__((unused)), siginfo_t *info __attr
 	unspool_backtrace_context(space, context, frames, &count, &stop);
 	while (handler_stack[untouched] == PAINT)
 		untouched++;
+	unspool_space_flush(space);
 	printf("%td bytes of stack\n", (uint8_t *)&count - (handler_stack + untouched));
 	for (size_t i = 0; i < count; i++)
 		printf("%s;", name_of(frames[i]));
@@ -50,8 +53,9 @@ static void on_signal(int number __attribute__((unused)), siginfo_t *info __attr
 
 static KEPT void crash(void)
 {
-	if (!after)
-		__builtin_trap();
+	static int *volatile nowhere;
+
+	*nowhere = 1;
 }
 
 static KEPT void middle(void)
@@ -123,6 +127,47 @@ static int walk_garbage(void)
 	return 0;
 }
 
+static void *fiber_stack;
+
+static void walk_in_fiber(void)
+{
+	uint64_t frames[ROOM];
+	enum unspool_stop stop;
+
+	unspool_backtrace(space, frames, &(size_t){ ROOM }, &stop);
+}
+
+/* A fiber's stack lies just below the thread's, with no guard between. Then it is freed. */
+static void *walk_freed_stack(void *unused)
+{
+	ucontext_t home, fiber;
+	uint64_t frames[ROOM];
+	enum unspool_stop stop;
+
+	getcontext(&fiber);
+	fiber.uc_stack = (stack_t){ .ss_sp = fiber_stack, .ss_size = STACK_SIZE };
+	fiber.uc_link = &home;
+	makecontext(&fiber, walk_in_fiber, 0);
+	swapcontext(&home, &fiber);
+	munmap(fiber_stack, STACK_SIZE);
+	unspool_backtrace_context(space, &fiber, frames, &(size_t){ ROOM }, &stop);
+	puts(unspool_stop_text(stop));
+	return unused;
+}
+
+static int run_without_guard(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	fiber_stack = mmap(NULL, 5 * STACK_SIZE, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, (char *)fiber_stack + STACK_SIZE, 4 * STACK_SIZE);
+	return pthread_create(&thread, &attributes, walk_freed_stack, NULL)
+		       ?: pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	struct sigaction action = { .sa_sigaction = on_signal,
@@ -130,11 +175,11 @@ int main(int argc, char **argv)
 
 	if (argc < 2 || unspool_space_create_self(NULL, &space))
 		return 2;
+	if (strcmp(argv[1], "unguarded") == 0)
+		return run_without_guard();
 	memset(handler_stack, PAINT, STACK_SIZE);
 	sigaltstack(&(stack_t){ .ss_sp = handler_stack, .ss_size = STACK_SIZE }, NULL);
 	action.sa_flags |= SA_RESETHAND;
-	sigaction(SIGILL, &action, NULL);
-	sigaction(SIGTRAP, &action, NULL);
 	if (strcmp(argv[1], "garbage") == 0) {
 		signal(SIGSEGV, SIG_DFL);
 		return walk_garbage();
@@ -143,7 +188,14 @@ int main(int argc, char **argv)
 	last_call = strcmp(argv[1], "null") == 0 ? NULL : crash;
 	if (strcmp(argv[1], "fiber") == 0)
 		in_fiber();
-	if (argc == 3)
+	/* The set-up sees the first of two libraries, and the second then takes its place. */
+	if (argc == 4) {
+		void *replaced = dlopen(argv[3], RTLD_NOW);
+
+		unspool_space_flush(space);
+		dlclose(replaced);
+	}
+	if (argc >= 3)
 		((void (*)(void (*)(void)))dlsym(dlopen(argv[2], RTLD_NOW), "first"))(outer);
 	outer();
 	return 1;

@@ -45,6 +45,17 @@ __asm__(".macro function name, base, callee\n"
 	"function spoiler, 0xbad00, *%rdi\n"
 	".popsection");
 
+/* It pushes two arguments for its call, and returns 7 from its landing pad, where they are gone. */
+long with_landing_pad(void (*callee)(void));
+extern char landing_pad[];
+__asm__(".pushsection .text\n"
+	".type with_landing_pad, @function; with_landing_pad: .cfi_startproc\n"
+	"push $7; push $1; push $2; .cfi_adjust_cfa_offset 24; .cfi_escape 0x2e, 16\n"
+	"call *%rdi; ud2\n"
+	"landing_pad: pop %rax; ret\n"
+	".cfi_endproc; .size with_landing_pad, . - with_landing_pad\n"
+	".popsection");
+
 static bool is_in(unw_cursor_t *cursor, const char *function)
 {
 	char name[64] = "";
@@ -78,10 +89,11 @@ static void print_marked(unw_cursor_t cursor)
 /* Frames in the C library show only their offset in a page: the two libraries name them apart. */
 static void print_stack(unw_cursor_t *cursor)
 {
+	unw_word_t pc;
 	int result;
 
 	do {
-		unw_word_t pc, offset = 0;
+		unw_word_t offset = 0;
 		char name[64] = "";
 
 		unw_get_reg(cursor, UNW_REG_IP, &pc);
@@ -92,7 +104,8 @@ static void print_stack(unw_cursor_t *cursor)
 		if (is_in(cursor, "marked"))
 			print_marked(*cursor);
 	} while ((result = unw_step(cursor)) > 0);
-	printf("ends with %d\n", result);
+	unw_get_reg(cursor, UNW_REG_IP, &pc);
+	printf("ends with %d at %lx\n", result, pc);
 }
 
 static void print_own_stack(void)
@@ -136,6 +149,19 @@ static void resume_own_thread(void)
 	unw_getcontext(&context);
 	unw_init_local(&cursor, &context);
 	resume_in_marked(&cursor);
+	abort();
+}
+
+static void resume_at_landing_pad(void)
+{
+	unw_context_t context;
+	unw_cursor_t cursor;
+
+	unw_getcontext(&context);
+	unw_init_local(&cursor, &context);
+	unw_step(&cursor);
+	unw_set_reg(&cursor, UNW_REG_IP, (uintptr_t)landing_pad);
+	unw_resume(&cursor);
 	abort();
 }
 
@@ -212,6 +238,7 @@ int main(int argc, char **argv)
 		trace();
 	} else if (strcmp(mode, "resume") == 0) {
 		action = resume_own_thread;
+		printf("%ld ", with_landing_pad(resume_at_landing_pad));
 		printf("%ld ", marked(resume_own_thread));
 		/* The second signal comes only if the first handler was left properly. */
 		printf("%ld ", marked(through_signal));

@@ -1,6 +1,7 @@
 /* The calling process as a target. */
 #include <fcntl.h>
 #include <link.h>
+#include <sys/auxv.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -46,15 +47,16 @@ static size_t read_own_memory(void *context __attribute__((unused)), uint64_t ad
 static struct unspool_image *open_image(const char *path, uint64_t header)
 {
 	struct unspool_image *loaded = NULL, *file = NULL;
-	int fd = open(path[0] ? path : "/proc/self/exe", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int fd = open(own_file_path(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	bool is_same;
 
 	unspool_image_open_loaded(header, read_own_memory, NULL, NULL, &loaded);
 	if (fd >= 0)
 		unspool_image_open_fd(fd, NULL, &file);
-	is_same = file && (!path[0] || (loaded && loaded->object.build_id_size &&
-					memcmp(loaded->object.build_id, file->object.build_id,
-					       MAX_BUILD_ID) == 0));
+	is_same = file &&
+		  ((!path[0] && getauxval(AT_BASE)) ||
+		   (loaded && loaded->object.build_id_size &&
+		    memcmp(loaded->object.build_id, file->object.build_id, MAX_BUILD_ID) == 0));
 	unspool_image_unref(is_same ? loaded : file);
 	return is_same ? file : loaded;
 }

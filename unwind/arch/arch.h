@@ -8,6 +8,11 @@
 
 /* Enough bytes to hold any call instruction, or any signal trampoline. */
 #define CODE_PEEK 16
+/*
+ * At the end of a throw, the most bytes of code from the first overwriting of a saved register to
+ * the final jump. With -fcf-protection, that includes an unrolled loop that pops the shadow stack.
+ */
+#define LONGEST_THROW_ENDING 384
 
 /* The floating-point or vector registers. */
 struct wide_registers {
@@ -120,6 +125,11 @@ struct unspool_arch {
 			     struct instruction_info *ret);
 	/* May be NULL. Whether `code` ends in the return instruction of a retpoline. */
 	bool (*ends_in_thunk)(const uint8_t *code, size_t size);
+	/* May be NULL. Whether `code` follows a retpoline's call, which is never returned to. */
+	bool (*traps_speculation)(const uint8_t *code, size_t size);
+	/* May be NULL. Whether `code` is the end of a throw, which overwrites its own saved
+	 * registers. */
+	bool (*ends_throw)(const uint8_t *code, size_t size);
 	/* May be NULL. `code` is at an aligned address, with LANDMARK_REACH bytes on each side. */
 	enum landmark (*landmark)(const uint8_t *code);
 	/* May be NULL. If `code` begins a signal trampoline, gives its length and its rule. */

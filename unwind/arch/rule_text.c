@@ -68,6 +68,9 @@ void rule_format(const struct rule *rule, const struct unspool_arch *arch, char 
 		append(&text, " (signal frame)");
 	if (rule->flags & RULE_OTHER_STACK)
 		append(&text, " (on another stack)");
+	/* Where code is analysed, such a rule is shown only where it holds. */
+	if ((rule->flags & RULE_ONLY_AT_CALLS) && !arch->decode)
+		append(&text, " (once the frame is complete)");
 	if (rule->flags & RULE_ROOT_IN_CHILD)
 		append(&text, " (root in the new thread)");
 }

@@ -13,7 +13,8 @@
 
 /*
  * What `unwind_info` holds depends on `format`. With UNW_INFO_FORMAT_REMOTE_TABLE it is the address
- * of an FDE in the target. With this, it points to a struct rule that outlives the step.
+ * of an FDE in the target. With this, it points to a struct rule that outlives the step, and
+ * `unwind_info_size` is the size of the arguments that are pushed there.
  */
 #define FORMAT_RULE 0x756e73
 
@@ -33,7 +34,10 @@ struct __attribute__((may_alias)) compat_cursor {
 	void *argument;
 	/* The ucontext of the outermost signal handler that the cursor has left, or 0. */
 	uint64_t signal_context;
+	/* Once the pc is set to a landing pad: the bytes that were pushed for the call. */
+	uint64_t pushed_arguments;
 	bool is_interrupted;
+	bool has_set_pc;
 };
 
 _Static_assert(sizeof(struct compat_cursor) <= sizeof(unw_cursor_t), "the cursor is too large");
@@ -70,6 +74,8 @@ bool fetch_fde(unw_addr_space_t space, void *argument, uint64_t address, struct 
 /* The rule at an address, from what find_proc_info gave. `copy_ret` is as in struct fetched_fde. */
 bool rule_from_procedure(unw_addr_space_t space, void *argument, const unw_proc_info_t *procedure,
 			 uint64_t address, struct rule *ret, uint8_t **copy_ret);
+/* From DW_CFA_GNU_args_size, or 0. */
+uint64_t pushed_arguments_at(unw_addr_space_t space, void *argument, uint64_t address);
 /* Cuts a name that does not fit, and returns libunwind's result. */
 int copy_name(const char *name, char *buffer, size_t size);
 /* The local space's get_proc_name. Safe in a signal handler. */

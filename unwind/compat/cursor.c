@@ -13,7 +13,8 @@ int unw_init_local2(unw_cursor_t *opaque, unw_context_t *context, int flags)
 	own_frame_init(&cursor->frame, context, !flags);
 	cursor->space = &local_space;
 	cursor->argument = context;
-	cursor->is_interrupted = false;
+	cursor->is_interrupted = cursor->has_set_pc = false;
+	cursor->pushed_arguments = 0;
 	cursor->signal_context =
 		flags && (uint16_t)context->uc_mcontext.gregs[REG_CSGSFS] == USER_CODE_SEGMENT
 			? (uintptr_t)context
@@ -71,10 +72,15 @@ static int step(struct direct_target *target, struct compat_cursor *cursor)
 	if (direct_step(target, &cursor->frame, &stop)) {
 		cursor->is_interrupted = !cursor->frame.is_caller;
 		cursor->signal_context = cursor->is_interrupted ? sp : cursor->signal_context;
+		cursor->has_set_pc = false;
+		cursor->pushed_arguments = 0;
 		return 1;
 	}
 	switch (stop) {
 	case UNSPOOL_STOP_WHOLE:
+		/* Some callers of libunwind loop until they see this. */
+		cursor->frame.pc = 0;
+		cursor->frame.brief.kind = BRIEF_ROOT;
 		return 0;
 	case UNSPOOL_STOP_NO_RULE:
 		return -UNW_ENOINFO;
@@ -180,6 +186,10 @@ int unw_set_reg(unw_cursor_t *opaque, int number, unw_word_t value)
 	if (unw_get_save_loc(opaque, number, &save))
 		return -UNW_EBADREG;
 	if (number == UNW_X86_64_RIP) {
+		if (!cursor->has_set_pc && frame->is_caller && value != frame->pc)
+			cursor->pushed_arguments =
+				pushed_arguments_at(cursor->space, cursor->argument, frame->pc - 1);
+		cursor->has_set_pc |= value != frame->pc;
 		frame->pc = value;
 		frame->has_brief = false;
 	} else if (save.type == UNW_SLT_NONE) {

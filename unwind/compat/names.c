@@ -80,7 +80,7 @@ struct match elf_file_search(const struct elf_file *file, uint64_t address)
 
 static struct elf_file map_file(const char *path)
 {
-	int fd = open(path[0] ? path : "/proc/self/exe", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int fd = open(own_file_path(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	void *bytes = MAP_FAILED;
 	struct stat status;
 

@@ -7,6 +7,7 @@
 #include "unwind/compat/compat.h"
 #include "unwind/compat/tracee.h"
 #include "unwind/image/lookup.h"
+#include "unwind/sources/cfi/program.h"
 
 void *_UPT_create(pid_t pid)
 {
@@ -35,17 +36,21 @@ int _UPT_find_proc_info(unw_addr_space_t space, unw_word_t address, unw_proc_inf
 {
 	struct unspool_function function;
 	const struct mapping *mapping = find_function(space, tracee, address, &function);
+	uint64_t pushed = 0;
 	struct fde fde;
 
 	if (!mapping)
 		return -UNW_ENOINFO;
-	if (!image_find_fde(mapping->image, address - mapping->bias, &fde))
+	if (image_find_fde(mapping->image, address - mapping->bias, &fde))
+		pushed = cfi_argument_size_at(&fde, address - mapping->bias);
+	else
 		fde = (struct fde){ function.start, function.end };
 	*ret = (unw_proc_info_t){ .start_ip = fde.start + mapping->bias,
 				  .end_ip = fde.end + mapping->bias,
 				  .lsda = fde.lsda ? fde.lsda + mapping->bias : 0,
 				  .handler = fde.personality ? fde.personality + mapping->bias : 0,
-				  .format = FORMAT_RULE };
+				  .format = FORMAT_RULE,
+				  .unwind_info_size = (int)MIN(pushed, INT32_MAX) };
 	if (fde.is_personality_indirect &&
 	    read_through(space, tracee, ret->handler, &ret->handler, 8) != 8)
 		ret->handler = 0;

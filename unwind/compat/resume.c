@@ -53,13 +53,15 @@ __attribute__((noreturn, visibility("hidden"))) void return_from_signal(const uc
 int resume_own_thread(unw_addr_space_t space __attribute__((unused)), unw_cursor_t *opaque,
 		      void *argument __attribute__((unused)))
 {
-	ucontext_t *interrupted = (ucontext_t *)((struct compat_cursor *)opaque)->signal_context;
+	const struct compat_cursor *cursor = (struct compat_cursor *)opaque;
+	ucontext_t *interrupted = (ucontext_t *)cursor->signal_context;
 	ucontext_t context;
 
 	for (unsigned number = 0; number <= UNW_X86_64_RIP; number++) {
 		if (unw_get_reg(opaque, (int)number, context_register(&context, number)) < 0)
 			*context_register(&context, number) = 0;
 	}
+	*context_register(&context, UNW_X86_64_RSP) += cursor->pushed_arguments;
 	if (!interrupted)
 		jump_to_context(&context);
 	for (unsigned number = 0; number <= UNW_X86_64_RIP; number++)
@@ -77,6 +79,7 @@ static int write_thread_registers(unw_cursor_t *opaque)
 	/* One register may be saved in another, so all are read before any is written. */
 	for (int number = 0; number <= UNW_X86_64_RIP; number++)
 		is_known[number] = unw_get_reg(opaque, number, &values[number]) >= 0;
+	values[UNW_X86_64_RSP] += cursor->pushed_arguments;
 	for (int number = 0; number <= UNW_X86_64_RIP && result >= 0; number++) {
 		if (is_known[number])
 			result = cursor->space->accessors.access_reg(

@@ -77,6 +77,24 @@ bool rule_from_procedure(unw_addr_space_t space, void *argument, const unw_proc_
 	       cfi_rule_at(&fetched.fde, address, ret, &end);
 }
 
+uint64_t pushed_arguments_at(unw_addr_space_t space, void *argument, uint64_t address)
+{
+	unw_proc_info_t procedure = { 0 };
+	struct fetched_fde fetched = { 0 };
+	uint64_t size = 0;
+
+	if (space->accessors.find_proc_info(space, address, &procedure, 1, argument) < 0)
+		return 0;
+	if (procedure.format == FORMAT_RULE)
+		return (uint64_t)procedure.unwind_info_size;
+	if (procedure.format == UNW_INFO_FORMAT_REMOTE_TABLE &&
+	    fetch_fde(space, argument, (uintptr_t)procedure.unwind_info, &fetched))
+		size = cfi_argument_size_at(&fetched.fde, address);
+	if (fetched.copy)
+		free(fetched.copy);
+	return size;
+}
+
 /* The address of the last FDE whose function starts at or before `address`, or 0. */
 static uint64_t search(unw_addr_space_t space, void *argument, const unw_dyn_info_t *table,
 		       uint64_t address)

@@ -12,6 +12,9 @@ enum brief_kind {
 	BRIEF_COMPLEX,
 	BRIEF_NO_RULE,
 	BRIEF_ROOT,
+	/* The code is replacing its own frame, so not even the frame pointer leads to its caller.
+	 */
+	BRIEF_IN_TRANSIT,
 	/* These two follow no call, yet are true frames. */
 	BRIEF_TRAMPOLINE,
 	BRIEF_FIBER_END,

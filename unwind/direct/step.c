@@ -278,6 +278,8 @@ static bool find_caller(struct step *step)
 		return fail(step, UNSPOOL_STOP_WHOLE);
 	case BRIEF_IMPOSSIBLE:
 		return fail(step, UNSPOOL_STOP_BAD_FRAME);
+	case BRIEF_IN_TRANSIT:
+		return fail(step, UNSPOOL_STOP_NO_RULE);
 	case BRIEF_NO_RULE:
 		return step_by_frame_pointer(step) || fail(step, UNSPOOL_STOP_NO_RULE);
 	case BRIEF_UNREADABLE:

@@ -1,7 +1,10 @@
 #include "unwind/direct/target.h"
 
+#include "unwind/sources/analysis/spot_check.h"
+
 /* Enough for any call, and for all but the last instruction of a signal trampoline. */
 #define BEFORE 8
+#define LOOK_AHEAD 96
 
 struct nearby_code {
 	uint8_t bytes[BEFORE + CODE_PEEK];
@@ -25,7 +28,9 @@ static bool follows_call(const struct unspool_arch *arch, const struct nearby_co
 {
 	struct instruction_info call;
 
-	return arch->ends_in_call(code->bytes + BEFORE - code->before, code->before, pc, &call);
+	return arch->ends_in_call(code->bytes + BEFORE - code->before, code->before, pc, &call) &&
+	       !(arch->traps_speculation &&
+		 arch->traps_speculation(code->bytes + BEFORE, code->after));
 }
 
 bool direct_follows_call(struct direct_target *target, uint64_t pc)
@@ -48,11 +53,25 @@ static bool is_in_trampoline(const struct unspool_arch *arch, const struct nearb
 	return false;
 }
 
+static bool begins_with_push(const struct unspool_arch *arch, const struct nearby_code *code)
+{
+	struct instruction_info info;
+
+	for (size_t at = 0, count = 0;
+	     count < 2 && arch->scan(code->bytes + BEFORE + at, code->after - at, 0, &info);
+	     at += info.length, count++) {
+		if (info.stack_growth)
+			return true;
+	}
+	return false;
+}
+
 /*
  * For a return address that follows no call. The kernel and fiber libraries put the start of a
- * function there.
+ * function there. One that ends a fiber has no frame, and never returns.
  */
-static enum brief_kind kind_without_call(struct direct_target *target, uint64_t pc,
+static enum brief_kind kind_without_call(struct direct_target *target,
+					 const struct nearby_code *code, uint64_t pc,
 					 struct rule *ret)
 {
 	uint64_t start;
@@ -61,7 +80,10 @@ static enum brief_kind kind_without_call(struct direct_target *target, uint64_t 
 		return BRIEF_IMPOSSIBLE;
 	if (ret->flags & RULE_SIGNAL_FRAME)
 		return BRIEF_TRAMPOLINE;
-	return rule_is_root(ret) || start == pc ? BRIEF_FIBER_END : BRIEF_IMPOSSIBLE;
+	return rule_is_root(ret) || (start == pc && !begins_with_push(target->arch, code) &&
+				     !direct_rule_from_code(target, pc, false, ret))
+		       ? BRIEF_FIBER_END
+		       : BRIEF_IMPOSSIBLE;
 }
 
 bool direct_rule_from_code(struct direct_target *target, uint64_t pc, bool is_return_address,
@@ -72,11 +94,80 @@ bool direct_rule_from_code(struct direct_target *target, uint64_t pc, bool is_re
 	return target->arch->rule_from_epilogue && target->arch->rule_from_epilogue(&query, ret);
 }
 
+static __attribute__((noinline)) bool is_ending_throw(struct direct_target *target, uint64_t pc)
+{
+	uint8_t code[LONGEST_THROW_ENDING];
+
+	return target->arch->ends_throw &&
+	       target->arch->ends_throw(code, target->read_code(target, pc, code, sizeof(code)));
+}
+
+enum verdict { VERDICT_NONE, VERDICT_MISALIGNED, VERDICT_CONTRADICTED, VERDICT_THUNK };
+
+/* Runs straight on to a call or a return that is near, and compares the stack there with the rule.
+ */
+static __attribute__((noinline)) enum verdict check_at_return(struct direct_target *target,
+							      uint64_t pc, const struct rule *rule)
+{
+	const struct unspool_arch *arch = target->arch;
+	uint8_t code[CODE_PEEK + LOOK_AHEAD] = { 0 };
+	size_t size = CODE_PEEK, at = CODE_PEEK;
+	int64_t offset = rule->cfa.offset;
+	bool is_from_sp = rule->cfa.kind == PLACE_REGISTER && rule->cfa.base == arch->sp &&
+			  !rule_find(rule, arch->sp);
+	struct instruction_info info;
+
+	do {
+		/* A little at a time, as each word may cost a system call. */
+		if (size - at < MAX_INSTRUCTION_LENGTH)
+			size += target->read_code(target, pc + size - CODE_PEEK, code + size,
+						  MIN(sizeof(code) - size, 2 * (size_t)CODE_PEEK));
+		if (!arch->scan(code + at, size - at, 0, &info) || info.loads_stack_pointer)
+			return VERDICT_NONE;
+		at += info.length;
+		offset += info.stack_growth;
+	} while (falls_through(&info));
+	if (is_call(&info) && is_from_sp && offset % arch->stack_alignment)
+		return VERDICT_MISALIGNED;
+	if (info.flow != FLOW_RETURN)
+		return VERDICT_NONE;
+	if (info.is_thunk)
+		return is_from_sp && offset != arch->call_push ? VERDICT_CONTRADICTED
+							       : VERDICT_NONE;
+	target->read_code(target, pc - CODE_PEEK, code, CODE_PEEK);
+	if (arch->ends_in_thunk && arch->ends_in_thunk(code + at - CODE_PEEK, CODE_PEEK))
+		return VERDICT_THUNK;
+	return is_from_sp && offset != arch->call_push ? VERDICT_CONTRADICTED : VERDICT_NONE;
+}
+
+/* Tables are wrong in thunks, where a context or a throw is resumed, and in some assembly. */
+static enum brief_kind check_rule(struct direct_target *target, uint64_t pc, bool is_return_address,
+				  struct rule *rule)
+{
+	enum verdict verdict = VERDICT_NONE;
+
+	if (rule->flags & RULE_OTHER_STACK)
+		return BRIEF_NO_RULE;
+	if ((rule->flags & RULE_EH_RETURN) && is_ending_throw(target, pc))
+		return BRIEF_IN_TRANSIT;
+	if (!is_return_address && rule_is_from_cfi(rule) && !rule_is_root(rule))
+		verdict = check_at_return(target, pc, rule);
+	else if (is_return_address && rule_is_from_cfi(rule) &&
+		 !is_sound_at_call(rule, target->arch))
+		verdict = VERDICT_MISALIGNED;
+	if (verdict == VERDICT_NONE || (verdict != VERDICT_THUNK &&
+					direct_rule_from_code(target, pc, is_return_address, rule)))
+		return BRIEF_COMPLEX;
+	/* Compilers do call their own leaf functions with a misaligned stack. */
+	return verdict == VERDICT_MISALIGNED ? BRIEF_COMPLEX : BRIEF_IN_TRANSIT;
+}
+
 /* `ret` has a rule for BRIEF_TRAMPOLINE, and for BRIEF_COMPLEX, which stands for any other. */
 static enum brief_kind examine(struct direct_target *target, uint64_t pc, bool is_return_address,
 			       struct rule *ret)
 {
 	const struct unspool_arch *arch = target->arch;
+	struct instruction_info next;
 	struct nearby_code code;
 	uint64_t start;
 
@@ -85,13 +176,18 @@ static enum brief_kind examine(struct direct_target *target, uint64_t pc, bool i
 	if (is_in_trampoline(arch, &code, is_return_address, ret))
 		return BRIEF_TRAMPOLINE;
 	if (is_return_address && code.before + code.after && !follows_call(arch, &code, pc))
-		return kind_without_call(target, pc, ret);
+		return kind_without_call(target, &code, pc, ret);
 	if (target->find_rule(target, pc - is_return_address, ret, &start))
-		return ret->flags & RULE_OTHER_STACK ? BRIEF_NO_RULE : BRIEF_COMPLEX;
+		return check_rule(target, pc, is_return_address, ret);
 	if (!code.before && !code.after)
 		return BRIEF_UNREADABLE;
-	return direct_rule_from_code(target, pc, is_return_address, ret) ? BRIEF_COMPLEX
-									 : BRIEF_NO_RULE;
+	if (direct_rule_from_code(target, pc, is_return_address, ret))
+		return BRIEF_COMPLEX;
+	/* A switch of context ends in such a jump, with the next context's frame pointer. */
+	return !is_return_address && arch->scan(code.bytes + BEFORE, code.after, pc, &next) &&
+			       next.flow == FLOW_JUMP_INDIRECT
+		       ? BRIEF_IN_TRANSIT
+		       : BRIEF_NO_RULE;
 }
 
 bool direct_rule(struct direct_target *target, uint64_t pc, bool is_return_address,

@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #define LARGEST_STACK (256 << 20)
+/* In bytes. glibc's descriptor is larger on either host. */
+#define DESCRIPTOR_SEARCHED 1776
+#define LARGEST_TLS (16 << 20)
 #define KERNEL_SIGSET_SIZE 8
 
 /*
@@ -35,18 +38,32 @@ bool is_readable(uint64_t address)
 }
 
 /*
- * The kernel puts the program's path at the top of the first thread's stack, and glibc puts each
- * other thread's descriptor at the top of that thread's.
+ * glibc puts a thread's descriptor at the top of its stack, and notes the stack's address and size
+ * in it. pthread_getattr_np would say the same, but it allocates. Returns the address, or `self`.
  */
+static uint64_t thread_stack_start(uint64_t self)
+{
+	for (uint64_t at = self; at < self + DESCRIPTOR_SEARCHED; at += sizeof(at)) {
+		uint64_t start = load_own(at), size = load_own(at + sizeof(at));
+
+		if (start >= PROBED_SIZE && start < self && size < self &&
+		    start + size - self < LARGEST_TLS)
+			return start;
+	}
+	return self;
+}
+
+/* The first thread's stack has the program's path at its top, and an unmapped gap below. */
 static void find_own_stack(void)
 {
-	uint64_t top = gettid() == getpid() ? getauxval(AT_EXECFN) : (uint64_t)pthread_self();
+	bool is_first = gettid() == getpid();
+	uint64_t top = is_first ? getauxval(AT_EXECFN) : (uint64_t)pthread_self();
 
+	own_stack.floor = is_first ? 0 : thread_stack_start(top);
 	own_stack.start = top & -(uint64_t)sizeof(uint64_t);
 	own_stack.end = own_stack.start;
 }
 
-/* It is the thread's stack if every page up to the known part is readable: a guard lies below. */
 static bool extend_own_stack(uint64_t address)
 {
 	uint64_t first = address & -(uint64_t)PROBED_SIZE, known = own_stack.start;
@@ -59,7 +76,7 @@ static bool extend_own_stack(uint64_t address)
 			return false;
 		}
 	}
-	own_stack.start = first;
+	own_stack.start = MAX(first, own_stack.floor);
 	return true;
 }
 

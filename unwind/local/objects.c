@@ -127,3 +127,12 @@ bool is_in_loader_entry(const struct own_object *object, uint64_t address)
 	return object->span.start == getauxval(AT_BASE) &&
 	       address - object->bias - header->e_entry < LOADER_ENTRY_SIZE;
 }
+
+/* Without AT_BASE, the program was named as the loader's argument, and /proc/self/exe is the
+ * loader. */
+const char *own_file_path(const char *path)
+{
+	if (path[0])
+		return path;
+	return getauxval(AT_BASE) ? "/proc/self/exe" : at(getauxval(AT_EXECFN));
+}

@@ -30,6 +30,8 @@ bool own_object_find(uint64_t address, struct own_object *ret);
 uint64_t own_object_identity(const struct own_object *object);
 /* The executable segment that holds the address. Empty if there is none. */
 struct span own_object_code(const struct own_object *object, uint64_t address);
+/* The file to open for an object's `path`. It may have been replaced since it was loaded. */
+const char *own_file_path(const char *path);
 void own_tables_open(struct own_tables *tables, const struct own_object *object);
 /* Whether the address is in the dynamic loader's entry code, which has no CFI and no caller. */
 bool is_in_loader_entry(const struct own_object *object, uint64_t address);

@@ -8,14 +8,13 @@
 #define LEAST_UNCOVERED 256
 /* Analysing this much takes about a second. */
 #define MOST_UNCOVERED (16 << 20)
+/* A library without a build id is known by its code, which is hashed for each lookup. */
+#define MOST_HASHED (256 << 10)
 
 struct prepared_object {
 	struct prepared_object *next;
 	uint64_t bias;
 	uint64_t identity;
-	/* If there is no identity, a flush compares this. */
-	uint64_t code_hash;
-	atomic_bool is_stale;
 	struct profile *profile;
 };
 
@@ -24,21 +23,34 @@ struct gaps {
 	uint64_t total;
 };
 
-static struct prepared_object *find_object(const struct prepared_rules *prepared,
-					   const struct own_object *object)
+/* 0 if it could not be told from another library that is loaded in its place. */
+static uint64_t identify(const struct own_object *object, uint64_t address)
 {
+	struct span code = own_object_code(object, address);
 	uint64_t identity = own_object_identity(object);
-	struct prepared_object *each = prepared->objects;
 
-	while (each && (each->is_stale || each->bias != object->bias || each->identity != identity))
-		each = each->next;
-	return each;
+	if (identity || code.end - code.start > MOST_HASHED)
+		return identity;
+	return hash_bytes((const void *)(uintptr_t)code.start, code.end - code.start) | 1;
+}
+
+static struct prepared_object *find_object(const struct prepared_rules *prepared,
+					   const struct own_object *object, uint64_t address)
+{
+	uint64_t identity = 0;
+
+	for (struct prepared_object *each = prepared->objects; each; each = each->next) {
+		if (each->bias == object->bias &&
+		    each->identity == (identity = identity ?: identify(object, address)))
+			return each;
+	}
+	return NULL;
 }
 
 bool prepared_rules_find(const struct prepared_rules *prepared, const struct own_object *object,
 			 uint64_t address, struct rule *ret)
 {
-	const struct prepared_object *found = find_object(prepared, object);
+	const struct prepared_object *found = find_object(prepared, object, address);
 	const struct rule *rule = NULL;
 	uint64_t end;
 
@@ -103,28 +115,23 @@ static struct profile *analyse_gaps(struct prepared_rules *prepared, const struc
 static void prepare(struct prepared_rules *prepared, const struct unspool_space *space,
 		    uint64_t address)
 {
-	struct prepared_object *known, *added;
+	struct prepared_object *added;
 	const struct mapping *mapping;
 	struct own_object object;
 	struct gaps gaps = { 0 };
-	uint64_t identity, code_hash = 0;
+	uint64_t identity;
 	struct span code;
 
 	if (!own_object_find(address, &object))
 		return;
 	code = own_object_code(&object, address);
-	identity = own_object_identity(&object);
-	if (!identity)
-		code_hash = hash_bytes((const void *)(uintptr_t)code.start, code.end - code.start);
-	known = find_object(prepared, &object);
-	if (known && known->code_hash == code_hash)
+	identity = identify(&object, address);
+	if (!identity || find_object(prepared, &object, address))
 		return;
-	if (known)
-		known->is_stale = true;
 	added = calloc(1, sizeof(*added));
 	if (!added)
 		return;
-	*added = (struct prepared_object){ prepared->objects, object.bias, identity, code_hash };
+	*added = (struct prepared_object){ prepared->objects, object.bias, identity };
 	find_gaps(&object, code, &gaps);
 	if ((gaps.total >= LEAST_UNCOVERED || !object.path[0]) &&
 	    (mapping = space_find(space, address)) && mapping->image)

@@ -41,6 +41,10 @@ bool x86_scan(const uint8_t *code, size_t size, uint64_t address, struct instruc
 bool x86_ends_in_call(uint8_t word, const uint8_t *code, size_t size, uint64_t end,
 		      struct instruction_info *ret);
 
+/* mov %rcx, %rsp; pop %rcx; jmp *%rcx */
+extern const uint8_t x86_eh_return[6];
+bool x86_leads_to_eh_return(const uint8_t *code, size_t size);
+
 bool x86_rule_from_epilogue(const struct epilogue_query *query, struct rule *ret);
 
 /* The decoder's operations use x86-64's register numbers, for i386 too. */

@@ -35,6 +35,14 @@ static size_t frame_pointer_prologue(const uint8_t *bytes, size_t size)
 		       : 0;
 }
 
+static bool traps_speculation(const uint8_t *bytes, size_t size)
+{
+	struct reader code = reader_over(bytes, size, false);
+
+	/* pause; lfence; jmp */
+	return READER_MATCH(&code, 0xf3, 0x90, 0x0f, 0xae, 0xe8, 0xeb);
+}
+
 static enum landmark landmark(const uint8_t *code)
 {
 	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa }, traps[] = { 0xcc, 0xcc, 0xcc };
@@ -104,6 +112,8 @@ const struct unspool_arch arch_x86_64 = {
 	.ends_in_call = ends_in_call,
 	.landmark = landmark,
 	.ends_in_thunk = x86_ends_in_thunk,
+	.traps_speculation = traps_speculation,
+	.ends_throw = x86_leads_to_eh_return,
 	.signal_trampoline = signal_trampoline,
 	.frame_pointer_prologue = frame_pointer_prologue,
 	.rule_from_epilogue = x86_rule_from_epilogue,

@@ -10,24 +10,17 @@
 #include "unwind/arch/x86/x86.h"
 #include "unwind/walk/runtime.h"
 
-/*
- * The most bytes of code from the first overwriting of a saved register to the final jump. With
- * -fcf-protection, that includes an unrolled loop that pops the shadow stack.
- */
-#define LONGEST_ENDING 384
-/* Where the pop and the jump are in `eh_return`. */
+/* Where the pop and the jump are in `x86_eh_return`. */
 #define POP_OFFSET 3
 #define JUMP_OFFSET 4
 
-static const uint8_t eh_return[] = { 0x48, 0x89, 0xcc, 0x59, 0xff, 0xe1 };
-
 static bool is_in_eh_return(const struct site_query *query, size_t offset)
 {
-	uint8_t code[sizeof(eh_return)];
+	uint8_t code[sizeof(x86_eh_return)];
 
 	return space_read_code(query->space, query->mapping, query->pc - offset, code,
 			       sizeof(code)) == sizeof(code) &&
-	       memcmp(code, eh_return, sizeof(code)) == 0;
+	       memcmp(code, x86_eh_return, sizeof(code)) == 0;
 }
 
 /* Once the stack pointer is the handler's, the next frame is the handler, at its landing pad. */
@@ -43,24 +36,6 @@ static const struct rule *landing_rule(const struct site_query *query, bool has_
 	rule.return_address = has_popped ? (struct place){ .kind = PLACE_REGISTER, .base = RCX }
 					 : (struct place){ .kind = PLACE_AT_CFA, .offset = -8 };
 	return rule_set_intern(&query->finder->rules, &rule);
-}
-
-/*
- * Whether the code runs into __builtin_eh_return with no return on the way, and at most one call,
- * which is to _Unwind_DebugHook.
- */
-static bool leads_to_eh_return(const uint8_t *code, size_t size)
-{
-	const uint8_t *end = memmem(code, size, eh_return, sizeof(eh_return));
-	struct instruction_info info;
-	unsigned calls = 0;
-
-	for (; end && code < end; code += info.length) {
-		if (!x86_scan(code, (size_t)(end - code), 0, &info) || info.flow == FLOW_RETURN)
-			return false;
-		calls += is_call(&info);
-	}
-	return end && calls <= 1;
 }
 
 /*
@@ -88,21 +63,21 @@ static bool leave_throw(struct attempt *attempt)
 static void examine(const struct site_query *query, struct site *site)
 {
 	const struct rule *rule = site->rule;
-	uint8_t code[LONGEST_ENDING];
+	uint8_t code[LONGEST_THROW_ENDING];
 	size_t size;
 
 	if (!query->mapping->image ||
 	    (rule && rule_is_from_tables(rule) && !(rule->flags & RULE_EH_RETURN)))
 		return;
-	size = space_read_code(query->space, query->mapping, query->pc, code, LONGEST_ENDING);
+	size = space_read_code(query->space, query->mapping, query->pc, code, LONGEST_THROW_ENDING);
 	for (size_t offset = POP_OFFSET; !query->is_return_address && offset <= JUMP_OFFSET;
 	     offset++) {
-		if (size && code[0] == eh_return[offset] && is_in_eh_return(query, offset)) {
+		if (size && code[0] == x86_eh_return[offset] && is_in_eh_return(query, offset)) {
 			site->rule = landing_rule(query, offset == JUMP_OFFSET);
 			return;
 		}
 	}
-	if (rule && rule->source != SOURCE_FRAME_POINTER && leads_to_eh_return(code, size))
+	if (rule && rule->source != SOURCE_FRAME_POINTER && x86_leads_to_eh_return(code, size))
 		site->leave = leave_throw;
 }
 

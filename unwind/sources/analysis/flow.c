@@ -355,6 +355,9 @@ static bool execute_call(struct flow *flow, struct node *node, struct path *path
 		note_candidate_seed(flow, &path->state, false);
 	path->state.last_call = is_aligned ? node->address : 0;
 	path->call = node;
+	if (flow->graph.arch->link != NO_REGISTER)
+		path->state.registers[flow->graph.arch->link] =
+			(struct value){ .kind = VALUE_CONSTANT };
 	return node->noreturn_pass != flow->pass;
 }
 
@@ -379,6 +382,25 @@ static void execute_branch(struct flow *flow, struct node *node, struct path *pa
 	state_assume(&path->state, flow->graph.arch, &path->comparison, info->condition, false);
 }
 
+/*
+ * Whether it stores the link register as a call left it, which execute_call marks with a 0. Only a
+ * prologue would: the call did not return, and the path has run into the next function.
+ */
+static bool saves_spent_link(const struct node *node, const struct state *state,
+			     const struct unspool_arch *arch)
+{
+	for (size_t i = 0;
+	     state->last_call && arch->link != NO_REGISTER && i < node->instruction.operation_count;
+	     i++) {
+		const struct operation *operation = &node->instruction.operations[i];
+
+		if (operation->kind == OPERATION_STORE && operation->value == arch->link)
+			return value_equal(state->registers[arch->link],
+					   (struct value){ .kind = VALUE_CONSTANT });
+	}
+	return false;
+}
+
 /* Returns whether the path goes on to the next instruction. */
 static bool execute(struct flow *flow, struct node *node, struct path *path)
 {
@@ -393,6 +415,10 @@ static bool execute(struct flow *flow, struct node *node, struct path *path)
 					  (struct padded_call){ path->call, node });
 		path->call->visit.has_returned = true;
 		path->call = NULL;
+	}
+	if (node->range.kind == RANGE_UNBOUNDED && saves_spent_link(node, &path->state, arch)) {
+		contradict(flow, &path->state);
+		return false;
 	}
 	state_apply(&path->state, arch, &node->instruction, node->anchor, &path->comparison);
 	depth = state_depth(&path->state, arch);

@@ -45,6 +45,7 @@ struct machine {
 	/* It stops at the row that holds this address, and sets `row_end`. */
 	uint64_t wanted;
 	uint64_t row_end;
+	uint64_t argument_size;
 	/* The outputs, which may be NULL: `profile` and `rules`, or `arguments`. */
 	struct profile_builder *profile;
 	struct rule_set *rules;
@@ -287,6 +288,7 @@ static void run_cfa_instruction(struct machine *machine, uint8_t opcode,
 
 static void note_argument_size(struct machine *machine, uint64_t size)
 {
+	machine->argument_size = size;
 	if (machine->arguments && !vector_push(&machine->arguments->rows,
 					       (struct argument_row){ machine->address, size }))
 		machine->program.bytes.failed = true;
@@ -425,7 +427,7 @@ static void machine_init(struct machine *machine, const struct fde *fde)
 	machine->address = fde->start;
 	empty_columns(&machine->now);
 	empty_columns(&machine->initial);
-	machine->depth = 0;
+	machine->depth = machine->argument_size = 0;
 	machine->saves_exception_registers = false;
 	machine->wanted = UINT64_MAX;
 	machine->row_end = fde->end;
@@ -480,4 +482,14 @@ void cfi_read_argument_rows(const struct fde *fde, struct argument_rows *ret)
 	machine_init(&machine, fde);
 	machine.arguments = ret;
 	run(&machine);
+}
+
+uint64_t cfi_argument_size_at(const struct fde *fde, uint64_t address)
+{
+	struct machine machine;
+
+	machine_init(&machine, fde);
+	machine.wanted = address;
+	run(&machine);
+	return machine.argument_size;
 }

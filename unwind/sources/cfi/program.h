@@ -27,3 +27,5 @@ struct argument_rows {
 
 /* Appends the function's rows, in order. */
 void cfi_read_argument_rows(const struct fde *fde, struct argument_rows *ret);
+/* The same for one address, without allocating. */
+uint64_t cfi_argument_size_at(const struct fde *fde, uint64_t address);
