@@ -79,7 +79,7 @@ many_frames() {
 		many_frames "${case%:*}"
 		llvm-objdump --unwind-info many >pages
 		# Only a compressed page numbers its encodings.
-		grep -q "offset=0x[0-9a-f]*, encoding$([ "${case#*:}" = regular ] && echo = || echo '\[')" pages
+		grep -q "offset=0x[0-9a-f]*, encoding$([ "${case#*:}" = regular ] && echo '=' || echo '\[')" pages
 		sed -nE 's/.*: function offset=0x0*(.*), encoding.*=0x02(...)000$/\1 \2/p' pages |
 			/usr/bin/python3 -c 'for start, size in map(str.split, open(0)): print(f"0x{start} cfa=sp+{16 * int(size, 16)}")' >theirs
 		unspool inspect --unwind cfi many |

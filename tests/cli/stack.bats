@@ -58,6 +58,18 @@ same_as_gdb() {
 	diff ours theirs
 }
 
+@test "--json has the frames that the text has" {
+	program stopped -g
+	start_ready ./stopped wait
+	kill -STOP "$target"
+	wait_until is_stopped "$target"
+	unspool stack "$target" | chains_of | sort >text
+	unspool stack --json "$target" >stack.json
+	kill -CONT "$target"
+	jq -r '.threads[] | select(.whole) | [.frames[].name] | join(";")' stack.json | sort | diff text -
+	[ -s text ]
+}
+
 @test "running threads, with names, lines and inlined calls" {
 	program stopped -g
 	start_ready ./stopped spin
@@ -155,7 +167,8 @@ foreign() {
 		grep -Ex "$CHAIN;main;[^;]+;[^;]+;_start" chains
 	done
 	foreign arm-linux-gnueabihf qemu-arm signal -g0
-	grep -Ex "$CHAIN;handler;[^;]+;kill;main;[^;]+;[^;]+;_start" chains
+	# Without debug information, there is neither .debug_frame nor an inlined frame.
+	grep -Ex "${CHAIN/inlined;/};handler;[^;]+;kill;main;[^;]+;[^;]+;_start" chains
 }
 
 @test "big-endian PowerPC" {

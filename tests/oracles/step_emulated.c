@@ -266,6 +266,15 @@ static void map_file(struct oracle *oracle, const char *path)
 	unspool_image_unref(mapping.image);
 }
 
+static const struct machine *machine_for(const struct unspool_arch *arch)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(machines); i++) {
+		if (unspool_arch_find(machines[i].name) == arch)
+			return &machines[i];
+	}
+	g_error("cannot step %s", unspool_arch_name(arch));
+}
+
 static void print_result(const struct oracle *oracle)
 {
 	printf("{\"instructions\": %" PRIu64, oracle->instructions);
@@ -296,9 +305,7 @@ int main(int argc, char **argv)
 	}
 	for (char **file = files; *file; file++)
 		map_file(&oracle, *file);
-	for (oracle.machine = machines;
-	     unspool_arch_find(oracle.machine->name) != unspool_space_arch(oracle.space);)
-		g_assert(++oracle.machine < machines + G_N_ELEMENTS(machines));
+	oracle.machine = machine_for(unspool_space_arch(oracle.space));
 	for (size_t i = 0; i < G_N_ELEMENTS(oracle.tallies); i++)
 		unspool_walker_create(
 			&(struct unspool_walker_options){ sizeof(struct unspool_walker_options),

@@ -55,7 +55,7 @@ static KEPT void crash(void)
 {
 	static int *volatile nowhere;
 
-	*nowhere = 1;
+	*nowhere = 1; /* NOLINT(clang-analyzer-core.NullDereference) */
 }
 
 static KEPT void middle(void)
@@ -63,7 +63,7 @@ static KEPT void middle(void)
 	volatile char *room = __builtin_alloca(after + 100);
 
 	room[0] = 1;
-	last_call();
+	last_call(); /* NOLINT(clang-analyzer-core.CallAndMessage) */
 	after++;
 }
 

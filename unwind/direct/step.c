@@ -8,6 +8,8 @@
 /* So many bytes above a zero must hold no return address for it to end a fiber. */
 #define FIBER_END_CLEARANCE 1024
 #define LARGEST_GUESSED_FRAME 16384
+#define LEAST_REALIGNMENT 32
+#define MOST_REALIGNMENT 256
 /* Linux maps nothing below this. */
 #define LOWEST_CODE 0x1000
 
@@ -246,6 +248,23 @@ static bool step_by_rule(struct step *step)
 }
 
 /*
+ * gcc realigns a stack by building the frame record around a copy of the return address. The
+ * original lies above it, and so does the caller's stack pointer.
+ */
+static bool may_be_realigned(struct step *step)
+{
+	uint64_t start = step->caller.sp, word;
+
+	for (uint64_t at = start; start % LEAST_REALIGNMENT == 0 && at < start + MOST_REALIGNMENT &&
+				  step->target->read_word(step->target, at, &word);
+	     at += sizeof(word)) {
+		if (word == step->caller.pc)
+			return true;
+	}
+	return false;
+}
+
+/*
  * If the frame pointer were an outer function's, this one's return address would lie below it. The
  * slots of code that cannot be read are too often stale for that test, but its top two tell whether
  * a prologue is under way.
@@ -265,7 +284,7 @@ static bool step_by_frame_pointer(struct step *step)
 	if (holds_return_address(target, callee->sp, end))
 		return false;
 	rule_init_frame_record(&step->rule, target->arch);
-	return attempt(step);
+	return attempt(step) && (callee->brief.kind == BRIEF_UNREADABLE || !may_be_realigned(step));
 }
 
 static bool find_caller(struct step *step)

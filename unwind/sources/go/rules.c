@@ -22,8 +22,9 @@ static uint16_t flags_of(const struct go_function *function, const char *name)
 /* Go has no callee-saved registers, but for the frame pointer and the current goroutine. */
 static uint64_t preserved_registers(const struct unspool_arch *arch)
 {
-	return REGISTER_BIT(arch->fp) |
-	       (go_register(arch) == NO_REGISTER ? 0 : REGISTER_BIT(go_register(arch)));
+	uint8_t goroutine = go_register(arch);
+
+	return REGISTER_BIT(arch->fp) | (goroutine == NO_REGISTER ? 0 : REGISTER_BIT(goroutine));
 }
 
 /*
