@@ -89,7 +89,6 @@ INLINE bool step(struct lane *lane, const struct packed_rule *rule, uint64_t mas
 	if (__builtin_expect((int64_t)base < (int64_t)sp || cfa > lane->range_end, false))
 		return false;
 	copy = copy_of(lane, cfa);
-	lane->sp = cfa;
 	if (mask) {
 		copy -= lane->pc_distance = rule->return_distance;
 		__builtin_prefetch(copy);
@@ -99,6 +98,7 @@ INLINE bool step(struct lane *lane, const struct packed_rule *rule, uint64_t mas
 		__builtin_prefetch(copy - 2 * WORD);
 		lane->fp_slot = rule->fp_offset ? copy + rule->fp_offset : fp_slot;
 	}
+	lane->sp = cfa;
 	return true;
 }
 
@@ -319,12 +319,12 @@ INLINE bool start(struct unspool_walker *walker, struct lane *lane, size_t index
 	if (!entry->key)
 		entry = walker_cache_rule(walker, space, snapshot->pc, false);
 	lane->fp_slot = &snapshot->registers[arch->fp];
+	if (!entry || (!mask && !step(lane, &entry->rule, 0)))
+		return walk_by_cursor(walker, lane, true);
 	rewind_output(walker, lane);
 	*lane->out++ = snapshot->pc;
-	if (!entry ||
-	    !(mask ? leave_first_frame(walker, lane, &entry->rule) : step(lane, &entry->rule, 0)))
-		return walk_by_cursor(walker, lane, true);
-	return true;
+	return !mask || leave_first_frame(walker, lane, &entry->rule) ||
+	       walk_by_cursor(walker, lane, true);
 }
 
 /*
