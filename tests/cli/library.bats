@@ -14,6 +14,12 @@ ROOT=$BATS_TEST_DIRNAME/../..
 		$compiler -Wall -Wextra -Wpedantic -Werror "$ROOT/examples/backtrace.c" "${flags[@]}" -o example
 		LD_LIBRARY_PATH=$library ./example | tr '\n' ';' | grep -Ex 'main;[^;]+;[^;]+;_start;whole;'
 	done
+	if [ -e "$BUILD/libunwind/libunwind.so.8" ]; then
+		for name in libunwind.so.8 libunwind-x86_64.so.8 libunwind-ptrace.so.0; do
+			readelf -d "$library/unspool/libunwind/$name" | grep -F "soname: [$name]"
+			[ ! -e "$library/$name" ]
+		done
+	fi
 	nm -D --defined-only "$library/libunspool.so" | awk '$2 != "A" { sub(/@@UNSPOOL_1$/, "", $3); print $3 }' | sort >exported
 	grep -o 'unspool_[a-z_]*(' "$ROOT/unwind/unspool.h" | tr -d '(' | grep -v read_function | sort -u | diff - exported
 }
