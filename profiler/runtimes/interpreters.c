@@ -20,9 +20,9 @@ struct binary_interpreter {
 static bool is_own_binary(const struct binary *binary, const struct interpreter *interpreter)
 {
 	g_autofree char *name = g_path_get_basename(binary->path);
+	size_t skipped = g_str_has_prefix(name, "lib") ? 3 : 0;
 
-	return g_str_has_prefix(name + (g_str_has_prefix(name, "lib") ? 3 : 0),
-				interpreter->program);
+	return g_str_has_prefix(name + skipped, interpreter->program);
 }
 
 void interpreters_detect(struct binary *binary, struct elf_file *file)

@@ -111,7 +111,7 @@ strace_frames() {
 }
 
 @test "gperftools' CPU profiler gives the true stack" {
-	profiler=$(dpkg -L libgoogle-perftools4 | grep 'libprofiler\.so\.0$')
+	profiler=$(realpath "$(gcc -print-file-name=libprofiler.so.0)")
 	uses_stand_in "$profiler"
 	build chains gcc -O2 -no-pie
 	on_stand_in env TCMALLOC_STACKTRACE_METHOD=libunwind CPUPROFILE=cpu.prof CPUPROFILE_FREQUENCY=1000 \

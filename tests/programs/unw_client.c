@@ -74,7 +74,8 @@ static void print_marked(unw_cursor_t cursor)
 
 	unw_get_proc_info(&cursor, &procedure);
 	unw_get_reg(&cursor, UNW_REG_SP, &sp);
-	printf("%s %d, starts right %d, %lu bytes\n", cut, result,
+	/* libunwind 1.8 gives another error for a name that is cut. */
+	printf("%s %d, starts right %d, %lu bytes\n", cut, result < 0,
 	       procedure.start_ip == (uintptr_t)marked, procedure.end_ip - procedure.start_ip);
 	for (size_t i = 0; i < sizeof(callee_saved) / sizeof(*callee_saved); i++) {
 		unw_get_reg(&cursor, callee_saved[i], &value);
@@ -83,7 +84,7 @@ static void print_marked(unw_cursor_t cursor)
 		       (long)(save.u.addr - sp));
 	}
 	printf("errors %d %d\n", unw_get_reg(&cursor, 99, &value),
-	       unw_set_reg(&cursor, UNW_REG_SP, 0));
+	       unw_set_reg(&cursor, UNW_REG_SP, sp));
 }
 
 /* Frames in the C library show only their offset in a page: the two libraries name them apart. */

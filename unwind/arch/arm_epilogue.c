@@ -112,7 +112,7 @@ static struct value load(const struct path *path, struct value address)
 	return (struct value){ VALUE_LOADED, address.base, address.offset };
 }
 
-/* Only pushes count: no other store overwrites a saved register. */
+/* Only pushes and the first few other stores count, as only a prologue saves registers. */
 static void push(struct path *path, struct value address, uint8_t number)
 {
 	if (address.kind == VALUE_RELATIVE && path->store_count < MOST_STORES) {
@@ -155,7 +155,7 @@ static void transfer(struct path *path, const cs_arm *arm, int count, bool loads
 	for (int i = 0; i < count; i++, at = plus(at, 4)) {
 		if (loads)
 			set(path, register_in(&arm->operands[i]), load(path, at));
-		else if (base == ARM_SP && arm->writeback)
+		else if (base == ARM_SP && (arm->writeback || path->store_count < MOST_STORES / 4))
 			push(path, at, register_in(&arm->operands[i]));
 	}
 }

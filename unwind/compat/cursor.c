@@ -181,8 +181,13 @@ int unw_set_reg(unw_cursor_t *opaque, int number, unw_word_t value)
 	struct direct_frame *frame = &cursor->frame;
 	unw_save_loc_t save;
 
-	if (number == UNW_X86_64_RSP || number == UNW_X86_64_CFA)
+	if (number == UNW_X86_64_CFA ||
+	    (number == UNW_X86_64_RSP && UNW_VERSION < UNW_VERSION_CODE(1, 8)))
 		return -UNW_EREADONLYREG;
+	if (number == UNW_X86_64_RSP) {
+		frame->sp = value;
+		return 0;
+	}
 	if (unw_get_save_loc(opaque, number, &save))
 		return -UNW_EBADREG;
 	if (number == UNW_X86_64_RIP) {
