@@ -47,9 +47,14 @@ bool stat_fields(int pid, int tid, unsigned first, unsigned count, uint64_t *ret
 	/* Field 2, "(comm)", may itself contain spaces and parentheses. */
 	const char *at = strrchr(text ?: "", ')');
 
-	for (unsigned field = STAT_STATE; field < first + count; field++) {
-		at = at ? strchr(at + 1, ' ') : NULL;
-		if (at && field >= first)
+	for (unsigned field = STAT_STATE; at && field < MAX(first + count, STAT_THREADS + 1);
+	     field++) {
+		if (!(at = strchr(at + 1, ' ')))
+			return false;
+		/* While a task is being reaped, its parent and most other fields read as 0. */
+		if (field == STAT_THREADS && at[1] == '0')
+			return false;
+		if (field >= first && field < first + count)
 			*ret++ = field == STAT_STATE ? (uint64_t)at[1] : strtoull(at, NULL, 10);
 	}
 	return at;

@@ -30,7 +30,7 @@ void add_descendants(GArray *family);
 uint64_t status_field(int tid, const char *label);
 /*
  * Reads `count` fields from field `first` on: of /proc/PID/stat, or of one thread's stat file if
- * `tid` is not 0. STAT_STATE gives the state's letter.
+ * `tid` is not 0. STAT_STATE gives the state's letter. False if the task is gone.
  */
 bool stat_fields(int pid, int tid, unsigned first, unsigned count, uint64_t *ret);
 uint64_t ticks_to_ns(uint64_t ticks);
