@@ -226,12 +226,24 @@ const struct rule *image_rule_by_following(struct unspool_image *image, uint64_t
 	return interned;
 }
 
+/* The search for an epilogue reads thousands of instructions, so it keeps what it has read. */
+static size_t load_code(void *object, uint64_t address, void *buffer, size_t size)
+{
+	const uint8_t *code =
+		object_code_section(object, address) ? object_load(object, address, &size) : NULL;
+
+	if (!code)
+		return 0;
+	memcpy(buffer, code, size);
+	return size;
+}
+
 const struct rule *image_rule_from_epilogue(struct unspool_image *image, uint64_t address,
 					    bool is_return_address, const struct rule *at_calls)
 {
 	struct object *object = &image->object;
 	struct epilogue_query query = {
-		read_code,	     object, address, is_return_address, .mode = MODE_UNKNOWN,
+		load_code,	     object, address, is_return_address, .mode = MODE_UNKNOWN,
 		.at_calls = at_calls
 	};
 	const struct code_section *section = object_code_section(object, address);
