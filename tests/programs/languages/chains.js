@@ -87,7 +87,9 @@ function letters() {
 function moves() {
   const fs = require('fs');
   function work() {
-    for (const until = Date.now() + 200; Date.now() < until;) sink = checkout(sink);
+    // CPU time, so that a busy machine gives as many samples as an idle one.
+    for (const start = process.cpuUsage(); process.cpuUsage(start).user < 200000;)
+      sink = checkout(sink);
     for (let i = 0; i < 4; i++) gc({type: 'minor', junk: new Array(9999).fill(0).map(() => [i])});
     console.log('moved');
     nap();
