@@ -26,11 +26,14 @@ ROOT=$BATS_TEST_DIRNAME/../..
 
 # Builds a program and the library's sources with ThreadSanitizer: build_with_tsan NAME [FLAG...]
 build_with_tsan() {
-	local sources flags
+	local sources includes libraries library=$BATS_FILE_TMPDIR/library.o
 
 	mapfile -t sources < <(find "$ROOT/unwind" -name '*.c' -not -path '*/compat/*')
-	read -ra flags < <(pkg-config --cflags --libs libelf capstone)
-	gcc -g -fsanitize=thread -D_GNU_SOURCE -I"$ROOT" "$PROGRAMS/$1.c" "${sources[@]}" "${flags[@]}" "${@:2}" -o "$1"
+	read -ra includes < <(pkg-config --cflags libelf capstone)
+	read -ra libraries < <(pkg-config --libs libelf capstone)
+	local compile=(gcc -g -fsanitize=thread -D_GNU_SOURCE -I"$ROOT" "${includes[@]}")
+	[ -e "$library" ] || "${compile[@]}" -r "${sources[@]}" -o "$library"
+	"${compile[@]}" "$PROGRAMS/$1.c" "$library" "${libraries[@]}" "${@:2}" -o "$1"
 }
 
 @test "concurrent walks are clean under ThreadSanitizer" {

@@ -272,7 +272,8 @@ static const struct machine *machine_for(const struct unspool_arch *arch)
 		if (unspool_arch_find(machines[i].name) == arch)
 			return &machines[i];
 	}
-	g_error("cannot step %s", unspool_arch_name(arch));
+	fprintf(stderr, "cannot step %s\n", unspool_arch_name(arch));
+	exit(2);
 }
 
 static void print_result(const struct oracle *oracle)
