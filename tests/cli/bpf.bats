@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # What only BPF can capture. The proof of its filter is in tests/vm.
 # shellcheck disable=SC2030,SC2031,SC2154 # The helpers set these variables.
+# bats file_tags=alone
 
 load helpers
 

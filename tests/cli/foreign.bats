@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # AArch64, ARM and Mach-O, against single-stepping under qemu and against other readers of their tables.
+# bats file_tags=untimed
 
 load helpers
 load ../oracles/foreign

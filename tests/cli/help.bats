@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The manual pages, the reference and the completion are in step with --help.
+# bats file_tags=untimed
 
 load helpers
 

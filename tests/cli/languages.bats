@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # What all interpreters share: the views and outputs, waiting time, --pause, and what cannot be read.
 # shellcheck disable=SC2154 # The helpers set these variables.
+# bats file_tags=alone
 
 load languages
 

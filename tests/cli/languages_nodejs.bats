@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # JavaScript's frames, in node.
 # shellcheck disable=SC2030,SC2031,SC2154 # The helpers set these variables.
+# bats file_tags=alone
 
 load virtual_machines
 

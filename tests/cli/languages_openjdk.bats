@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Java's frames. JAVA_FLAGS chooses a collector or a compiler for the tests that say "any flags".
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154 # Class names hold $. The helpers set these variables.
+# bats file_tags=alone
 
 load virtual_machines
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # PHP's frames, in programs whose stacks are known.
 # shellcheck disable=SC2154 # The helpers set these variables.
+# bats file_tags=alone
 
 load languages
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Ruby's frames, in programs whose stacks are known. scripts/languages runs these on every version.
 # shellcheck disable=SC2154 # The helpers set these variables.
+# bats file_tags=alone
 
 load languages
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Real services in Python and PHP, as Debian ships them, under load.
 # shellcheck disable=SC2154 # The helpers set these variables.
+# bats file_tags=alone
 
 load languages
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # libunspool as others use it.
+# bats file_tags=untimed
 
 load helpers
 

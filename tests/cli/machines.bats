@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Namespaces, filters, limits and CPUs that are not this machine's. Hot-plugged CPUs are in tests/vm.
 # shellcheck disable=SC2030,SC2031,SC2154 # The helpers set these variables.
+# bats file_tags=alone
 
 load helpers
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The quick, seeded forms of the two oracles. scripts/oracles runs them in full.
+# bats file_tags=untimed
 
 load helpers
 load ../oracles/matrix
