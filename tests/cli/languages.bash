@@ -49,9 +49,12 @@ assert_chain() {
 	assert_all language.folded "(^|;)${2:-leaf} [0-9]+\$" "^$1;${2:-leaf} "
 }
 
+# It leaves out the samples that came before unspool saw a new interpreter: see docs/languages.md.
 assert_mostly_whole() {
+	local too_early
+	too_early=$(weight <(unspool report out.unspool --to 50ms -o - 2>/dev/null) 'language frames not copied')
 	grep incomplete language.folded | cut -c1-300 | head -n 10
-	assert_json stats.json ".samples > 500 and .whole >= ${1:-0.995} * .samples"
+	assert_json stats.json ".samples > 500 and .whole >= ${1:-0.995} * (.samples - $too_early)"
 }
 
 # at NAME: a pattern for that function's frame under --lines, with the line that is marked for it.
