@@ -272,8 +272,7 @@ static const struct machine *machine_for(const struct unspool_arch *arch)
 		if (unspool_arch_find(machines[i].name) == arch)
 			return &machines[i];
 	}
-	fprintf(stderr, "cannot step %s\n", unspool_arch_name(arch));
-	exit(2);
+	g_error("cannot step %s", unspool_arch_name(arch));
 }
 
 static void print_result(const struct oracle *oracle)
@@ -306,12 +305,12 @@ int main(int argc, char **argv)
 	}
 	for (char **file = files; *file; file++)
 		map_file(&oracle, *file);
-	oracle.machine = machine_for(unspool_space_arch(oracle.space));
 	for (size_t i = 0; i < G_N_ELEMENTS(oracle.tallies); i++)
 		unspool_walker_create(
 			&(struct unspool_walker_options){ sizeof(struct unspool_walker_options),
 							  oracle.tallies[i].method },
 			&oracle.tallies[i].walker);
+	oracle.machine = machine_for(unspool_space_arch(oracle.space));
 	cs_open(oracle.machine->arch, oracle.machine->mode, &oracle.capstone);
 	oracle.calls = g_array_new(false, false, sizeof(struct state));
 	/* Waking the emulator on another CPU costs more than a step. */

@@ -1,3 +1,4 @@
+#include <spawn.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,10 +28,11 @@ UNIT_TEST(a_process_that_is_being_reaped_has_its_parent_or_is_gone)
 	GThread *reader = g_thread_new("reader", count_wrong_parents, &wrong);
 
 	for (int i = 0; i < CHILDREN; i++) {
-		int child = fork();
+		char *const command[] = { "/bin/true", NULL };
+		int child;
 
-		if (!child)
-			_exit(0);
+		/* Under AddressSanitizer, a fork takes thirty times as long. */
+		assert_int_equal(posix_spawn(&child, *command, NULL, NULL, command, environ), 0);
 		watched = child;
 		assert_int_equal(waitpid(child, NULL, 0), child);
 	}
