@@ -44,7 +44,9 @@ bool read_safely(void *buffer, uint64_t address, size_t size)
 {
 	struct iovec local = { buffer, size }, remote = { (void *)(uintptr_t)address, size };
 
-	return syscall(SYS_process_vm_readv, thread_id(), &local, 1, &remote, 1, 0) == (long)size;
+	/* The kernel takes the counts and flags as longs, and an int may fill only half of one. */
+	return syscall(SYS_process_vm_readv, thread_id(), &local, 1L, &remote, 1L, 0L) ==
+	       (long)size;
 }
 
 static uintptr_t first_stack_top(void)
