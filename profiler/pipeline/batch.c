@@ -26,7 +26,8 @@ struct batch *batch_new(void)
 {
 	struct batch *batch = g_new0(struct batch, 1);
 
-	batch->frames = g_array_new(false, false, sizeof(uint64_t));
+	/* With room reserved, its data is never NULL, even if no stack has a frame. */
+	batch->frames = g_array_sized_new(false, false, sizeof(uint64_t), 1);
 	return batch;
 }
 
