@@ -67,6 +67,12 @@ build() {
 		make -s -j"$(nproc)" "${build_targets:-all}")
 }
 
+# One build serves the fuzzers and the tests under ASan and UBSan.
+build_sanitized() {
+	build build-sanitized CC=clang \
+		CFLAGS='-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+}
+
 # Debian forbids ordinary users to profile at all, unless it is told otherwise.
 may_profile() {
 	[ "$(id -u)" = 0 ] || [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -le 2 ]
