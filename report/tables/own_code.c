@@ -49,6 +49,13 @@ static bool is_outside_libc(const struct profile *profile, const struct profile_
 	       !begins_with_any(slash ? slash + 1 : path, system_libraries);
 }
 
+static bool is_outside_kernel(const struct profile *profile G_GNUC_UNUSED,
+			      const struct profile_location *location,
+			      const struct profile_line *line G_GNUC_UNUSED)
+{
+	return location->kind != LOCATION_KERNEL;
+}
+
 static bool is_own(const struct profile *profile, const struct profile_location *location,
 		   const struct profile_line *line)
 {
@@ -110,7 +117,10 @@ static uint32_t rewrite_stack(struct profile *profile, uint32_t stack,
 	text = g_strdup_printf("%s%s[%s]", function, own ? " " : "",
 			       strcmp(type->name, VALUE_PREEMPTED) == 0 ? VALUE_PREEMPTED
 									: wait_cause_name(cause));
-	return profile_push_frame(profile, own ?: stack, profile_remark(profile, text));
+	/* Only a kernel thread keeps its kernel frames. */
+	return profile_push_frame(
+		profile, own ?: cut_stack(profile, stack, is_outside_kernel, &cause) ?: stack,
+		profile_remark(profile, text));
 }
 
 void charge_own_code(struct profile *profile)

@@ -36,6 +36,14 @@ assert_causes() {
 
 @test "a table's row is the function that waited, with its cause and a time" { for_each_capture assert_causes; }
 
+@test "a wait that is wholly in libc has a row for its cause, and none for the scheduler" {
+	need_root "sample context switches"
+	unspool record --off-cpu -- ./waits libc
+	unspool report -n 0 | tee table.txt
+	grep -E ' ms +\[timer\]$' table.txt
+	run ! grep schedule table.txt
+}
+
 assert_preemption() {
 	unspool record --capture "$capture" --wall -- taskset -c "$(taskset -cp $$ | grep -o '[0-9]*$')" ./waits crowded
 	running=$(amount ';compute' --value running) preempted=$(amount ';compute' --value preempted)

@@ -117,6 +117,13 @@ int main(int count, char **arguments)
 		run(2, compute);
 	} else if (strcmp(mode, "deadlock") == 0) {
 		run(MOST_THREADS, take_both);
+	} else if (strcmp(mode, "libc") == 0) {
+		pthread_t thread;
+
+		/* This thread has no function of the program's own. */
+		pthread_create(&thread, NULL, (void *(*)(void *))(void (*)(void))usleep,
+			       (void *)300000);
+		pthread_join(thread, NULL);
 	} else if (strcmp(mode, "brief") == 0) {
 		spin(0.2);
 		nap(600000);
