@@ -7,7 +7,8 @@ load ../oracles/foreign
 
 # steps CONDITION FILE...: nothing wrong by the default method, and the condition holds.
 steps() {
-	timeout 200 step-emulated "${@:2}" >result.json
+	# Only against a hang: on a busy machine, this file waits long for an idle CPU.
+	timeout 900 step-emulated "${@:2}" >result.json
 	assert_json result.json "def flawless: .wrong + .wrong_registers + .paths_differ == 0;
 		.instructions > 900 and (.auto | flawless) and $1"
 }
