@@ -117,7 +117,7 @@ static uint32_t rewrite_stack(struct profile *profile, uint32_t stack,
 	text = g_strdup_printf("%s%s[%s]", function, own ? " " : "",
 			       strcmp(type->name, VALUE_PREEMPTED) == 0 ? VALUE_PREEMPTED
 									: wait_cause_name(cause));
-	/* Only a kernel thread keeps its kernel frames. */
+	/* A wait wholly in libc is cut at its last user frame. A kernel thread's stays whole. */
 	return profile_push_frame(
 		profile, own ?: cut_stack(profile, stack, is_outside_kernel, &cause) ?: stack,
 		profile_remark(profile, text));

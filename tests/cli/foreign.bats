@@ -7,7 +7,7 @@ load ../oracles/foreign
 
 # steps CONDITION FILE...: nothing wrong by the default method, and the condition holds.
 steps() {
-	# Only against a hang: on a busy machine, this file waits long for an idle CPU.
+	# The timeout only catches a hang. It is long because this file runs at idle priority.
 	timeout 900 step-emulated "${@:2}" >result.json
 	assert_json result.json "def flawless: .wrong + .wrong_registers + .paths_differ == 0;
 		.instructions > 900 and (.auto | flawless) and $1"

@@ -31,7 +31,7 @@ UNIT_TEST(a_process_that_is_being_reaped_has_its_parent_or_is_gone)
 		char *const command[] = { "/bin/true", NULL };
 		int child;
 
-		/* Under AddressSanitizer, a fork takes thirty times as long. */
+		/* Not fork, which is slow to copy AddressSanitizer's shadow memory. */
 		assert_int_equal(posix_spawn(&child, *command, NULL, NULL, command, environ), 0);
 		watched = child;
 		assert_int_equal(waitpid(child, NULL, 0), child);
