@@ -155,17 +155,24 @@ static void mention_losses(const struct profile *before, const struct profile *a
 	}
 }
 
-static void report_regressions(struct report *report, const struct table *table)
+static void say_growth(const GPtrArray *found, double percent)
 {
-	g_autoptr(GPtrArray) found = find_regressions(table, report->most_growth);
-
-	fflush(stdout);
 	for (guint i = 0; i < MIN(found->len, MOST_REGRESSIONS_NAMED); i++)
 		say("%s", (char *)found->pdata[i]);
 	if (found->len > MOST_REGRESSIONS_NAMED)
-		say("%u more grew by over %g%%", found->len - MOST_REGRESSIONS_NAMED,
-		    report->most_growth);
+		say("%u more grew by over %g%%", found->len - MOST_REGRESSIONS_NAMED, percent);
+}
+
+static void report_regressions(struct report *report, const struct table *table)
+{
+	g_autoptr(GPtrArray) found = find_regressions(table, report->most_growth);
+	g_autoptr(GPtrArray) doubtful = find_doubtful_growth(table, report->most_growth);
+
+	fflush(stdout);
 	report->has_regression = found->len;
+	say_growth(found->len ? found : doubtful, report->most_growth);
+	if (!found->len && doubtful->len)
+		say("that is within sampling noise, so it passes: more samples would tell");
 }
 
 /* `before` may be NULL. */

@@ -8,3 +8,5 @@
  * more than noise. The rows need not be among those shown.
  */
 GPtrArray *find_regressions(const struct table *table, double percent);
+/* The same for rows whose own amount grew by that much, but by no more than noise could explain. */
+GPtrArray *find_doubtful_growth(const struct table *table, double percent);

@@ -102,18 +102,31 @@ assert_table() {
 	run -2 unspool diff before.folded before.folded --fail-above much
 }
 
+@test "--fail-above says when there are too few samples to tell" {
+	printf 'app;main;parse 750\napp;main;store 750\n' >before.folded
+	printf 'app;main;parse 865\napp;main;store 750\n' >after.folded
+	run -0 unspool diff before.folded after.folded --fail-above 5 -o out.svg
+	[[ $output == *'parse grew from 750 to 865, by 7.7%'*'within sampling noise, so it passes'* ]]
+	run -0 unspool diff before.folded after.folded --fail-above 8 -o out.svg
+	[[ $output != *grew* && $output != *noise* ]]
+	sed -i 's/$/0/' before.folded after.folded
+	run -3 unspool diff before.folded after.folded --fail-above 5 -o out.svg
+	[[ $output == *'parse grew from 7500 to 8650'* && $output != *noise* ]]
+}
+
 @test "--absolute converts between sampling rates" {
 	unspool record -F 499 -o slow.unspool -- ./stages 300 0 0
 	unspool record -F 3999 -o fast.unspool -- ./stages 300 0 0
 	assert_table '.total_before / .total | . > 0.8 and . < 1.25' diff slow.unspool fast.unspool --absolute
 }
 
+# With 5,000 samples, the noise of the largest function is below the limit of 5%, so the limit decides.
 @test "in 20 trials, the gate passes equal runs and fails a gain of 10%" {
 	for trial in $(seq 0 20); do
-		unspool record -F 9999 -o "equal$trial.unspool" -- ./stages 75 45 30 2>/dev/null &
+		unspool record -F 9999 -o "equal$trial.unspool" -- ./stages 250 150 100 2>/dev/null &
 		gains=(0 0 0)
-		gains[trial % 3]=15
-		unspool record -F 9999 -o "slower$trial.unspool" -- ./stages $((75 + gains[0])) $((45 + gains[1])) $((30 + gains[2])) 2>/dev/null
+		gains[trial % 3]=50
+		unspool record -F 9999 -o "slower$trial.unspool" -- ./stages $((250 + gains[0])) $((150 + gains[1])) $((100 + gains[2])) 2>/dev/null
 		wait $!
 	done
 	for trial in $(seq 20); do
