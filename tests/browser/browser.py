@@ -21,9 +21,12 @@ class Browser:
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
+        self.quit()
         self.process.wait()
         self.home.cleanup()
+
+    def quit(self):
+        self.process.terminate()
 
     def open(self, address):
         """A file's path may be followed by a fragment."""
@@ -87,6 +90,13 @@ class Chromium(Browser):
         for domain in "Page", "Runtime", "Network":
             self.call(domain + ".enable")
         self.call("Emulation.setFocusEmulationEnabled", enabled=True)
+
+    def quit(self):
+        """The end of its pipe makes it clean up. A signal would leave its temporary files behind."""
+        try:
+            self.process.communicate(timeout=10)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
 
     def receive(self):
         while b"\0" not in self.unread:
