@@ -15,6 +15,17 @@ from reading import (ROW, address, amount, assert_amount, assert_near, assert_ta
                      is_warm, percent, pixels, range_options, share, table, unspool)
 
 KNOWN_STACK = "shared\nbeta\nmain\napp"
+# Now and then the clock ticks as a thread is switched in, just before its wait ends. This moves a
+# sample there, and gives the share of the wait that the chart still shows.
+NAP_AFTER_EARLY_SAMPLE = """(profile => {
+    const {samples} = profile, nap = samples.weight.indexOf(Math.max(...samples.weight));
+    const tick = samples.time.findIndex((_, i) => i > nap && !samples.type(i).isSpan);
+    for (const column of [samples.total, samples.weight])
+        [column[nap], column[tick]] = [column[tick], column[nap]];
+    samples.time.fill(samples.time[nap]--, nap + 1, tick + 1);
+    const {starts, ends} = new Chart(profile, samples, profile.threadGroups[0]);
+    return Math.max(...ends.map((end, at) => end - starts[at])) / samples.weight[tick];
+})(new Profile(JSON.parse(document.getElementById('data').textContent)))"""
 
 
 def report(page, *options):
@@ -151,6 +162,8 @@ def waits(page):
     assert [frame_at(page, x, main) for x in (0.12, 0.5, 0.9)] == ["spin", "nap", "spin"]
     page.click("graph", 0.5, main * ROW + 8)
     assert_near(float(address(page)["to"]) - float(address(page)["from"]), total("nap") / 1e6, 0.02)
+
+    assert page.value(NAP_AFTER_EARLY_SAMPLE) > 0.99
 
     page.press("3")
     for ends in (0.4, 0.6), (0.1, 0.5), (0.5, 0.9):

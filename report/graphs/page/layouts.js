@@ -71,10 +71,13 @@ class Chart {
    * @param {ThreadGroup} thread
    */
   constructor(profile, samples, thread) {
-    const flags = profile.select(thread.threads), chosen = [];
+    const flags = profile.select(thread.threads), chosen = /** @type {number[]} */ ([]);
     for (let i = 0; i < samples.count; i++) {
       if (flags[samples.total[i]] && samples.release[i] === Infinity) chosen.push(i);
     }
+    // A wait's time is its end. A sample from just before that, as the thread is switched in or
+    // because its time is rounded, would leave the wait no room if it came first.
+    chosen.sort((a, b) => samples.middle(a) - samples.middle(b));
     this.profile = profile;
     this.thread = thread;
     this.nodes = Int32Array.from(chosen, i => profile.leaves[samples.total[i]]);

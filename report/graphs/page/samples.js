@@ -33,6 +33,11 @@ class Samples {
     return this.types[this.values[this.total[sample]]];
   }
 
+  /** @param {number} sample */
+  middle(sample) {
+    return this.time[sample] - (this.type(sample).isSpan ? this.weight[sample] / 2 : 0);
+  }
+
   /**
    * As --from and --to: a wait is cut to the range, and memory counts if it is in use at its end.
    * @param {number} sample
