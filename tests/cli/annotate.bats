@@ -53,7 +53,7 @@ setup() {
 }
 
 @test "a stripped function has its instructions, and a caller its calls" {
-	unspool record -- ./stages 100 50 0
+	unspool record -- ./stages 400 200 0
 	unspool annotate main | grep -E '^ +6[0-9]\.[0-9]+% .*call.* <parse>$'
 	strip stages
 	unspool record -- ./stages 100 0 0

@@ -45,8 +45,8 @@ setup() {
 @test "the page cuts waits to a range, tells them from running, and has them in time order" {
 	need_root "sample context switches"
 	program waits -D_GNU_SOURCE
-	# Its spinning must show as running, so other work must not preempt it.
-	nice -n -20 unspool record --wall -o wall.unspool -o wall.html -- ./waits brief
+	chrt --fifo 1 true || skip "real-time scheduling is not allowed here"
+	unspool record --wall -o wall.unspool -o wall.html -- ./waits brief
 	check_page waits wall.html
 }
 

@@ -1,5 +1,6 @@
 /* Waits that are known by construction: waits MODE. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -125,6 +126,9 @@ int main(int count, char **arguments)
 			       (void *)300000);
 		pthread_join(thread, NULL);
 	} else if (strcmp(mode, "brief") == 0) {
+		/* Its spinning must show as running. A nice value would not stop preemption. */
+		if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) != 0)
+			return 1;
 		spin(0.2);
 		nap(600000);
 		spin(0.2);
