@@ -301,6 +301,26 @@ static uint32_t tick_of(uint64_t time)
 	return (uint32_t)(time >> 20) << 1;
 }
 
+void facts_follow_unloads(struct remote *remote, uint64_t address)
+{
+	remote->unloads.address = address;
+	/* An old process has had all its life to unload some. A new one did it while sampled. */
+	if (address && !remote->started_at)
+		remote->unloads.count = remote_word(remote, address);
+}
+
+/* A time since which nothing has been unloaded. */
+static uint64_t last_unload(struct remote *remote, uint64_t now)
+{
+	uint64_t count = remote->unloads.address ? remote_word(remote, remote->unloads.address) : 0;
+
+	if (count > remote->unloads.count) {
+		remote->unloads.count = count;
+		remote->unloads.rose_at = now;
+	}
+	return remote->unloads.rose_at;
+}
+
 static struct fact *learn(struct facts *facts, uint64_t address, const void *hint)
 {
 	uint64_t now = monotonic_ns();
@@ -327,6 +347,7 @@ static struct fact *learn(struct facts *facts, uint64_t address, const void *hin
 	now = fact->confirmed_at;
 	fact->first_seen = now;
 	fact->trusted_from = fact->is_transient ? now : now - MIN(safe_distance(facts, now), now);
+	fact->trusted_from = MAX(fact->trusted_from, last_unload(facts->remote, now));
 	while ((old = g_tree_lookup(facts->by_range, fact)))
 		replace(facts, old, fact);
 	fact->id = facts->by_id->len;

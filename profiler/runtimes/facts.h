@@ -80,6 +80,12 @@ void facts_refute(struct fact *fact);
 /* Whether, lately, objects have been replaced within a fraction of a second. */
 bool facts_are_wary(const struct facts *facts);
 
+/*
+ * For a machine that counts, at that address, the classes that it has unloaded. A new fact then
+ * does not hold for samples from before the count rose, as its address may have been one of theirs.
+ */
+void facts_follow_unloads(struct remote *remote, uint64_t address);
+
 /* Numbers that were worked out from a fact, each under a key of the caller's. */
 bool facts_recall(const struct facts *facts, const struct fact *fact, uint32_t key, uint32_t *ret);
 /* Returns `value`, which must be less than UINT32_MAX. */

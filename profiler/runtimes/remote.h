@@ -20,6 +20,13 @@ struct remote {
 	 */
 	uint64_t shortest_life;
 	uint64_t reused_at;
+	/* For facts.h: the machine's count of unloaded classes, and when it was last seen to rise.
+	 */
+	struct {
+		uint64_t address;
+		uint64_t count;
+		uint64_t rose_at;
+	} unloads;
 };
 
 /* Returns how many of the leading bytes it read. */

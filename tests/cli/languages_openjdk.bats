@@ -71,6 +71,12 @@ need_java() {
 		-XX:CompileThreshold=500 -XX:CompileCommand=quiet -XX:CompileCommand='dontinline,Chains::leaf*' Chains
 }
 
+@test "Java: classes that are unloaded before unspool first reads the JVM lend no names" {
+	TURN_SECONDS=2 assert_turns Left.applyAsLong Rite.applyAsLong -F 3999 -- \
+		sh -c 'kill -STOP $PPID; (sleep 0.4; kill -CONT $PPID) & exec "$@"' - \
+		java -Xbatch -XX:CompileCommand=quiet -XX:CompileCommand='dontinline,Chains::leaf*' Chains
+}
+
 @test "Java: a virtual thread is on its carrier's stack, and a remark stands for frames in the heap" {
 	need_java 21
 	sample -- "${chains[@]}" steady 1

@@ -1,6 +1,7 @@
 #include "profiler/runtimes/hotspot/layout.h"
 
 #include "profiler/base/clock.h"
+#include "profiler/runtimes/hotspot/counters.h"
 
 #define OLDEST_VERSION 8
 #define NEWEST_VERSION 25
@@ -117,6 +118,15 @@ static const char *text_in_row(struct remote *remote, const uint8_t *row, uint64
 	return remote_string(remote, number_at(row, column, sizeof(uint64_t)), text, LONGEST_NAME);
 }
 
+/* Each field is static in all versions or in none. A static one is never read from a copy. */
+static bool is_static_field(const struct layout *layout, const struct field *field)
+{
+	return field == &layout->heaps || field == &layout->only_heap ||
+	       field == &layout->major_version || field == &layout->old_version ||
+	       field == &layout->call_stub_return || field == &layout->counters_start ||
+	       field == &layout->counters_end;
+}
+
 static void read_fields(struct hotspot *jvm, const uint64_t *values)
 {
 	struct remote *remote = &jvm->vm.remote;
@@ -132,12 +142,9 @@ static void read_fields(struct hotspot *jvm, const uint64_t *values)
 		g_snprintf(name, sizeof(name), "%s::%s",
 			   text_in_row(remote, row, values[FIELD_OWNER], owner),
 			   text_in_row(remote, row, values[FIELD_NAME], text));
-		/* Each field is static in all versions or in none, and a static one is never
-		 * copied. */
 		if ((field = wanted_field(&jvm->layout, name)) &&
-		    (place <= MAX_STRUCT_SIZE - sizeof(uint64_t) || field == &jvm->layout.heaps ||
-		     field == &jvm->layout.only_heap || field == &jvm->layout.major_version ||
-		     field == &jvm->layout.old_version || field == &jvm->layout.call_stub_return))
+		    (place <= MAX_STRUCT_SIZE - sizeof(uint64_t) ||
+		     is_static_field(&jvm->layout, field)))
 			*field = (struct field){
 				place, width_of(text_in_row(remote, row, values[FIELD_TYPE], text))
 			};
@@ -266,5 +273,8 @@ bool hotspot_is_ready(struct hotspot *jvm)
 		build->problem = "does not describe all the structures that unspool reads";
 	else
 		jvm->is_ready = layout->version && read_heaps(jvm);
+	if (jvm->is_ready)
+		facts_follow_unloads(&jvm->vm.remote,
+				     counter_address(jvm, "java.cls.unloadedClasses"));
 	return jvm->is_ready;
 }

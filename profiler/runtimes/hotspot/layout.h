@@ -57,6 +57,12 @@
 	X(symbol_length, "Symbol::_length")                                                  \
 	X(symbol_length_and_count, "Symbol::_length_and_refcount")                           \
 	X(symbol_body, "Symbol::_body")                                                      \
+	X(counters_start, "PerfMemory::_start")                                              \
+	X(counters_end, "PerfMemory::_top")                                                  \
+	X(first_counter, "PerfDataPrologue::entry_offset")                                   \
+	X(counter_size, "PerfDataEntry::entry_length")                                       \
+	X(counter_name, "PerfDataEntry::name_offset")                                        \
+	X(counter_value, "PerfDataEntry::data_offset")                                       \
 	X(call_stub_return, "StubRoutines::_call_stub_return_address")
 
 /* No offset or size is larger, so a struct's head fits in a buffer of this many bytes. */
