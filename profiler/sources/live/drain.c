@@ -1,15 +1,15 @@
 #include "profiler/sources/live/drain.h"
 
 #include <poll.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "profiler/base/clock.h"
 #include "profiler/sources/live/execs.h"
+#include "profiler/sources/live/priority.h"
 
 /* Waking the consumer costs more than a sample does, so it is woken for many at once. */
 #define WAKE_AT_BYTES ((size_t)1 << 20)
@@ -27,6 +27,7 @@
 struct drain {
 	struct sampler *sampler;
 	GThread *thread;
+	sem_t has_started;
 	int stop_fd;
 	int ready_fd;
 	/* Ends the wait for the next pass early. */
@@ -50,26 +51,6 @@ struct drain {
 	size_t held_bytes;
 	bool has_new_pass;
 };
-
-/*
- * Asks for a higher priority and a short time slice, which may be refused. At high rates a ring
- * fills in milliseconds, and the target may be using every CPU.
- */
-static void ask_for_prompt_wakeups(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t slice_ns, deadline, period;
-	} attr = { .size = sizeof(attr), .slice_ns = 100000 };
-
-	prctl(PR_SET_TIMERSLACK, NS_PER_US);
-	setpriority(PRIO_PROCESS, 0, -10);
-	attr.nice = getpriority(PRIO_PROCESS, 0);
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
 
 static void take_event(void *context, struct event *event)
 {
@@ -161,12 +142,15 @@ static gpointer drain_thread(gpointer context)
 	guint before_tracking;
 	bool was_idle = false;
 
-	ask_for_prompt_wakeups();
+	/* At high rates a ring fills in milliseconds, and the target may be using every CPU. */
+	prctl(PR_SET_TIMERSLACK, NS_PER_US);
+	priority_raise();
 	g_array_append_val(list, ((struct pollfd){ drain->stop_fd, POLLIN, 0 }));
 	g_array_append_val(list, ((struct pollfd){ drain->hurry_fd, POLLIN, 0 }));
 	sampler_list_rings(drain->sampler, true, list);
 	before_tracking = list->len;
 	sampler_list_rings(drain->sampler, false, list);
+	sem_post(&drain->has_started);
 	for (fds = (void *)list->data; !fds[0].revents; make_pass(drain, was_idle)) {
 		bool has_late_threads =
 			drain->sampler->pauser && pauser_end_pass(drain->sampler->pauser);
@@ -195,6 +179,7 @@ struct drain *drain_start(struct sampler *sampler)
 	drain->pass = g_ptr_array_new();
 	drain->queue = g_ptr_array_new();
 	g_mutex_init(&drain->lock);
+	sem_init(&drain->has_started, 0, 0);
 	drain_resume(drain);
 	return drain;
 }
@@ -202,6 +187,9 @@ struct drain *drain_start(struct sampler *sampler)
 void drain_resume(struct drain *drain)
 {
 	drain->thread = g_thread_new("drain", drain_thread, drain);
+	/* On a busy machine its first turn is milliseconds away, and a command must not start
+	 * sooner. */
+	TEMP_FAILURE_RETRY(sem_wait(&drain->has_started));
 }
 
 void drain_set_held(struct drain *drain, size_t bytes)
@@ -261,6 +249,7 @@ void drain_free(struct drain *drain)
 	g_ptr_array_unref(drain->pass);
 	g_queue_clear_full(&drain->execs, g_free);
 	g_mutex_clear(&drain->lock);
+	sem_destroy(&drain->has_started);
 	close(drain->stop_fd);
 	close(drain->ready_fd);
 	close(drain->hurry_fd);

@@ -1,18 +1,23 @@
 #include "profiler/sources/live/recording.h"
 
 #include <poll.h>
+#include <sched.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "profiler/sources/bpf/bpf_sampler.h"
 #include "profiler/sources/live/attach.h"
+#include "profiler/sources/live/priority.h"
 #include "profiler/sources/perf/perf_names.h"
 #include "profiler/target/blocked.h"
 #include "profiler/target/proc.h"
 #include "profiler/target/watch.h"
 #include "report/model/values.h"
 
+/* By then a command has mapped its interpreter, even through a wrapper script. */
+#define COMMAND_START_NS (100 * NS_PER_MS)
 #define MAX_POLL_MS 200
 /* A thread that is off-CPU for longer than this is snapshotted while it is still blocked. */
 #define LONG_WAIT_NS NS_PER_SECOND
@@ -164,7 +169,21 @@ bool recording_start(struct recording *recording, const struct event_sink *sink,
 	/* The samples from before an interpreter was found lack its frames. */
 	if (chain_plans_has_any(recording->sampler->chain_plans))
 		start_clocks(recording);
-	return !recording->options.command || child_exec(&recording->child, error);
+	if (!recording->options.command)
+		return true;
+	/* This thread must find a command's interpreter at once. A user's own priority is kept. */
+	if (sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) == 0) {
+		priority_raise();
+		recording->is_prompt = true;
+	}
+	return child_exec(&recording->child, error);
+}
+
+static void end_promptness(struct recording *recording)
+{
+	if (recording->is_prompt)
+		priority_reset();
+	recording->is_prompt = false;
 }
 
 /*
@@ -264,6 +283,8 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 	g_autofree struct pollfd *fds = g_new0(struct pollfd, POLL_PIDS + watched->len);
 	GPtrArray *events;
 
+	if (monotonic_ns() > recording->start_time + COMMAND_START_NS)
+		end_promptness(recording);
 	drain_hurry(recording->drain,
 		    sink->wants_short_rounds && sink->wants_short_rounds(sink->context));
 	fds[POLL_SIGNALS].fd = recording->signal_fd;
@@ -311,6 +332,7 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 {
 	struct cpu_time start = recording->cpu_at_start, end;
 
+	end_promptness(recording);
 	sample_long_waits(recording, 0, sink);
 	sampler_stop(recording->sampler);
 	recording->stop_time = monotonic_ns();

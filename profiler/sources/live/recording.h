@@ -35,6 +35,8 @@ struct recording {
 	uint64_t stop_time;
 	/* The duration is over, so recording_close terminates a command that we started. */
 	bool is_out_of_time;
+	/* The main thread has a raised priority while a command starts. */
+	bool is_prompt;
 	uint64_t next_waiter_scan;
 	uint64_t next_cpu_check;
 	struct cpu_time cpu_at_start;
