@@ -165,9 +165,10 @@ static void say_growth(const GPtrArray *found, double percent)
 
 static void report_regressions(struct report *report, const struct table *table)
 {
-	g_autoptr(GPtrArray) found = find_regressions(table, report->most_growth);
-	g_autoptr(GPtrArray) doubtful = find_doubtful_growth(table, report->most_growth);
+	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GPtrArray) doubtful = g_ptr_array_new_with_free_func(g_free);
 
+	find_regressions(table, report->most_growth, found, doubtful);
 	fflush(stdout);
 	report->has_regression = found->len;
 	say_growth(found->len ? found : doubtful, report->most_growth);

@@ -304,7 +304,10 @@ static uint32_t tick_of(uint64_t time)
 void facts_follow_unloads(struct remote *remote, uint64_t address)
 {
 	remote->unloads.address = address;
-	/* An old process has had all its life to unload some. A new one did it while sampled. */
+	/*
+	 * If we attached to the process, its unloads so far are taken to precede our samples. If it
+	 * started while we were sampling, they may not, so its count starts at 0.
+	 */
 	if (address && !remote->started_at)
 		remote->unloads.count = remote_word(remote, address);
 }

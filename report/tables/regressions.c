@@ -19,22 +19,13 @@ static char *describe(const struct table *table, uint32_t label, const char *how
 			       from, to, 100 * (double)(after - old) / (double)MAX(whole, 1));
 }
 
-static struct comparison compare_amounts(const struct table *table)
-{
-	return comparison_of(table->tree->options.baseline, table->profile, true);
-}
-
-static double allowed_growth(const struct comparison *amounts, double percent)
-{
-	return percent / 100 * amounts->whole[0] * amounts->rate;
-}
-
-GPtrArray *find_regressions(const struct table *table, double percent)
+void find_regressions(const struct table *table, double percent, GPtrArray *found,
+		      GPtrArray *doubtful)
 {
 	const struct comparison *shown = &table->tree->comparison;
-	struct comparison amounts = compare_amounts(table);
-	double limit = allowed_growth(&amounts, percent);
-	GPtrArray *found = g_ptr_array_new_with_free_func(g_free);
+	struct comparison amounts =
+		comparison_of(table->tree->options.baseline, table->profile, true);
+	double limit = percent / 100 * amounts.whole[0] * amounts.rate;
 
 	for (guint i = 0; i < table->rows->len; i++) {
 		const struct function_row *row = function_row(table->rows, i);
@@ -48,23 +39,8 @@ GPtrArray *find_regressions(const struct table *table, double percent)
 			 grew(shown, row->total_before, row->total, 0))
 			g_ptr_array_add(found, describe(table, row->label, ", with its callees,",
 							row->total_before, row->total));
+		else if (comparison_change(&amounts, row->self_before, row->self) > limit)
+			g_ptr_array_add(doubtful, describe(table, row->label, "", row->self_before,
+							   row->self));
 	}
-	return found;
-}
-
-GPtrArray *find_doubtful_growth(const struct table *table, double percent)
-{
-	struct comparison amounts = compare_amounts(table);
-	double limit = allowed_growth(&amounts, percent);
-	GPtrArray *found = g_ptr_array_new_with_free_func(g_free);
-
-	for (guint i = 0; i < table->rows->len; i++) {
-		const struct function_row *row = function_row(table->rows, i);
-
-		if (comparison_change(&amounts, row->self_before, row->self) > limit &&
-		    !comparison_is_beyond_noise(&amounts, row->self_before, row->self))
-			g_ptr_array_add(found, describe(table, row->label, "", row->self_before,
-							row->self));
-	}
-	return found;
 }

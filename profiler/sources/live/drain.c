@@ -187,8 +187,7 @@ struct drain *drain_start(struct sampler *sampler)
 void drain_resume(struct drain *drain)
 {
 	drain->thread = g_thread_new("drain", drain_thread, drain);
-	/* On a busy machine its first turn is milliseconds away, and a command must not start
-	 * sooner. */
+	/* Until it has raised its priority, the thread would read a command's mappings late. */
 	TEMP_FAILURE_RETRY(sem_wait(&drain->has_started));
 }
 

@@ -171,19 +171,22 @@ bool recording_start(struct recording *recording, const struct event_sink *sink,
 		start_clocks(recording);
 	if (!recording->options.command)
 		return true;
-	/* This thread must find a command's interpreter at once. A user's own priority is kept. */
+	/*
+	 * Samples lack language frames until this thread has seen the command map its interpreter.
+	 * A policy or nice value that the user chose is left alone.
+	 */
 	if (sched_getscheduler(0) == SCHED_OTHER && getpriority(PRIO_PROCESS, 0) == 0) {
 		priority_raise();
-		recording->is_prompt = true;
+		recording->has_raised_priority = true;
 	}
 	return child_exec(&recording->child, error);
 }
 
-static void end_promptness(struct recording *recording)
+static void end_raised_priority(struct recording *recording)
 {
-	if (recording->is_prompt)
+	if (recording->has_raised_priority)
 		priority_reset();
-	recording->is_prompt = false;
+	recording->has_raised_priority = false;
 }
 
 /*
@@ -284,7 +287,7 @@ bool recording_wait(struct recording *recording, const struct event_sink *sink, 
 	GPtrArray *events;
 
 	if (monotonic_ns() > recording->start_time + COMMAND_START_NS)
-		end_promptness(recording);
+		end_raised_priority(recording);
 	drain_hurry(recording->drain,
 		    sink->wants_short_rounds && sink->wants_short_rounds(sink->context));
 	fds[POLL_SIGNALS].fd = recording->signal_fd;
@@ -332,7 +335,7 @@ void recording_stop(struct recording *recording, const struct event_sink *sink)
 {
 	struct cpu_time start = recording->cpu_at_start, end;
 
-	end_promptness(recording);
+	end_raised_priority(recording);
 	sample_long_waits(recording, 0, sink);
 	sampler_stop(recording->sampler);
 	recording->stop_time = monotonic_ns();

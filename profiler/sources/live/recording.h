@@ -36,7 +36,7 @@ struct recording {
 	/* The duration is over, so recording_close terminates a command that we started. */
 	bool is_out_of_time;
 	/* The main thread has a raised priority while a command starts. */
-	bool is_prompt;
+	bool has_raised_priority;
 	uint64_t next_waiter_scan;
 	uint64_t next_cpu_check;
 	struct cpu_time cpu_at_start;
