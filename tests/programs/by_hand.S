@@ -120,6 +120,17 @@ END(cfa_expression)
 	call visit
 1:	ret
 
+/* As V8's builtins: nameless, called by pointer, with misaligned calls and a register not restored. */
+	.p2align 4
+.Lbuiltin:
+	push %rbp
+	mov %rsp, %rbp
+	push $0x22
+	call visit
+	mov $1, %r15
+	leave
+	ret
+
 FUNCTION(main)
 	push %rbp
 	mov %rsp, %rbp
@@ -130,10 +141,13 @@ FUNCTION(main)
 	call data_in_text
 	call wrong_table
 	call cfa_expression
-	.irp function, .Lowns_the_end, .Lshares_the_end
+	push %r15
+	push %r15
+	.irp function, .Lowns_the_end, .Lshares_the_end, .Lbuiltin
 	lea \function(%rip), %rax
 	call *%rax
 	.endr
+	pop %r15
 	xor %eax, %eax
 	leave
 	ret

@@ -330,14 +330,15 @@ static bool execute_call(struct flow *flow, struct node *node, struct path *path
 {
 	int32_t depth = state_depth(&path->state, flow->graph.arch);
 	bool is_aligned = depth == DEPTH_UNKNOWN || depth % flow->graph.arch->stack_alignment == 0;
+	bool is_loose = !is_aligned && has_loose_depth(node, &path->state, flow->graph.arch);
 
 	/*
 	 * A misaligned call after an aligned one: the earlier call did not return, and the path has
 	 * run into the next function. That one's prologue allows for a return address that was
 	 * never pushed.
 	 */
-	if (!is_aligned && path->state.last_call && node->range.kind == RANGE_UNBOUNDED &&
-	    !has_loose_depth(node, &path->state, flow->graph.arch)) {
+	if (!is_aligned && !is_loose && path->state.last_call &&
+	    node->range.kind == RANGE_UNBOUNDED) {
 		contradict(flow, &path->state);
 		return false;
 	}
@@ -349,6 +350,7 @@ static bool execute_call(struct flow *flow, struct node *node, struct path *path
 	}
 	flow->evidence.aligned_calls += is_aligned;
 	flow->evidence.misaligned_calls += !is_aligned;
+	flow->evidence.loose_calls += is_loose;
 	if (node->landing_pad)
 		follow_landing_pad(flow, node, &path->state);
 	if (is_aligned)

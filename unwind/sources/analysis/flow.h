@@ -31,6 +31,8 @@ struct evidence {
 	/* Calls with the stack aligned as the ABI requires, or at an unknown depth. */
 	unsigned aligned_calls;
 	unsigned misaligned_calls;
+	/* Those of them made from a frame record in code without tables, as V8's builtins do. */
+	unsigned loose_calls;
 	bool meets_settled_code;
 	/* The code cannot run from this seed. */
 	bool is_contradicted;

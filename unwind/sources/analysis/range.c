@@ -124,6 +124,16 @@ static enum verdict judge(const struct evidence *evidence)
 		       : VERDICT_POSSIBLE;
 }
 
+/* Code that sets up a frame record of its own is a function, however its calls are aligned. */
+static enum verdict judge_entry(const struct evidence *evidence)
+{
+	enum verdict verdict = judge(evidence);
+
+	return verdict == VERDICT_DOUBTFUL && evidence->loose_calls == evidence->misaligned_calls
+		       ? VERDICT_LIKELY
+		       : verdict;
+}
+
 /*
  * The depth at the jump whose table leads to `address`. Jump tables lie side by side, so reading
  * past the end of one runs into the next. The address belongs to the table that has it at the
@@ -188,7 +198,7 @@ static bool guess_entry(struct solver *solver, const struct code_range *range, u
 {
 	struct evidence evidence = try_entry(solver, address);
 
-	if (judge(&evidence) < needed)
+	if (judge_entry(&evidence) < needed)
 		return false;
 	if (range->kind == RANGE_UNBOUNDED &&
 	    (!evidence.meets_settled_code || address % FUNCTION_ALIGNMENT == 0)) {
