@@ -42,6 +42,7 @@ install_test_packages() {
 	command -v node >/dev/null || more+=(nodejs)
 	command -v javac >/dev/null || more+=(default-jdk-headless)
 	compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || more+=(postgresql)
+	command -v dwp >/dev/null || more+=(binutils-gold)
 	perf --version >/dev/null 2>&1 || more+=(linux-perf)
 	install_packages "${TEST_PACKAGES[@]}" "${more[@]}" "$@"
 }

@@ -47,7 +47,13 @@ attach() {
 }
 
 @test "Ruby: no leaf is under the wrong method, with BPF" { take_turns; }
-@test "Ruby: no leaf is under the wrong method, with --pause" { take_turns "${PAUSE[@]}"; }
+
+@test "Ruby: no leaf is under the wrong method, with --pause" {
+	# At its start, Ruby makes a frame as large as the stack's limit, which no snapshot of 64 KiB
+	# holds. Debian 13's build then spends 2% of this run touching each page of it.
+	chains=(prlimit --stack=$((256 << 10)) "${chains[@]}")
+	take_turns "${PAUSE[@]}"
+}
 
 @test "Ruby: a callback from C has the C frames in between" {
 	attach callback
