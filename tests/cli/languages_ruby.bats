@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Ruby's frames, in programs whose stacks are known. scripts/languages runs these on every version.
-# shellcheck disable=SC2154 # The helpers set these variables.
+# shellcheck disable=SC2154,SC2030,SC2031 # The helpers set these variables, anew for each test.
 # bats file_tags=alone
 
 load languages
