@@ -182,9 +182,14 @@ static size_t walk_some(struct batch *batch, struct batch_walker *walker, size_t
 	saw_change = code_view.saw_change;
 	batch->surprises += code_view.surprises;
 	for (size_t i = first; i < end; i++) {
+		const struct process *process = batch->threads[i]->process;
+		/* The code may have been written since our copy of its page was made. */
+		bool may_be_stale = process->code.pages && code_misfits(&batch->stacks[i]);
+
+		if (may_be_stale)
+			code_view.fresh_since = MAX(code_view.fresh_since, batch->events[i]->time);
 		/* Where code has changed, each sample is walked with the code of its own time. */
-		if (saw_change &&
-		    (batch->threads[i]->process->code.pages || batch->threads[i]->process->vm))
+		if (may_be_stale || (saw_change && (process->code.pages || process->vm)))
 			batch->met_rewrite |= rewalk(walker->rewalker, &batch->snapshots[i],
 						     batch->events[i]->time, &batch->stacks[i]);
 		keep_frames(batch, walker, i);

@@ -38,8 +38,7 @@ static struct unspool_stack walk_with(struct unspool_walker *walker,
 	return stack;
 }
 
-/* Code that did not exist yet, or no longer does, does not fit the stack. */
-static bool misfits(const struct unspool_stack *stack)
+bool code_misfits(const struct unspool_stack *stack)
 {
 	return stack->stop == UNSPOOL_STOP_BAD_FRAME || stack->stop == UNSPOOL_STOP_NO_RULE;
 }
@@ -58,13 +57,13 @@ bool rewalk(struct rewalker *rewalker, const struct unspool_snapshot *snapshot, 
 	while (common < MIN(before.frame_count, ret->frame_count) &&
 	       before.frames[common] == ret->frames[common])
 		common++;
-	if (misfits(&before) != misfits(ret)) {
-		*ret = misfits(ret) ? before : *ret;
+	if (code_misfits(&before) != code_misfits(ret)) {
+		*ret = code_misfits(ret) ? before : *ret;
 		return false;
 	}
 	if (common == before.frame_count && common == ret->frame_count && before.stop == ret->stop)
 		return false;
 	ret->frame_count = common;
 	ret->stop = UNSPOOL_STOP_NO_RULE;
-	return !misfits(&before);
+	return !code_misfits(&before);
 }

@@ -15,3 +15,5 @@ void rewalker_free(struct rewalker *rewalker);
  */
 bool rewalk(struct rewalker *rewalker, const struct unspool_snapshot *snapshot, uint64_t time,
 	    struct unspool_stack *ret);
+/* Whether the stack ends as it would with code that did not exist yet, or no longer does. */
+bool code_misfits(const struct unspool_stack *stack);
